@@ -8,6 +8,7 @@ import sympy as sp
 
 from ufosym.core.losses import Target
 from ufosym.core.lowering import Formula, Program, lower
+from ufosym.core.subsets import solve
 from ufosym.kernels.evaluation import TILE, run_program, workspace
 from ufosym.kernels.least_squares import GRAM, LOWER, UPPER, VECTORS, algebra_space, fit_program
 
@@ -229,8 +230,7 @@ class Fitting:
             if not np.linalg.norm(triangle[:, -1]) <= error + blur or not np.isfinite(triangle).all():
                 break
             values, error, slopes = trial, float(np.linalg.norm(triangle[:, -1])), triangle[:, :-1][:, free]
-            norms = np.linalg.norm(slopes, axis=0) + 1e-300
-            step = np.linalg.lstsq(slopes / norms, triangle[:, -1], rcond=1e-13)[0] / norms
+            step = solve(slopes, triangle[:, -1])
             last, gain = gain, float(np.linalg.norm(slopes @ step))
             if not 1e-11 * error < gain < last:
                 break

@@ -19,6 +19,7 @@ from ufosym.core.errors import DataError, SettingError
 from ufosym.core.losses import Target
 from ufosym.core.lowering import lower
 from ufosym.core.numeric import Fitting, evaluate, run, run_with_jacobian
+from ufosym.core.subsets import solve
 from ufosym.core.trees import as_float, size
 from ufosym.search.front import Front
 from ufosym.search.polish import polish
@@ -241,7 +242,7 @@ class _Filler:
         sign = -1 if np.median(now) < 0 else 1
         wanted = np.log(np.maximum(sign * now, 0.02 * np.median(np.abs(now)) + 1e-300)) if exponential else now
         terms = self.polynomials[self.calls[name]]
-        weights = dict(zip((sp.Symbol(f"weight of {term}") for term in terms), np.linalg.lstsq(columns, wanted)[0]))
+        weights = dict(zip((sp.Symbol(f"weight of {term}") for term in terms), solve(columns, wanted)))
         total = sp.Add(*map(sp.Mul, weights, terms))
         hole = sign * sp.exp(total, evaluate=False) if exponential else total
         return _Filling(filling.holes | {name: hole}, filling.values | weights)

@@ -13,6 +13,7 @@ import sympy as sp
 
 from ufosym.core.errors import SettingError, suggestion
 from ufosym.core.numeric import evaluate
+from ufosym.core.subsets import solve
 from ufosym.core.trees import as_float, size
 from ufosym.search.problem import Problem
 
@@ -201,7 +202,7 @@ class Units:
     def _exponents(self, basis: list[sp.Symbol], wanted: np.ndarray) -> np.ndarray | None:
         """The powers of the basis whose product has the wanted dimension."""
         matrix = np.array([self._powers[symbol] for symbol in basis]).reshape(len(basis), len(wanted)).T
-        exponents = np.linalg.lstsq(matrix, wanted)[0] if matrix.size else np.zeros(len(basis))
+        exponents = solve(matrix, wanted) if matrix.size else np.zeros(len(basis))
         return exponents if np.allclose(matrix @ exponents, wanted, atol=1e-9) else None
 
     def _absolute(self, symbol: sp.Symbol) -> sp.Expr:
