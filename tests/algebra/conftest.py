@@ -5,17 +5,14 @@ import mpmath
 import pytest
 import sympy as sp
 
-from ufosym.algebra.precise import Evaluation, NotReal, OutOfReach
+from ufosym.core.multiprecision import OutOfReach, value_at
 
 STOPS = (-3, -2, -1, -0.5, 0, 0.25, 0.5, 1, 2, 3)
 
 
 def _value(expr, point, digits):
     with mpmath.workdps(digits):
-        try:
-            return Evaluation(point, expr.has(sp.I))(expr)
-        except NotReal:
-            return None
+        return value_at(expr, point, expr.has(sp.I))
 
 
 def _points(symbols, box, count):

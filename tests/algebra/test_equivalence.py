@@ -5,8 +5,8 @@ import pytest
 import sympy as sp
 
 from ufosym import equivalent, parse
-from ufosym.algebra.precise import Evaluation
 from ufosym.core.errors import UfosymError, UnsupportedError
+from ufosym.core.multiprecision import value_at
 from ufosym.functions.table import FUNCTIONS
 
 x = sp.Symbol("x")
@@ -85,4 +85,4 @@ def test_precise_values_agree_with_sympy(entry):
     form = entry.form(x)
     at = next(u for u in (sp.Rational(3, 8), sp.Rational(11, 8)) if form.subs(x, u).evalf().is_real)
     with mpmath.workdps(40):
-        assert abs(Evaluation({x: float(at)}, False)(form) - form.subs(x, at).evalf(40)) < 1e-35
+        assert abs(value_at(form, {x: float(at)}) - form.subs(x, at).evalf(40)) < 1e-35

@@ -11,8 +11,8 @@ import pytest
 import sympy as sp
 
 from ufosym import Routine, parse, simplify
-from ufosym.algebra.precise import Evaluation, NotReal, OutOfReach
 from ufosym.core.errors import LimitError, ParseError, SettingError, UnsupportedError
+from ufosym.core.multiprecision import OutOfReach, value_at
 from ufosym.core.trees import as_float, size
 
 x, y, z = sp.symbols("x y z")
@@ -75,13 +75,10 @@ def test_random_formulas_keep_their_values_and_never_grow(start, random_case, as
 
 def holds(relation, point):
     with mpmath.workdps(50):
-        try:
-            if relation in (sp.true, sp.false):
-                return bool(relation)
-            gap = Evaluation(point, False)(sp.Add(relation.lhs, -1 * relation.rhs, evaluate=False))
-        except NotReal:
-            return False
-        return bool(relation.func(0 if abs(gap) < 1e-35 else int(mpmath.sign(gap)), 0))
+        if relation in (sp.true, sp.false):
+            return bool(relation)
+        gap = value_at(sp.Add(relation.lhs, -1 * relation.rhs, evaluate=False), point)
+        return gap is not None and bool(relation.func(0 if abs(gap) < 1e-35 else int(mpmath.sign(gap)), 0))
 
 
 @pytest.mark.parametrize("relation", [sp.Eq, sp.Lt, sp.Ge])

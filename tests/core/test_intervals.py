@@ -8,8 +8,8 @@ import pytest
 import sympy as sp
 
 from ufosym import parse
-from ufosym.algebra.precise import Evaluation, NotReal, OutOfReach
 from ufosym.core.intervals import enclose, holds_on_box
+from ufosym.core.multiprecision import OutOfReach, value_at
 from ufosym.functions.table import FUNCTIONS
 
 x, y = sp.symbols("x y")
@@ -68,11 +68,11 @@ def test_enclosures_hold_every_value(expr):
             point = {s: rng.choice((a, b, rng.uniform(a, b), min(max(0, a), b))) for s, (a, b) in box.items()}
             with mpmath.workprec(1300 if 1e-170 in map(abs, point.values()) else 120):
                 try:
-                    value = Evaluation(point, False)(expr)
-                except NotReal:
-                    assert not found.defined, (box, point)
-                    continue
+                    value = value_at(expr, point)
                 except OutOfReach:
+                    continue
+                if value is None:
+                    assert not found.defined, (box, point)
                     continue
                 checked += 1
                 if not 0 < abs(value) < 1e-300:  # An underflow rounds to zero, so that signs survive.

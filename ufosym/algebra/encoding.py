@@ -11,13 +11,15 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from ufosym.algebra.encoding_identities import HOLES, Identity, identities, readings
-from ufosym.algebra.inputs import Box, Ranges, read_expression
-from ufosym.algebra.sampling import sample_with_edges, symbols_of, yardstick
+from ufosym.algebra.inputs import read_expression
 from ufosym.core import trees
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.intervals import Enclosure
 from ufosym.core.numeric import evaluate
+from ufosym.core.ranges import Box, Ranges
+from ufosym.core.sampling import sample_with_edges, yardstick
 from ufosym.core.seeds import generator
+from ufosym.core.trees import symbols_of
 
 LARGEST_SIZE = 10_000
 _POINTS = 512

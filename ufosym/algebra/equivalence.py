@@ -1,7 +1,6 @@
 """`equivalent`: looks for a point where two formulas differ, and failing that for a proof that there is none."""
 
 import itertools
-import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,20 +9,22 @@ import mpmath
 import sympy as sp
 
 from ufosym.algebra.bridge import Reader, holds_complex
+from ufosym.algebra.comparison import DIGITS, Pair
 from ufosym.algebra.engine import Engine
 from ufosym.algebra.equations import is_relation
 from ufosym.algebra.facts import is_nonzero
-from ufosym.algebra.inputs import Box, Ranges, read_expression, read_formula, read_ranges
+from ufosym.algebra.inputs import read_expression, read_formula
 from ufosym.algebra.normal_forms import is_zero
 from ufosym.algebra.numbers import float_arithmetic
-from ufosym.algebra.precise import Evaluation, NotReal, OutOfReach, Point, sample_points
 from ufosym.algebra.simplification import rule_index, simplify
 from ufosym.algebra.store import Store
 from ufosym.algebra.terms import Term
 from ufosym.core.errors import UfosymError, UnsupportedError
-from ufosym.core.trees import size
+from ufosym.core.multiprecision import OutOfReach
+from ufosym.core.ranges import Box, Ranges, read_ranges
+from ufosym.core.sampling import Point, on_edges, scattered
+from ufosym.core.trees import symbols_of
 
-_DIGITS, _MOST_DIGITS = 60, 1000
 _MOST_POINTS, _FEWEST_POINTS, _NODE_VISITS = 200, 40, 40_000
 _PROOF_WORK = 300_000
 
@@ -68,7 +69,7 @@ def equivalent(a: Any, b: Any, ranges: Ranges | None = None) -> Verdict:
     given = [read_expression(formula, ranges)[0] for formula in (a, b) if not isinstance(formula, str)]
     known = [symbol for tree in given for symbol in tree.atoms(sp.Symbol)]
     a, b = (read_formula(f, ranges, known) if isinstance(f, str) else given.pop(0) for f in (a, b))
-    symbols = sorted(a.free_symbols | b.free_symbols, key=sp.default_sort_key)
+    symbols = symbols_of(a, b)
     box = read_ranges(ranges, symbols)
     if a == b:
         return Verdict("proved")
@@ -123,68 +124,12 @@ def _is_provably_zero(term: Term) -> bool:
         return False
 
 
-def _points(a: sp.Basic, b: sp.Basic, symbols: list[sp.Symbol], box: Box) -> Iterator[tuple[Point, bool]]:
-    numbers = sorted(abs(float(number)) for number in a.atoms(sp.Number) | b.atoms(sp.Number) if number.is_finite)
-    count = max(_FEWEST_POINTS, min(_MOST_POINTS, _NODE_VISITS // (size(a) + size(b))))
-    return sample_points(symbols, box, numbers, count)
-
-
-class _Pair:
-    """Two formulas, to be evaluated together."""
-
-    def __init__(self, a: sp.Expr, b: sp.Expr) -> None:
-        self.formulas = a, b
-        self.complex_values, self.has_floats = holds_complex(a) or holds_complex(b), a.has(sp.Float) or b.has(sp.Float)
-
-    def values(self, point: Point, digits: int, wobble: random.Random | None = None) -> list[Any]:
-        """None for a formula that is not real at the point."""
-        found = []
-        with mpmath.workdps(digits):
-            self.last = Evaluation(point, self.complex_values, wobble)
-            for formula in self.formulas:
-                try:
-                    found.append(self.last(formula))
-                except NotReal:
-                    found.append(None)
-        return found
-
-    def difference(self, point: Point, is_generic: bool) -> list[Any] | None:
-        """The two values if they truly differ, an empty list if they agree, and None if the point says nothing.
-
-        Rounding noise changes with the precision, while a true difference stays.
-        """
-        a, b = self.values(point, _DIGITS)
-        if a is None and b is None or (None in (a, b) and not is_generic):
-            return None
-        if None not in (a, b) and abs(_gap(a, b)) <= abs(a) * 10.0 ** (5 - _DIGITS):
-            return []
-        digits = _DIGITS + int(2 * min(self.last.spread(), _MOST_DIGITS))
-        if digits > _MOST_DIGITS:
-            return None
-        # Rounding can also push an argument over the edge of a domain or a step, so those get more trials.
-        extras = (7, 67) if is_generic and None not in (a, b) else range(7, 220, 30)
-        trials = [self.values(point, digits + extra) for extra in extras]
-        if any(None in trial for trial in trials):
-            is_steady = all([value is None for value in trial] == [a is None, b is None] for trial in trials)
-            return trials[-1] if is_steady else None
-        gaps = [_gap(*trial) for trial in trials]
-        if abs(gaps[-1]) <= abs(gaps[0]) * 1e-20:
-            return []
-        if any(abs(gap - gaps[-1]) > abs(gaps[-1]) / 1000 for gap in gaps):
-            return None
-        return [] if abs(gaps[-1]) <= self.float_slack(point, trials[-1], digits) else trials[-1]
-
-    def float_slack(self, point: Point, exact: list[Any], digits: int) -> Any:
-        """How far the rounding of the Floats can move the two values."""
-        slack, rng = mpmath.mpf(0), random.Random(0)
-        for _ in range(3 if self.has_floats else 0):
-            moved = self.values(point, digits, rng)
-            slack += mpmath.inf if None in moved else 8 * sum(abs(_gap(*both)) for both in zip(moved, exact))
-        return slack
-
-
-def _gap(a: Any, b: Any) -> Any:
-    return mpmath.fsub(a, b, prec=53)
+def _points(pair: Pair, symbols: list[sp.Symbol], box: Box) -> Iterator[tuple[Point, bool]]:
+    """Each with whether it is in general position, where a missing value shows a stretch and not a hole."""
+    count = max(_FEWEST_POINTS, min(_MOST_POINTS, _NODE_VISITS // len(pair.evaluator.nodes))) if symbols else 1
+    landmarks, is_generic = pair.landmarks(), not any(symbol.is_integer for symbol in symbols)
+    yield from ((point, is_generic) for point in scattered(symbols, box, count - count // 4, landmarks=landmarks))
+    yield from ((point, False) for point in on_edges(symbols, box, count // 4, landmarks))
 
 
 def _plain(value: Any) -> Any:
@@ -192,13 +137,9 @@ def _plain(value: Any) -> Any:
 
 
 def _compare_values(a: sp.Expr, b: sp.Expr, symbols: list[sp.Symbol], box: Box) -> Verdict:
-    pair, agreed = _Pair(a, b), 0
-    for point, is_generic in _points(a, b, symbols, box):
-        try:
-            found = pair.difference(point, is_generic)
-        except (OutOfReach, OverflowError, mpmath.libmp.NoConvergence):
-            continue
-        if found:
+    pair, agreed = Pair(a, b, symbols), 0
+    for point, is_generic in _points(pair, symbols, box):
+        if found := pair.difference(point, is_generic):
             return Verdict("different", point, (_plain(found[0]), _plain(found[1])), agreed)
         agreed += found is not None
     return Verdict("sampled", points=agreed)
@@ -206,12 +147,13 @@ def _compare_values(a: sp.Expr, b: sp.Expr, symbols: list[sp.Symbol], box: Box) 
 
 def _compare_equations(a: sp.Eq, b: sp.Eq, symbols: list[sp.Symbol], box: Box) -> Verdict:
     """Solves each equation along lines through the box, and tries the solutions in the other."""
-    gaps = _Pair(a.lhs - a.rhs, b.lhs - b.rhs)
-    points, agreed = [point for point, _ in _points(a, b, symbols, box)], 0
+    differences = a.lhs - a.rhs, b.lhs - b.rhs
+    gaps = Pair(*differences, symbols)
+    points, agreed = [point for point, _ in _points(gaps, symbols, box)], 0
     for own, symbol in itertools.product((0, 1), symbols[:6]):
-        for root in itertools.islice(_roots(_Pair(gaps.formulas[own], sp.S.Zero), symbol, points), 6):
-            values = gaps.values(root, _DIGITS)
-            if values[1 - own] is None or abs(values[1 - own]) > 1e-25 + gaps.float_slack(root, values, _DIGITS):
+        for root in itertools.islice(_roots(Pair(differences[own], sp.S.Zero, symbols), symbol, points), 6):
+            values = gaps.values(root)
+            if values[1 - own] is None or abs(values[1 - own]) > 1e-25 + gaps.float_slack(root, values):
                 place = {key: _plain(value) for key, value in root.items()}
                 return Verdict("different", place, (own == 0, own == 1), agreed)
             agreed += 1
@@ -222,7 +164,7 @@ def _compare_equations(a: sp.Eq, b: sp.Eq, symbols: list[sp.Symbol], box: Box) -
     return _finish(Verdict("sampled", points=agreed), is_proved)
 
 
-def _roots(gap: _Pair, symbol: sp.Symbol, points: list[Point]) -> Iterator[Point]:
+def _roots(gap: Pair, symbol: sp.Symbol, points: list[Point]) -> Iterator[Point]:
     """Points where `gap` is 0, found by moving one symbol of a few sampled points."""
     stops = sorted({point[symbol] for point in points if not isinstance(point[symbol], complex)})
     stops = [stop for k, stop in enumerate(stops) if abs(stop) <= 1e4 and (k % 2 == 0 or stop % 1 == 0)] or stops
@@ -230,7 +172,7 @@ def _roots(gap: _Pair, symbol: sp.Symbol, points: list[Point]) -> Iterator[Point
 
         def value(at: Any, start: Point = start) -> Any:
             try:
-                return gap.values(start | {symbol: at}, _DIGITS)[0]
+                return gap.values(start | {symbol: at})[0]
             except OutOfReach:
                 return None
 
@@ -239,7 +181,7 @@ def _roots(gap: _Pair, symbol: sp.Symbol, points: list[Point]) -> Iterator[Point
             if first == 0 or last == 0:
                 yield start | {symbol: low if first == 0 else high}
             elif first is not None and last is not None and first * last < 0 and not symbol.is_integer:
-                with mpmath.workdps(_DIGITS):
+                with mpmath.workdps(DIGITS):
                     try:
                         root = mpmath.findroot(value, (low, high), solver="anderson", verify=False)
                     except (TypeError, ZeroDivisionError):  # The bracket holds a gap in the domain.

@@ -9,13 +9,14 @@ from ufosym.algebra import terms as t
 from ufosym.algebra.bridge import Reader, Untouchable, holds_complex, write
 from ufosym.algebra.equations import Restriction, is_relation, restrictions
 from ufosym.algebra.facts import is_defined, is_positive
-from ufosym.algebra.inputs import Box, Ranges, apply_to_formulas
+from ufosym.algebra.inputs import apply_to_formulas
 from ufosym.algebra.numbers import TooLarge, float_arithmetic, is_float
 from ufosym.algebra.openings import open_angle, open_log, open_power
 from ufosym.algebra.polynomials import is_open, multiply_out, split_fraction
 from ufosym.algebra.store import Store
 from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, remembered, transform
 from ufosym.core.errors import LimitError
+from ufosym.core.ranges import Box, Ranges
 
 MOST_TERMS = 10_000
 MOST_NODES = 1_000_000

@@ -1,20 +1,16 @@
 """What every algebra function accepts: a formula in any of its forms, and the ranges of its symbols."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Rational, Real
 from typing import Any
 
 import sympy as sp
 
-from ufosym.core.errors import LimitError, SettingError, UnsupportedError
-from ufosym.core.intervals import enclose
+from ufosym.core.errors import LimitError, UnsupportedError
+from ufosym.core.ranges import Box, Ranges, read_ranges
 from ufosym.core.routine import Routine
 from ufosym.core.trees import as_float
 from ufosym.syntax import parse
-
-Ranges = Mapping[Any, tuple[float, float]]  # Keys are symbols or names.
-Box = dict[sp.Symbol, tuple[float, float]]
 
 MOST_NODES = 1_000_000
 DEEPEST_NESTING = 200
@@ -64,38 +60,6 @@ def _within_limits(tree: sp.Basic) -> sp.Basic:
             return tree
         level = below
     raise LimitError(f"The formula nests deeper than {DEEPEST_NESTING} levels.")
-
-
-def read_ranges(ranges: Ranges | None, symbols: Iterable[sp.Symbol]) -> Box:
-    """The ranges of those of `symbols` that have one. Keys match by name, and keys for other symbols are ignored.
-
-    >>> read_ranges({"x": (0, sp.oo), "y": (1, 2)}, [sp.Symbol("x")])
-    {x: (0.0, inf)}
-    """
-    if ranges is None:
-        return {}
-    if not isinstance(ranges, Mapping):
-        raise SettingError(f"ranges must be a dict from a symbol or a name to (low, high), not {ranges!r}.")
-    ends = {key: _read_ends(key, pair) for key, pair in ranges.items()}
-    by_name = {key if isinstance(key, str) else key.name: pair for key, pair in ends.items()}
-    box = {symbol: ends.get(symbol, by_name[symbol.name]) for symbol in symbols if symbol.name in by_name}
-    for symbol, (low, high) in box.items():
-        allowed = enclose(symbol, {})
-        if high < allowed.low or low > allowed.high:
-            raise SettingError(f"The range of {symbol}, ({low}, {high}), contradicts the symbol's own assumptions.")
-    return box
-
-
-def _read_ends(key: Any, pair: Any) -> tuple[float, float]:
-    if not isinstance(key, str | sp.Symbol):
-        raise SettingError(f"A key of ranges must be a symbol or a name, not {key!r}.")
-    try:
-        low, high = (math.nan if isinstance(end, str) else float(end) for end in pair)
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not low <= high or low == math.inf or high == -math.inf:
-        raise SettingError(f"The range of {key} must be two numbers (low, high) with low <= high, not {pair!r}.")
-    return low, high
 
 
 def read_expression(formula: Any, ranges: Ranges | None = None) -> tuple[sp.Basic, Box]:

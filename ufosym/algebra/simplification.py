@@ -22,13 +22,14 @@ from ufosym.algebra.derivation import Derivation, Step
 from ufosym.algebra.engine import Engine, RuleIndex, explain, index_rules
 from ufosym.algebra.equations import Relation, is_relation
 from ufosym.algebra.identities import IDENTITIES
-from ufosym.algebra.inputs import Box, Ranges, apply_to_formulas, read_expression
+from ufosym.algebra.inputs import apply_to_formulas, read_expression
 from ufosym.algebra.numbers import float_arithmetic
 from ufosym.algebra.patterns import Pattern
 from ufosym.algebra.rule import Rule, root_of
 from ufosym.algebra.store import Store
 from ufosym.algebra.terms import Term, transform
 from ufosym.core.errors import SettingError
+from ufosym.core.ranges import Box, Ranges
 from ufosym.core.routine import Routine
 from ufosym.core.trees import size
 from ufosym.syntax.rules import parse_rule

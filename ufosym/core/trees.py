@@ -21,3 +21,8 @@ def as_float(value: float) -> sp.Float:
     value = float(value)
     short = sp.Float(repr(value), 17)
     return short if float(short) == value else sp.Float(value, 17)
+
+
+def symbols_of(*trees: sp.Basic) -> list[sp.Symbol]:
+    """The free symbols, in an order that is the same on every run."""
+    return sorted(set().union(*(tree.free_symbols for tree in trees)), key=sp.default_sort_key)

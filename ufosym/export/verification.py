@@ -14,13 +14,14 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import SettingError, VerificationError, suggestion
+from ufosym.core.sampling import scattered
 from ufosym.export.plan import Plan
 from ufosym.export.reference import OutOfRange, Reference, Truth
 
 _CANDIDATES = 240
 _MOST_POINTS, _FEWEST_POINTS = 40, 4
 _WORK = 20_000  # Nodes times points.
-_SPANS = ((-3, 3), (0, 1), (1, 5), (-1, 1), (0, 100), (-100, 100), (0, 0.01), (100, 10_000))
+_SCALES = (3, 1, 5, 1, 100, 0.01, 10_000)
 
 
 class Toolchain(NamedTuple):
@@ -50,15 +51,8 @@ def _bounds(inputs: Sequence[sp.Basic], ranges: Mapping[Any, tuple[float, float]
 
 
 def _candidates(inputs: Sequence[sp.Basic], ranges: Mapping[Any, tuple[float, float]]) -> np.ndarray:
-    """Points of many scales and signs: at first one scale for all the arguments, later one for each."""
-    rng = np.random.default_rng(0)
-    picks = rng.integers(len(_SPANS), size=(_CANDIDATES, len(inputs)))
-    picks[: 3 * len(_SPANS)] = np.arange(3 * len(_SPANS))[:, None] % len(_SPANS)
-    spans = np.array(_SPANS, float)[picks]
-    for place, bounds in _bounds(inputs, ranges).items():
-        spans[:, place] = bounds
-    points = rng.uniform(spans[..., 0], spans[..., 1])
-    return np.where([bool(symbol.is_integer) for symbol in inputs], np.round(points), points)
+    box = {inputs[place]: ends for place, ends in _bounds(inputs, ranges).items()}
+    return np.array([list(point.values()) for point in scattered(inputs, box, _CANDIDATES, _SCALES)], float)
 
 
 def _samples(reference: Reference, candidates: np.ndarray) -> list[tuple[list[float], list[Truth]]]:

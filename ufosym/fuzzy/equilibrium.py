@@ -10,10 +10,10 @@ import numpy as np
 import sympy as sp
 from scipy.stats import qmc
 
-from ufosym.algebra.inputs import Ranges
 from ufosym.core.errors import SettingError
 from ufosym.core.lowering import lower
 from ufosym.core.numeric import run, run_with_jacobian
+from ufosym.core.ranges import Ranges
 from ufosym.core.routine import Routine
 from ufosym.fuzzy.systems import System, read_system
 

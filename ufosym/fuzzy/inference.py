@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import sympy as sp
 
-from ufosym.algebra.inputs import Ranges, read_ranges
 from ufosym.core.errors import DataError, LimitError, SettingError, suggestion
 from ufosym.core.lowering import Program, lower
 from ufosym.core.numeric import evaluate, run
+from ufosym.core.ranges import Ranges, read_ranges
 from ufosym.core.routine import Routine
 from ufosym.core.steps import Steps, affine, greatest, least
 from ufosym.core.trees import as_float

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ufosym.algebra.inputs import Ranges, read_formula
+from ufosym.algebra.inputs import read_formula
 from ufosym.core.errors import SettingError
 from ufosym.core.intervals import Enclosure, enclose, holds_on_box
 from ufosym.core.numeric import evaluate
+from ufosym.core.ranges import Ranges
 from ufosym.core.steps import inlined, substituted
 from ufosym.fuzzy.definiteness import JUMPS, KINKS, Box, Positivity, multiplied_out, resolved
 from ufosym.fuzzy.sets import exact

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ufosym.algebra.inputs import Ranges, read_formula, read_ranges
+from ufosym.algebra.inputs import read_formula
 from ufosym.core.errors import SettingError
+from ufosym.core.ranges import Ranges, read_ranges
 from ufosym.core.recurrence import Recurrence
 from ufosym.core.routine import Routine, expressions
 from ufosym.core.steps import substituted

@@ -1,15 +1,16 @@
 """Identities checked at seeded random points, to 50 digits."""
 
-import random
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import mpmath
 import sympy as sp
 
-from ufosym.algebra.precise import Evaluation
 from ufosym.core.errors import UnsupportedError
-from ufosym.networks.calls import INVERSE, calls, inverse_name, is_call, placeholders, substitute
+from ufosym.core.multiprecision import Evaluator, OutOfReach
+from ufosym.core.sampling import scattered
+from ufosym.networks.calls import INVERSE, calls, inverse_name, placeholders, substitute
 from ufosym.networks.work import spend
 
 DIGITS = 50
@@ -17,30 +18,23 @@ Point = dict[sp.Symbol, sp.Expr]
 
 
 def points(symbols: Iterable[sp.Symbol], count: int, positive: Collection[sp.Symbol] = ()) -> Iterator[Point]:
-    """Small and larger values by turns; a third of the points are positive throughout, for logs and roots."""
-    rng, ordered = random.Random(0), sorted(symbols, key=sp.default_sort_key)
-    for k in range(count):
-        point = {}
-        for symbol in ordered:
-            size = rng.uniform(0.05, (0.9, 3.0, 0.5, 7.0)[k % 4])
-            signed = k % 3 and symbol not in positive and not symbol.is_nonnegative
-            point[symbol] = sp.Float(size * (rng.choice((-1, 1)) if signed else 1), DIGITS)
-        yield point
+    ordered, box = sorted(symbols, key=sp.default_sort_key), dict.fromkeys(positive, (0.0, math.inf))
+    for point in scattered(ordered, box, count, scales=(0.9, 3.0, 0.5, 7.0)):
+        yield {symbol: sp.N(value, DIGITS) for symbol, value in point.items()}
 
 
 def values_at(exprs: Sequence[sp.Expr], point: Point) -> list[Any] | None:
     """mpmath's numbers, or None if one is not real, holds an unknown function, or is beyond 1e1000 on the way."""
-    with mpmath.workdps(DIGITS):
-        value_of = Evaluation(point, complex_values=False)
-        try:
-            values = [value_of(expr) for expr in exprs]
-        except (ArithmeticError, UnsupportedError, mpmath.libmp.NoConvergence):
-            values = None
-    spend(len(value_of.known) / 2)
-    usable = (
-        not is_call(part) and (not value or abs(mpmath.mag(value)) < 3400) for part, value in value_of.known.items()
-    )
-    return values if all(usable) else None
+    try:
+        evaluator = Evaluator(exprs, point)
+        spend(len(evaluator.nodes) / 2)
+        with mpmath.workdps(DIGITS):
+            parts = evaluator.trace(point)
+    except (OutOfReach, UnsupportedError):
+        return None
+    values = [parts[place] for place in evaluator.outputs]
+    is_extreme = any(isinstance(part, mpmath.mpf) and part and abs(mpmath.mag(part)) >= 3400 for part in parts)
+    return None if is_extreme or any(value is None for value in values) else values
 
 
 def agree(

@@ -11,14 +11,14 @@ import numpy as np
 import sympy as sp
 from joblib import effective_n_jobs
 
-from ufosym.algebra.inputs import Box, Ranges, read_formula, read_ranges
-from ufosym.algebra.sampling import symbols_of
+from ufosym.algebra.inputs import read_formula
 from ufosym.core.errors import SettingError, UnsupportedError
 from ufosym.core.lowering import lower
 from ufosym.core.numeric import run
+from ufosym.core.ranges import Box, Ranges, read_ranges
 from ufosym.core.routine import Routine
 from ufosym.core.seeds import generator
-from ufosym.core.trees import size
+from ufosym.core.trees import size, symbols_of
 from ufosym.mold.pool import Pool
 from ufosym.search.compression_fits import LARGEST_FOUND, TARGETS, Approximations, Target, Values, pruned
 from ufosym.search.compression_roots import solver

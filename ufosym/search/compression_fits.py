@@ -8,13 +8,13 @@ import numpy as np
 import sympy as sp
 
 from ufosym import algebra
-from ufosym.algebra.inputs import Box
-from ufosym.algebra.sampling import allowed, bounds, sample, sample_with_edges, yardstick
 from ufosym.core.constants import free_floats, with_values
 from ufosym.core.errors import SettingError
 from ufosym.core.intervals import holds_on_box
 from ufosym.core.lowering import lower
 from ufosym.core.numeric import Fitter, evaluate, fitting_table, run
+from ufosym.core.ranges import Box
+from ufosym.core.sampling import allowed, bounds, sample, sample_with_edges, yardstick
 from ufosym.core.trees import size
 from ufosym.mold.pool import Pool
 from ufosym.search.discovery import discover

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import sympy as sp
 
-from ufosym.algebra.inputs import Ranges, read_ranges
-from ufosym.algebra.sampling import bounds, symbols_of
 from ufosym.core.errors import SettingError
 from ufosym.core.lowering import lower
 from ufosym.core.numeric import run
+from ufosym.core.ranges import Ranges, read_ranges
+from ufosym.core.sampling import bounds
+from ufosym.core.trees import symbols_of
 
 _HALVINGS = 64
 

@@ -10,15 +10,15 @@ import sympy as sp
 
 from ufosym import algebra
 from ufosym.algebra.bridge import holds_complex
-from ufosym.algebra.inputs import Box, Ranges, apply_to_formulas
-from ufosym.algebra.precise import sample_points
-from ufosym.algebra.sampling import symbols_of, yardstick
+from ufosym.algebra.comparison import Pair
+from ufosym.algebra.inputs import apply_to_formulas
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.numeric import evaluate
+from ufosym.core.ranges import Box, Ranges
+from ufosym.core.sampling import scattered, yardstick
 from ufosym.core.seeds import generator
-from ufosym.core.trees import size
+from ufosym.core.trees import size, symbols_of
 from ufosym.mold.pool import Pool
-from ufosym.search.decoding_checks import differs_at
 from ufosym.search.decoding_parts import Recogniser
 from ufosym.search.decoding_points import Domain
 from ufosym.search.discovery import discover
@@ -27,6 +27,7 @@ from ufosym.search.problem import Budget, Problem
 _POINTS, _RECOGNITION_POINTS, _SEARCH_POINTS, _FEWEST_POINTS = 768, 64, 256, 8
 _ATTEMPTS, _PASSES, _SUSPECTS = 3, 4, 8
 _LARGEST_FOUND = 80
+_DECIMAL_ERROR = 1e-12  # Decimals are recovered from values in doubles, so their last digits are not known.
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,13 @@ class _Decoder:
         """At high precision: where doubles differ most, at ordinary points, and at other scales."""
         worst = self.X[np.argsort(-self.errors(candidate), kind="stable")[:_SUSPECTS]]
         points = [dict(zip(self.symbols, row)) for row in (*worst.tolist(), *self.X[:_SUSPECTS].tolist())]
-        landmarks = sorted(abs(float(number)) for number in self.expr.atoms(sp.Number) if number.is_finite)
-        scattered = sample_points(self.symbols, self.box, landmarks, 60 if size(self.expr) < 60 else 24)
-        points += [point for point, is_generic in scattered if is_generic]
-        agreed = False
+        pair, agreed = Pair(self.expr, candidate, self.symbols, _DECIMAL_ERROR), False
+        points += scattered(self.symbols, self.box, 45 if size(self.expr) < 60 else 18, landmarks=pair.landmarks())
         for point in points:
-            if differs := differs_at(self.expr, candidate, point):
+            found = pair.difference(point)
+            if found and found[0] is not None:  # The candidate may be real in more places.
                 return False
-            agreed |= differs is not None
+            agreed |= found == []
         return agreed
 
     def offer(self, candidate: sp.Expr) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import sympy as sp
 
-from ufosym.algebra.inputs import Box
-from ufosym.algebra.sampling import allowed, bounds, sample, sample_with_edges
 from ufosym.core.lowering import lower
 from ufosym.core.numeric import run
+from ufosym.core.ranges import Box
 from ufosym.core.routine import Routine
+from ufosym.core.sampling import allowed, bounds, sample, sample_with_edges
 
 _MOST_ROUNDS, _SPREADING_ROUNDS = 60, 12
 _JOLT = 2e-15
