@@ -275,7 +275,7 @@ ROWS = [
     ),
     Row("fuzzy.recurrent_network", "weights", 9, 400, lambda n: (square(math.isqrt(n)),) * 2),
     Row("fuzzy.takagi_sugeno_system", "states", 2, 4, mixture),
-    Row("fuzzy.common_lyapunov", "states", 2, 4, lambda n: mixture(n)[2:]),
+    Row("fuzzy.common_lyapunov", "states", 2, 3, lambda n: mixture(n)[2:]),
     Row("fuzzy.equilibria", "states", 1, 2, decay),
     Row("fuzzy.check_lyapunov", "states", 1, 2, lambda n: (sum(state**2 for state in decay(n)[0]), *decay(n))),
     drawn("predicted", 3),

@@ -1,33 +1,22 @@
 """Fuzzy sets and rule bases as formulas, and the dynamics of recurrent and fuzzy systems."""
 
-from ufosym.fuzzy.common_matrix import CommonLyapunov, common_lyapunov
-from ufosym.fuzzy.cuts import alpha_cut
-from ufosym.fuzzy.equilibrium import Equilibrium, equilibria
-from ufosym.fuzzy.inference import Mamdani, Sugeno
-from ufosym.fuzzy.logic import (
-    Product,
-    Standard,
-    Yager,
-    complement,
-    compose,
-    extremely,
-    implies,
-    intersection,
-    relation,
-    slightly,
-    somewhat,
-    union,
-    very,
-)
-from ufosym.fuzzy.lyapunov import Verdict, check_lyapunov
-from ufosym.fuzzy.recurrent import hebb, hopfield_energy, hopfield_network, recurrent_network, takagi_sugeno_system
-from ufosym.fuzzy.sets import bell, gaussian, s_shape, sigmoid, trapezoid, triangle, z_shape
-from ufosym.fuzzy.takagi_sugeno import TakagiSugenoRegressor
+from ufosym.core.lazy import lazy_names
 
-__all__ = [
-    "CommonLyapunov", "Equilibrium", "Mamdani", "Product", "Standard", "Sugeno", "TakagiSugenoRegressor", "Verdict",
-    "Yager", "alpha_cut", "bell", "check_lyapunov", "common_lyapunov", "complement", "compose", "equilibria",
-    "extremely", "gaussian", "hebb", "hopfield_energy", "hopfield_network", "implies", "intersection",
-    "recurrent_network", "relation", "s_shape", "sigmoid", "slightly", "somewhat", "takagi_sugeno_system", "trapezoid",
-    "triangle", "union", "very", "z_shape",
-]  # fmt: skip
+# Names load on first use, so that sets and logic import neither Numba nor scikit-learn.
+_NAMES = {
+    "sets": "triangle trapezoid gaussian bell sigmoid s_shape z_shape",
+    "logic": "Standard Product Yager complement intersection union very extremely somewhat slightly implies relation "
+    "compose",
+    "cuts": "alpha_cut",
+    "inference": "Mamdani Sugeno",
+    "takagi_sugeno": "TakagiSugenoRegressor",
+    "recurrent": "recurrent_network hopfield_network hopfield_energy takagi_sugeno_system",
+    "arrays": "hebb",
+    "equilibrium": "equilibria Equilibrium",
+    "lyapunov": "check_lyapunov Verdict",
+    "common_matrix": "common_lyapunov CommonLyapunov",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+__all__ = list(_HOMES)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from ufosym.core.errors import LimitError
-from ufosym.fuzzy.recurrent import read_square
+from ufosym.fuzzy.arrays import read_square
 
 MOST_STATES = 30
 _NEWTON_STEPS = 50

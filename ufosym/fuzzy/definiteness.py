@@ -4,7 +4,6 @@ Intervals alone cannot: any piece that touches the origin encloses zero. So a sm
 by the function's form, and the rest of the box is split until its enclosures are positive.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ from functools import cached_property, reduce
 import sympy as sp
 
 from ufosym.core.intervals import Enclosure, Interval, add, holds_on_box, multiply, negate, reciprocal
+from ufosym.networks.work import expansion_size
 
 Box = Mapping[sp.Symbol, tuple[float, float]]
 
@@ -200,7 +200,7 @@ def multiplied_out(expr: sp.Expr, then: Callable[[sp.Expr], sp.Expr] = lambda po
     """Expanded as a polynomial in its other parts, so that terms cancel; as it is, if that could be huge."""
     dummies: dict[sp.Expr, sp.Symbol] = defaultdict(sp.Dummy)
     skeleton = _skeleton(expr, dummies)
-    if _term_bound(skeleton) > _MOST_TERMS:
+    if expansion_size(skeleton) > _MOST_TERMS:
         return expr
     return then(sp.expand(skeleton)).xreplace({dummy: part for part, dummy in dummies.items()})
 
@@ -209,11 +209,3 @@ def _skeleton(expr: sp.Expr, dummies: dict[sp.Expr, sp.Symbol]) -> sp.Expr:
     if expr.is_Add or expr.is_Mul or (expr.is_Pow and _whole(expr.exp) and expr.exp <= _HIGHEST_POWER):
         return expr.func(*(_skeleton(part, dummies) for part in expr.args))
     return expr if expr.is_Atom else dummies[expr]
-
-
-def _term_bound(polynomial: sp.Expr) -> int:
-    """At least as many terms as multiplying out gives."""
-    counts = [_term_bound(part) for part in polynomial.args]
-    if polynomial.is_Pow:
-        return math.comb(counts[0] + int(polynomial.exp) - 1, int(polynomial.exp))
-    return sum(counts) if polynomial.is_Add else math.prod(counts)

@@ -8,7 +8,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import sympy as sp
 
 from ufosym.core.errors import DataError, LimitError, SettingError, suggestion
@@ -41,7 +40,7 @@ class RuleSystem:
 
     def _table(self, X: Any) -> np.ndarray:
         names = [symbol.name for symbol in self.symbols_]
-        if isinstance(X, Mapping | pd.DataFrame):
+        if hasattr(X, "keys"):  # A dict or a DataFrame.
             columns = {str(key): column for key, column in X.items()}
             for name in names:
                 if name not in columns:

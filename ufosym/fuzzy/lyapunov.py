@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 
 from ufosym.algebra.inputs import read_formula
+from ufosym.algebra.simplification import simplify
 from ufosym.core.errors import SettingError
 from ufosym.core.intervals import Enclosure, enclose, holds_on_box
 from ufosym.core.numeric import evaluate
@@ -83,7 +84,7 @@ class _Check:
 
     def drift(self) -> list[sp.Expr]:
         """The motion at the equilibrium, which ought to be exactly zero."""
-        return [sp.simplify(_rational(tree, self.origin)) for tree in self.law]
+        return [simplify(_rational(tree, self.origin)) for tree in self.law]
 
     def samples(self) -> np.ndarray:
         """Offsets at many scales, many of them on an axis or a face."""

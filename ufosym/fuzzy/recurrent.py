@@ -1,7 +1,6 @@
 """Recurrent networks, Hopfield networks and discrete Takagi-Sugeno systems, each as a `Recurrence`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from ufosym.core.errors import DataError, SettingError
 from ufosym.core.recurrence import Recurrence
 from ufosym.core.steps import Steps, affine, call, clamped, greatest, logistic
+from ufosym.fuzzy.arrays import read_array, read_square
 from ufosym.fuzzy.logic import choose
 from ufosym.fuzzy.sets import exact
 
@@ -29,27 +29,6 @@ ACTIVATIONS: dict[str, Activation] = {
     "hardlim": lambda total: _threshold(total, 1, 0),
     "sign": lambda total: _threshold(total, 1, -1),
 }
-
-
-def read_array(name: str, values: Any, *shape: int | None) -> np.ndarray:
-    """Finite numbers of a shape in which None is any length. No values give zeros."""
-    try:
-        array = np.zeros([n or 0 for n in shape]) if values is None else np.array(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise DataError(f"{name} must be an array of numbers.") from None
-    if array.ndim != len(shape) or any(n not in (None, length) for n, length in zip(shape, array.shape)):
-        wanted = ", ".join("any" if n is None else str(n) for n in shape)
-        raise DataError(f"{name} must have shape ({wanted}), not {array.shape}.")
-    if not np.isfinite(array).all():
-        raise DataError(f"{name} holds a value that is not finite.")
-    return array
-
-
-def read_square(name: str, values: Any, axes: int = 2) -> np.ndarray:
-    array = read_array(name, values, *[None] * axes)
-    if array.shape[-1] != array.shape[-2] or not array.size:
-        raise DataError(f"{name} must be square and not empty, but the shape is {array.shape}.")
-    return array
 
 
 def _symbols(stem: str, count: int) -> tuple[sp.Symbol, ...]:
@@ -93,14 +72,6 @@ def recurrent_network(
     return Recurrence(states, inputs, steps.routine([*values, *shown]), start)
 
 
-def hebb(patterns: ArrayLike) -> np.ndarray:
-    """Hebb's weights for patterns of -1 and 1, one a row: patterns.T @ patterns/neurons, with a zero diagonal."""
-    stored = read_array("patterns", patterns, None, None)
-    if not stored.size or (abs(stored) != 1).any():
-        raise DataError("patterns must hold only -1 and 1.")
-    return (stored.T @ stored - len(stored) * np.eye(stored.shape[1])) / stored.shape[1]
-
-
 def hopfield_network(
     weights: ArrayLike,
     bias: ArrayLike | None = None,
@@ -114,6 +85,7 @@ def hopfield_network(
     A step updates the neurons in turn, each seeing those before it. With symmetric weights and no negative diagonal
     that converges. A `synchronous` step updates them all at once, and may cycle.
 
+    >>> from ufosym.fuzzy import hebb
     >>> memory = hopfield_network(hebb([[1, -1, 1, -1]]), activation="sign")
     >>> memory.trajectory(3, initial=[1, -1, 1, 1])[-1]
     array([ 1., -1.,  1., -1.])

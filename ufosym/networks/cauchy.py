@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import sympy as sp
 
 from ufosym.networks import work
-from ufosym.networks.calls import Functions, calls, invert, is_flat, placeholders, substitute, tidy
+from ufosym.networks.calls import Functions, calls, is_flat, placeholders, substitute
 from ufosym.networks.checking import vanishes
 from ufosym.networks.coefficients import Matcher, collected, constant
+from ufosym.networks.elementary import antiderivative, invert, tidy
 from ufosym.networks.equations import PARTLY_DETERMINED, Answer, System, constant_parts, listed, product_parts
-from ufosym.networks.separation import antiderivative
 
 X = sp.Dummy("x", real=True)
 _T = sp.Dummy("t", real=True)

@@ -11,8 +11,9 @@ import sympy as sp
 from ufosym.core.errors import LimitError, UnsupportedError
 from ufosym.core.trees import size
 from ufosym.networks import work
-from ufosym.networks.calls import INVERSE, Functions, Names, calls, exact, substitute
+from ufosym.networks.calls import INVERSE, Functions, Names, calls, substitute
 from ufosym.networks.coefficients import Matcher
+from ufosym.networks.elementary import exact
 from ufosym.networks.reading import PRIME, read_statements
 
 Equations: TypeAlias = str | sp.Basic | Iterable[str | sp.Basic]

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import sympy as sp
 
+from ufosym.algebra.simplification import simplify
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.trees import size
 from ufosym.networks import work
-from ufosym.networks.calls import exact, invert, like, mobius_matrix, peel, tidy
 from ufosym.networks.checking import agree
+from ufosym.networks.elementary import exact, invert, like, mobius_matrix, peel, tidy
 from ufosym.networks.reading import read_formula, symbol_in
 
 LARGEST_MAP = 200
@@ -95,10 +96,14 @@ def _polynomial_flow(polynomial: sp.Poly) -> _Flow | None:
     return _Flow(centre + scale * sp.Piecewise((sp.cos(turns * sp.acos(v)), abs(v) <= 1), (outside, True)))
 
 
+def _moves(f: sp.Expr, point: sp.Expr) -> bool:
+    return sp.expand(sp.numer(sp.together(f - _U)).xreplace({_U: point})) != 0
+
+
 def _rational_flow(f: sp.Expr) -> _Flow | None:
     """A map with just two critical points, both fixed, is a power in the chart that sends them to 0 and infinity."""
     critical = sp.roots(sp.numer(work.cancel(f.diff(_U))), _U, cubics=False, quartics=False)
-    if len(critical) != 2 or any(sp.simplify(f.xreplace({_U: point}) - point) != 0 for point in critical):
+    if len(critical) != 2 or any(_moves(f, point) for point in critical):
         return None
     p, q = sorted(critical, key=sp.default_sort_key)
     power = sp.Integer(critical[p] + 1)
@@ -109,7 +114,7 @@ def _rational_flow(f: sp.Expr) -> _Flow | None:
         forms = [centre + height * turn for turn in turns]
         return next((_Flow(form) for form in forms if agree(f, form.xreplace({_N: sp.S.One}))), None)
     chart, inverse = (_U - p) / (_U - q), (q * _U - p) / (_U - 1)
-    factor = sp.simplify(chart.xreplace({_U: f}) / chart**power)
+    factor = simplify(sp.cancel(chart.xreplace({_U: f}) / chart**power, extension=True))
     return None if factor.has(_U) else _power_flow(factor, power).seen_through(chart, inverse)
 
 

@@ -9,7 +9,8 @@ import sympy as sp
 from ufosym.core.numeric import evaluate
 from ufosym.core.routine import Routine
 from ufosym.core.trees import as_float
-from ufosym.networks.calls import Names, invert
+from ufosym.networks.calls import Names
+from ufosym.networks.elementary import invert
 
 _BISECTIONS, _NEWTON_STEPS = 36, 2
 _REAL = sp.Dummy(real=True)

@@ -11,18 +11,9 @@ from collections.abc import Mapping, Sequence
 import sympy as sp
 
 from ufosym.networks import work
-from ufosym.networks.calls import (
-    Functions,
-    Names,
-    calls,
-    inverse_of,
-    invert,
-    is_call,
-    is_flat,
-    placeholders,
-    substitute,
-)
+from ufosym.networks.calls import Functions, Names, calls, inverse_of, is_call, is_flat, placeholders, substitute
 from ufosym.networks.coefficients import Matcher, constant
+from ufosym.networks.elementary import invert
 from ufosym.networks.equations import Answer, System, linear_parts, listed
 
 Group = frozenset[sp.Symbol]

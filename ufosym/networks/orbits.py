@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import sympy as sp
 
 from ufosym.networks import work
-from ufosym.networks.calls import calls, invert, is_flat, mobius_matrix, substitute, tidy
+from ufosym.networks.calls import calls, is_flat, substitute
 from ufosym.networks.checking import points, values_at, vanishes
 from ufosym.networks.coefficients import Matcher, collected, constant, constants_of, expanded
+from ufosym.networks.elementary import invert, mobius_matrix, tidy
 from ufosym.networks.equations import PARTLY_DETERMINED, Answer, System, constant_parts, linear_parts
 from ufosym.networks.iteration import abel_function
 

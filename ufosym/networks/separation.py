@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import sympy as sp
 
+from ufosym.algebra.simplification import simplify
 from ufosym.core.errors import LimitError, SettingError
 from ufosym.core.trees import size
-from ufosym.networks.calls import Names, exact, function_of, invert, like, peel, tidy
+from ufosym.networks.calls import Names, function_of
 from ufosym.networks.checking import agree, points, values_at
 from ufosym.networks.coefficients import collected, expanded
+from ufosym.networks.elementary import antiderivative, exact, invert, like, peel, tidy
 from ufosym.networks.reading import read_formula, symbol_in
 from ufosym.networks.typesetting import latex, latex_lines
 from ufosym.networks.work import expansion_size
@@ -53,27 +55,6 @@ class Separation:
             outer = rf"k({latex(self.outer.variables[0])}) = {latex(self.outer.expr)}"
             lines = [rf"k\left({lines[0]}\right)", outer]
         return latex_lines(lines + [rf"\text{{where }} {latex(self.domain)}"] * (self.domain is not sp.true))
-
-
-def antiderivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
-    """An elementary integral, by sympy's quick methods only, with logarithms that are real for small positive x."""
-    if expr.is_polynomial(x):
-        return sp.expand(sp.Poly(expr, x).integrate().as_expr())
-    if size(expr) > 80:
-        return None
-    found = sp.integrate(expr, x, conds="none", **({} if expr.is_rational_function(x) else {"manual": True}))
-    if any(condition.has(x) for cases in found.atoms(sp.Piecewise) for _, condition in cases.args):
-        return None
-    general = next(points(expr.free_symbols - {x}, 1))  # Not a special value of a parameter, such as a rate of zero.
-    found = found.replace(
-        lambda node: isinstance(node, sp.Piecewise),
-        lambda node: next((piece for piece, condition in node.args if condition.xreplace(general)), sp.I),
-    )
-    if found.has(sp.Integral, sp.RootSum, sp.I):
-        return None
-    inner = [log for log in found.atoms(sp.log) if not log.args[0].has(sp.log)]
-    flipped = [log for log in inner if log.args[0].xreplace({x: sp.Rational(1, 100)}).is_negative]
-    return found.xreplace({log: sp.log(-log.args[0]) for log in flipped})
 
 
 def _rewritings(expr: sp.Expr, *rewrites: Callable[[sp.Expr], sp.Expr]) -> Iterator[sp.Expr]:
@@ -150,9 +131,9 @@ def _by_slopes(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> Iterator[Found]
         rates[v] = _section(slopes[v] / slopes[other], v, anchor) * slopes[other].xreplace(anchor)
     if not all(agree(slopes[v] * rates[first], slopes[first] * rates[v], variables) for v in variables[1:]):
         return
-    rates = {v: sp.simplify(rate) for v, rate in rates.items()}
+    rates = {v: simplify(rate) for v, rate in rates.items()}
     unit = sp.factor(rates[first]).as_independent(first, as_Add=False)[0]
-    parts: Parts = {v: antiderivative(sp.simplify(rate / unit), v) for v, rate in rates.items()}
+    parts: Parts = {v: antiderivative(simplify(rate / unit), v) for v, rate in rates.items()}
     if any(part is None for part in parts.values()):
         return
     if all(part.could_extract_minus_sign() for part in parts.values()):
@@ -160,7 +141,7 @@ def _by_slopes(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> Iterator[Found]
     total = sp.Add(*parts.values())
     for point, v in itertools.product([_anchor(expr + total, variables), anchor], variables):
         if point and (inverse := invert(_section(total, v, point), v, _U)) is not None:
-            outer = sp.simplify(tidy(_section(expr, v, point).xreplace({v: inverse})))
+            outer = simplify(tidy(_section(expr, v, point).xreplace({v: inverse})))
             yield outer, [{variable: part} for variable, part in parts.items()]
 
 

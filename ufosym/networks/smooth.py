@@ -7,12 +7,12 @@ import sympy as sp
 
 from ufosym.core.errors import LimitError
 from ufosym.networks import work
-from ufosym.networks.calls import Functions, calls, invert, is_flat, placeholders, substitute, tidy
+from ufosym.networks.calls import Functions, calls, is_flat, placeholders, substitute
 from ufosym.networks.cauchy import zero_branches
 from ufosym.networks.checking import vanishes
 from ufosym.networks.coefficients import Matcher, collected, constant, constants_of, expanded
+from ufosym.networks.elementary import antiderivative, invert, tidy
 from ufosym.networks.equations import Answer, System, linear_parts
-from ufosym.networks.separation import antiderivative
 
 _HIGHEST_ORDER = 2
 _MOST_TRIAL_CONSTANTS, _TRIAL_CASES, _MOST_TRIAL_BRANCHES = 10, 120, 16

@@ -7,7 +7,8 @@ from typing import TypeAlias
 import sympy as sp
 
 from ufosym.core.errors import SettingError, UnsupportedError, suggestion
-from ufosym.networks.calls import INVERSE, Functions, calls, function_of, inverse_name, invert, substitute
+from ufosym.networks.calls import INVERSE, Functions, calls, function_of, inverse_name, substitute
+from ufosym.networks.elementary import invert
 from ufosym.networks.reading import read_formula
 from ufosym.networks.typesetting import latex, latex_lines, latex_text
 

@@ -9,10 +9,11 @@ import sympy as sp
 
 from ufosym.core.errors import LimitError, NoSolutionError, UnsupportedError
 from ufosym.networks import work
-from ufosym.networks.calls import INVERSE, Functions, calls, function_of, invert, substitute, tidy
+from ufosym.networks.calls import INVERSE, Functions, calls, function_of, substitute
 from ufosym.networks.cauchy import solve_dalembert, solve_products, solve_sums
 from ufosym.networks.checking import vanishes, with_samples
 from ufosym.networks.coefficients import Matcher, constant, constants_of
+from ufosym.networks.elementary import invert, tidy
 from ufosym.networks.equations import PARTLY_DETERMINED, Answer, Equations, System, build_system, listed, read_equations
 from ufosym.networks.nested import solve_conjugacy, solve_nested
 from ufosym.networks.orbits import solve_factorial, solve_finite_orbit, solve_steps

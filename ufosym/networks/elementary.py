@@ -1,0 +1,133 @@
+"""Algebra on known functions that the solvers share: layers, inverses, integrals and normal forms."""
+
+from collections.abc import Sequence
+
+import sympy as sp
+
+from ufosym.core.trees import as_float, size
+from ufosym.networks import work
+from ufosym.networks.checking import points
+
+_INVERSE_PAIRS = [
+    (sp.exp, sp.log),
+    (sp.sinh, sp.asinh),
+    (sp.cosh, sp.acosh),
+    (sp.tanh, sp.atanh),
+    (sp.sin, sp.asin),
+    (sp.cos, sp.acos),
+    (sp.tan, sp.atan),
+]
+_INVERSES = dict(_INVERSE_PAIRS) | {second: first for first, second in _INVERSE_PAIRS}
+
+
+def peel(expr: sp.Expr, variables: Sequence[sp.Symbol], u: sp.Symbol) -> tuple[sp.Expr, sp.Expr] | None:
+    """(outer in u, inner) when the variables enter through just one argument of the root."""
+    inside = [argument for argument in expr.args if argument.has(*variables)]
+    if expr.is_Add or expr.is_Mul:
+        fixed, inner = expr.as_independent(*variables, as_Add=expr.is_Add)
+        return (expr.func(fixed, u), inner) if len(inside) < len(expr.args) else None
+    if len(inside) != 1 or not isinstance(inside[0], sp.Expr):
+        return None
+    return expr.func(*(u if argument == inside[0] else argument for argument in expr.args)), inside[0]
+
+
+def invert(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | None:
+    """The x at which expr equals value, on principal branches, for a chain of standard and Möbius functions."""
+    u = sp.Dummy()
+    while expr != x:
+        layer = peel(expr, [x], u)
+        if layer is None:
+            return _invert_rational(expr, x, value)
+        outer, expr = layer
+        if outer.is_Add:
+            value = value - (outer - u)
+        elif outer.is_Mul:
+            value = value / (outer / u)
+        elif outer.is_Pow and outer.base != u:
+            value = sp.log(value) / sp.log(outer.base)
+        elif outer.is_Pow:
+            power = outer.exp
+            odd = power.is_Integer and power.is_odd and abs(power) > 1
+            value = sp.sign(value) * abs(value) ** (1 / power) if odd else value ** (1 / power)
+        elif outer.func in _INVERSES:
+            value = _INVERSES[outer.func](value)
+        else:
+            return None
+    return value
+
+
+def _invert_rational(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | None:
+    expr = sp.factor_terms(expr)
+    expr = expr if peel(expr, [x], sp.Dummy()) else sp.logcombine(expr, force=True)
+    if peel(expr, [x], sp.Dummy()):
+        return invert(expr, x, value)
+    if (matrix := mobius_matrix(expr, x)) is None:
+        return None
+    a, b, c, d = matrix
+    return (d * value - b) / (a - c * value)
+
+
+def mobius_matrix(expr: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, sp.Expr, sp.Expr, sp.Expr] | None:
+    """(a, b, c, d) when expr is (a*x + b)/(c*x + d) and not constant."""
+    if not expr.is_rational_function(x):
+        return None
+    above, below = (sp.Poly(part, x) for part in sp.fraction(work.cancel(expr)))
+    if max(above.degree(), below.degree()) != 1:
+        return None
+    return above.nth(1), above.nth(0), below.nth(1), below.nth(0)
+
+
+def antiderivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
+    """An elementary integral, by sympy's quick methods only, with logarithms that are real for small positive x."""
+    if expr.is_polynomial(x):
+        return sp.expand(sp.Poly(expr, x).integrate().as_expr())
+    if size(expr) > 80:
+        return None
+    found = sp.integrate(expr, x, conds="none", **({} if expr.is_rational_function(x) else {"manual": True}))
+    if any(condition.has(x) for cases in found.atoms(sp.Piecewise) for _, condition in cases.args):
+        return None
+    general = next(points(expr.free_symbols - {x}, 1))  # Not a special value of a parameter, such as a rate of zero.
+    found = found.replace(
+        lambda node: isinstance(node, sp.Piecewise),
+        lambda node: next((piece for piece, condition in node.args if condition.xreplace(general)), sp.I),
+    )
+    if found.has(sp.Integral, sp.RootSum, sp.I):
+        return None
+    inner = [log for log in found.atoms(sp.log) if not log.args[0].has(sp.log)]
+    flipped = [log for log in inner if log.args[0].xreplace({x: sp.Rational(1, 100)}).is_negative]
+    return found.xreplace({log: sp.log(-log.args[0]) for log in flipped})
+
+
+def tidy(expr: sp.Expr) -> sp.Expr:
+    """Write exp(c*log(u)) as u**c, and b**(log(u)/log(a)) as a power of u."""
+
+    def as_powers(node: sp.Expr) -> sp.Expr:
+        base, exponent = node.as_base_exp()
+        rest, powers = sp.S.Zero, sp.S.One
+        for term in sp.Add.make_args(sp.expand_mul(exponent)):
+            logs = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, sp.log)]
+            logs = [factor for factor in logs if factor.free_symbols or base is sp.E]
+            if not logs:
+                rest += term
+                continue
+            chosen = max(logs, key=lambda factor: (bool(factor.free_symbols), sp.default_sort_key(factor)))
+            powers *= chosen.args[0] ** work.cancel(sp.expand_log(term / chosen * sp.log(base), factor=True))
+        return powers * base**rest
+
+    def is_exponential(node: sp.Basic) -> bool:
+        return (isinstance(node, sp.exp) or node.is_Pow) and node.as_base_exp()[1].has(sp.log)
+
+    return expr.replace(is_exponential, as_powers)
+
+
+def exact(expr: sp.Expr) -> sp.Expr:
+    """Decimals as the fractions that they spell."""
+    return expr.xreplace({number: sp.Rational(repr(float(number))) for number in expr.atoms(sp.Float)})
+
+
+def like(given: sp.Expr, result: sp.Expr) -> sp.Expr:
+    """Undoes `exact`: where the given formula has decimals, so has the result. Exponents stay fractions."""
+    if not given.has(sp.Float):
+        return result
+    fractions = result.atoms(sp.Rational) - {power.exp for power in result.atoms(sp.Pow)} - given.atoms(sp.Rational)
+    return result.xreplace({number: as_float(number) for number in fractions if number.q > 1})
