@@ -1,6 +1,7 @@
 """The one estimator base: reads tables, names their columns, and predicts by running `expr_`."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,35 +29,59 @@ class SymbolicEstimator(FormulaDisplay, BaseEstimator):
     _rules: ClassVar[Mapping[str, Rule]] = {}
     expr_: Any
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "expr_")
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+
     def _read_inputs(self, X: Any, reset: bool) -> np.ndarray:
         """X as finite doubles. With `reset`, as in a fit, it also checks the settings and records the columns."""
-        rows = None
+        rows, names, plain = None, None, type(X) is np.ndarray and _is_plain(X, dimensions=2)
         if reset:
             check_settings(self, self._rules)
             self.categories_: dict[str, list[Any]] = {}
         else:
-            check_is_fitted(self, "expr_")
+            self._require_fit()
         if isinstance(X, pd.DataFrame):
-            X, rows = self._numeric_frame(X, reset), X.index
+            rows, (X, names) = X.index, self._named_columns(X, reset)
+            plain = not self.categories_ and _is_plain(X, dimensions=2)
+            X = X if plain else self._numeric_frame(X, reset)
         elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUS":
             require_numbers(pd.DataFrame(X).add_prefix("x"))
-        if _is_plain(X, dimensions=2):
-            X = np.asarray(validate_data(self, X, reset=reset, skip_check_array=True), dtype=np.float64)
+        if plain and reset:
+            self._record_columns(X.shape[1], names)
+        if plain and (X.shape[1], names) == (self.n_features_in_, self._fitted_names()):
+            values = np.asarray(X, dtype=np.float64) if rows is None else X.to_numpy(np.float64)
         else:
-            X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+            values = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
         if reset:
-            names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(X.shape[1])])
-            self.symbols_ = tuple(sp.Symbol(str(name)) for name in names)
-        require_finite(X, [symbol.name for symbol in self.symbols_], rows)
-        return X
+            self.symbols_ = _symbols(tuple(self._fitted_names() or (f"x{k}" for k in range(values.shape[1]))))
+        require_finite(values, self.symbols_, rows)
+        return values
+
+    def _record_columns(self, count: int, names: list[str] | None) -> None:
+        self.n_features_in_ = count
+        vars(self).pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = np.array(names, dtype=object)
+
+    def _fitted_names(self) -> list[str] | None:
+        return self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
+
+    def _named_columns(self, frame: pd.DataFrame, reset: bool) -> tuple[pd.DataFrame, list[str] | None]:
+        """The frame and its names, as text. After a fit, the columns of the fit are picked by name."""
+        if isinstance(frame.columns, pd.RangeIndex):
+            return frame, None
+        names, wanted = frame.columns.tolist(), None if reset else self._fitted_names()
+        if not all(type(name) is str for name in names):
+            frame = frame.set_axis(names := list(map(str, names)), axis=1)
+        if len(set(names)) < len(names):
+            raise DataError(f"Two columns are called {frame.columns[frame.columns.duplicated()][0]!r}.")
+        return (frame[wanted], wanted) if wanted and wanted != names and set(wanted) <= set(names) else (frame, names)
 
     def _numeric_frame(self, frame: pd.DataFrame, reset: bool) -> pd.DataFrame:
-        if not isinstance(frame.columns, pd.RangeIndex) and not all(type(name) is str for name in frame.columns):
-            frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
-        if frame.columns.has_duplicates:
-            raise DataError(f"Two columns are called {frame.columns[frame.columns.duplicated()][0]!r}.")
-        if not self.categories_ and _is_plain(frame, dimensions=2):
-            return frame
         frame = frame.copy(deep=False)
         for name, column in frame.items():
             key = name if isinstance(name, str) else f"x{name}"
@@ -103,8 +128,13 @@ def _is_plain(table: Any, dimensions: int) -> bool:
     """Whether it holds only real numbers. scikit-learn's checks of such a table take longer than a small fit."""
     if type(table) not in (np.ndarray, pd.Series, pd.DataFrame) or table.ndim != dimensions or not table.size:
         return False
-    dtypes = table.dtypes if isinstance(table, pd.DataFrame) else [table.dtype]
+    dtypes = table.dtypes.tolist() if isinstance(table, pd.DataFrame) else [table.dtype]
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
+
+
+@lru_cache(maxsize=32)
+def _symbols(names: tuple[str, ...]) -> tuple[sp.Symbol, ...]:
+    return tuple(map(sp.Symbol, names))
 
 
 _LAST_PROGRAMS: dict[int, tuple[object, object, Program]] = {}

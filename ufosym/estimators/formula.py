@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from numbers import Real
 from typing import Any, Self
 
@@ -11,10 +12,11 @@ import numpy as np
 import sympy as sp
 from sklearn.exceptions import ConvergenceWarning
 
-from ufosym.core.constants import find_constants, with_values
+from ufosym.core.constants import with_values
 from ufosym.core.errors import DataError, LimitError, SettingError, suggestion
+from ufosym.core.fitting import Fitting
 from ufosym.core.losses import LOSSES
-from ufosym.core.numeric import Fitting
+from ufosym.core.minimum import find_constants
 from ufosym.estimators.uncertainty import UncertainRegressor, Uncertainty, errors_by_output, estimate_uncertainty
 from ufosym.estimators.validation import (
     check_weights,
@@ -52,6 +54,19 @@ def read_formula(
         hint = "" if named else " Pass a DataFrame to name them."
         raise SettingError(f"The formula {formula} {fault}. The columns are {known}.{hint}")
     return expr.xreplace({symbol: columns[name] for name, symbol in names.items() if name in columns}), parameters
+
+
+@lru_cache(maxsize=128)
+def _typed(
+    formula: str | sp.Basic, symbols: tuple[sp.Symbol, ...], named: bool
+) -> tuple[tuple[sp.Symbol, ...], sp.Expr, list[sp.Symbol]]:
+    """`read_formula`, after the columns' symbols as the formula has them: `x`, or the caller's own."""
+    typed = parse(formula, symbols=symbols) if isinstance(formula, str) else formula
+    own = {symbol.name: symbol for symbol in typed.free_symbols}
+    if not named and len(symbols) == 1 and "x" in own:
+        own.setdefault("x0", own["x"])
+    symbols = tuple(own.get(symbol.name, symbol) for symbol in symbols)
+    return symbols, *read_formula(typed, symbols, named)
 
 
 def _by_parameter(setting: str, given: Mapping[Any, Any] | None, parameters: list[sp.Symbol]) -> dict[sp.Symbol, Any]:
@@ -141,7 +156,7 @@ class FormulaRegressor(UncertainRegressor):
             raise LimitError(f"y reaches {largest:.3g} in size, outside 1e-100 to 1e100. Change its unit.")
         weight = check_weights(sample_weight, len(y))
         target = read_target(y, self.loss, weight, errors_by_output(y_error, len(y), 1)[0])
-        expr, parameters = self._read_formula()
+        self.symbols_, expr, parameters = _typed(self.formula, self.symbols_, hasattr(self, "feature_names_in_"))
         bounds = {
             key: _read_bounds(key, pair) for key, pair in _by_parameter("bounds", self.bounds, parameters).items()
         }
@@ -159,19 +174,15 @@ class FormulaRegressor(UncertainRegressor):
             raise DataError(self._why_undefined(fitting, start, np.arange(len(y))[rows_that_count(weight)]))
         with np.errstate(all="ignore"):
             self.uncertainty_ = estimate_uncertainty(fitting, values, y_error is not None).with_fixed(expr, fixed)
-        self.expr_ = with_values(fitting.expr, dict(zip(fitting.parameters, values)))
         self._warn_if_undetermined()
         return self
 
-    def _read_formula(self) -> tuple[sp.Expr, list[sp.Symbol]]:
-        """Also renames `symbols_` to those that the formula uses: `x`, or the caller's own."""
-        named = hasattr(self, "feature_names_in_")
-        typed = parse(self.formula, symbols=self.symbols_) if isinstance(self.formula, str) else self.formula
-        own = {symbol.name: symbol for symbol in typed.free_symbols}
-        if not named and len(self.symbols_) == 1 and "x" in own:
-            own.setdefault("x0", own["x"])
-        self.symbols_ = tuple(own.get(symbol.name, symbol) for symbol in self.symbols_)
-        return read_formula(typed, self.symbols_, named)
+    @property
+    def expr_(self) -> sp.Expr:  # type: ignore[override]
+        return self.uncertainty_.expr
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "uncertainty_")
 
     @staticmethod
     def _why_undefined(fitting: Fitting, start: Mapping[sp.Symbol, float], rows: np.ndarray) -> str:

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ufosym.core.constants import find_constants, free_floats, with_values
+from ufosym.core.constants import free_floats, with_values
 from ufosym.core.errors import DataError
+from ufosym.core.fitting import Fitting
 from ufosym.core.losses import Target
-from ufosym.core.numeric import Fitting, evaluate
+from ufosym.core.minimum import find_constants
+from ufosym.core.numeric import evaluate
 from ufosym.core.trees import size
 from ufosym.estimators.checkpoints import Memory
 from ufosym.search.constraints import Admissible

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -9,13 +10,13 @@ import numpy as np
 import sympy as sp
 from scipy.linalg import block_diag
 from scipy.special import stdtrit
-from sklearn.utils.validation import check_is_fitted
 
-from ufosym.core.constants import redundant_columns
+from ufosym.core.constants import redundant_columns, with_values
 from ufosym.core.errors import SettingError
+from ufosym.core.fitting import Fitting
 from ufosym.core.losses import HUBER_BEND, Target, robust_deviation
 from ufosym.core.lowering import lower
-from ufosym.core.numeric import Fitting, conditioning, run_with_jacobian
+from ufosym.core.numeric import CHUNK, run_with_jacobian
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import check_errors
 
@@ -45,8 +46,20 @@ class Uncertainty:
         covariance[self.undetermined] = covariance[:, self.undetermined] = np.inf
         return covariance
 
+    @cached_property
+    def _values(self) -> dict[sp.Symbol, float]:
+        by_name = {symbol.name: symbol for symbol in self.form.free_symbols}
+        return {by_name.get(name, sp.Symbol(name)): value for name, value in self.params.items()}
+
+    @cached_property
+    def expr(self) -> sp.Expr:
+        """The form with the values in it. It is built on first use, as that takes longer than a small fit."""
+        return with_values(self.form, self._values)
+
     def with_fixed(self, form: sp.Expr, fixed: dict[sp.Symbol, float]) -> "Uncertainty":
         """The same for a `form` with more parameters, which were held at known values."""
+        if not fixed:
+            return self
         params = self.params | {symbol.name: value for symbol, value in fixed.items()}
         order = sorted(range(len(params)), key=[_natural(name) for name in params].__getitem__)
         return replace(
@@ -65,20 +78,22 @@ class Uncertainty:
 
     def curve(self, symbols: tuple[sp.Symbol, ...], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predictions, and the variance that the parameters give them."""
-        by_name = {symbol.name: symbol for symbol in self.form.free_symbols}
-        values = {by_name.get(name, sp.Symbol(name)): value for name, value in self.params.items()}
-        prediction, slopes = run_with_jacobian(lower(self.form, symbols, values), X)
-        return prediction, np.sum((slopes @ self.spread) ** 2, axis=1)
+        program, variance = lower(self.form, symbols, self._values), np.empty(len(X))
+        prediction = np.empty(len(X))
+        for start in range(0, len(X), CHUNK):
+            rows = slice(start, start + CHUNK)
+            prediction[rows], slopes = run_with_jacobian(program, X[rows])
+            variance[rows] = np.einsum("ij,ij->i", *[slopes @ self.spread] * 2)
+        return prediction, variance
 
     def noise(self, prediction: np.ndarray) -> np.ndarray | float:
         return self.variance * (np.abs(prediction) ** self.power + self.floor**self.power if self.power else 1.0)
 
 
-def _inverse_root(fitting: Fitting, values: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _inverse_root(fitting: Fitting, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """S for which S S' is the pseudo-inverse of J'J, and which parameters the data leave undetermined."""
-    norms = np.sqrt(np.diag(gram))
-    if conditioning(gram) > 1e-9:
-        return np.linalg.inv(np.linalg.cholesky(gram / norms / norms[:, None])).T / norms[:, None], norms < 0
+    if (bowl := fitting.bowl(values)).conditioning > 1e-9:
+        return bowl.root, np.zeros(len(values), bool)
     triangle = np.nan_to_num(fitting.triangle(values)[:, :-1])
     norms = np.linalg.norm(triangle, axis=0)
     norms[norms == 0] = 1.0
@@ -123,15 +138,14 @@ def estimate_uncertainty(
         prediction = fitting.predict(values)
         own, precisions = _precisions(target, prediction, noise_floor)
         fitting.reweight(precisions)
-    gram = fitting.gram(values)
-    root, undetermined = _inverse_root(fitting, values, gram[:-1, :-1])
+    root, undetermined = _inverse_root(fitting, values)
     spare: float = len(target.y) - root.shape[1]
     if robust:
         scale, variance = _robust_scales(target.loss, (target.y - prediction) * fitting.table[-1], root.shape[1])
     elif known_noise:
         scale, variance, spare = 1.0, 1.0, math.inf
     else:
-        scale = variance = gram[-1, -1] / max(spare, 1)
+        scale = variance = fitting.bowl(values).squared_error / max(spare, 1)
     power = 2 if noise_floor < math.inf else {"relative": 2, "poisson": 1}.get(target.loss, 0)
     order = sorted(range(len(values)), key=lambda k: _natural(fitting.parameters[k].name))
     return Uncertainty(
@@ -140,7 +154,7 @@ def estimate_uncertainty(
         math.sqrt(scale) * root[order],
         undetermined[order] | (spare <= 0),
         spare,
-        float(variance * np.mean(1 / own)),
+        float(variance if isinstance(own, float) else variance * np.mean(1 / own)),
         power,
         noise_floor if noise_floor < math.inf else 0.0,
     )
@@ -200,9 +214,8 @@ def uncertainty_of_constants(
     fitting = Fitting(form, list(values), symbols, X, target)
     found = fitting.parameters
     order = sorted(range(len(found)), key=lambda k: (found[k] in exact, _natural(found[k].name)))
-    needless = [
-        found[k] for k in redundant_columns(fitting.gram(np.array([values[symbol] for symbol in found])), order)
-    ]
+    bowl = fitting.bowl(np.array([values[symbol] for symbol in found]))
+    needless = [] if bowl.conditioning > 1e-9 else [found[k] for k in redundant_columns(bowl.gram, order)]
     if held := {symbol: _exactly(values[symbol]) for symbol in needless if symbol in exact}:
         names = [symbol for symbol in values if symbol not in held]
         renamed = {symbol: sp.Symbol(f"{prefix}{k}") for k, symbol in enumerate(names)}
@@ -224,7 +237,7 @@ class UncertainRegressor(SymbolicRegressor):
         raise NotImplementedError
 
     def _fitted_uncertainties(self) -> list[Uncertainty]:
-        check_is_fitted(self, "expr_")
+        self._require_fit()
         return self._uncertainties()
 
     @property
@@ -241,7 +254,8 @@ class UncertainRegressor(SymbolicRegressor):
     @property
     def covariance_(self) -> np.ndarray:
         """The covariance of the constants, in the order of `params_`."""
-        return block_diag(*(part.covariance for part in self._fitted_uncertainties()))
+        parts = [part.covariance for part in self._fitted_uncertainties()]
+        return parts[0] if len(parts) == 1 else block_diag(*parts)
 
     @property
     def stderr_(self) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Checks of settings and of data, with errors that name the parameter, or the column and the row."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -61,14 +61,13 @@ def require_numbers(frame: pd.DataFrame) -> None:
                     )
 
 
-def require_finite(values: np.ndarray, names: list[str], rows: Any = None) -> None:
+def require_finite(values: np.ndarray, names: Sequence[object], rows: Any = None) -> None:
     """`values` has a column for each name; `rows` labels its rows."""
-    with np.errstate(all="ignore"):
-        if np.isfinite(values.sum()):
-            return
+    if np.isfinite(values).all():
+        return
     for row, column in np.argwhere(~np.isfinite(values))[:1]:
         what = "a missing value (NaN)" if np.isnan(values[row, column]) else "an infinite value (inf)"
-        raise DataError(f"Column {names[column]!r} has {what} in row {row if rows is None else rows[row]}.")
+        raise DataError(f"Column {str(names[column])!r} has {what} in row {row if rows is None else rows[row]}.")
 
 
 def check_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> np.ndarray | None:

@@ -9,8 +9,8 @@ import numpy as np
 import sympy as sp
 from scipy.special import stdtr, stdtrit
 
-from ufosym.core.constants import unscaled_covariance
 from ufosym.core.errors import SettingError
+from ufosym.core.fitting import unscaled_covariance
 from ufosym.core.numeric import evaluate
 from ufosym.core.subsets import Subset
 from ufosym.core.trees import size

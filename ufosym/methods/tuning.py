@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ufosym.core.constants import unscaled_covariance
+from ufosym.core.fitting import unscaled_covariance
 from ufosym.core.numeric import Fitter, run_with_jacobian
 from ufosym.kernels.genes import A0, FUNCTION, SLOTS, C, W
 from ufosym.methods.base import Rows

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import sympy as sp
 
-from ufosym.core.constants import free_floats, unscaled_covariance
+from ufosym.core.constants import free_floats
+from ufosym.core.fitting import unscaled_covariance
 from ufosym.core.lowering import lower
 from ufosym.core.numeric import Fitter, run_with_jacobian
 from ufosym.core.trees import as_float

@@ -14,11 +14,13 @@ import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from ufosym.core.constants import find_constants, free_floats, with_values, without_redundancy
+from ufosym.core.constants import free_floats, with_values, without_redundancy
 from ufosym.core.errors import DataError, SettingError
+from ufosym.core.fitting import Fitting
 from ufosym.core.losses import Target
 from ufosym.core.lowering import lower
-from ufosym.core.numeric import Fitting, evaluate, run, run_with_jacobian
+from ufosym.core.minimum import find_constants
+from ufosym.core.numeric import evaluate, run, run_with_jacobian
 from ufosym.core.subsets import solve
 from ufosym.core.trees import as_float, size
 from ufosym.search.front import Front
