@@ -125,8 +125,6 @@ def main(options):
     for label, pairs in zip(("100 rows", "scalar call"), zip(*small)):
         ours, peer = (geometric_mean(times) * 1e6 for times in zip(*pairs))
         print(f"{label}: {ours:.2f} us, best peer {peer:.2f} us")
-    scalar = ufosym.lambdify("x", "exp(-x)*sin(x)").scalar
-    print(f"f.scalar on exp(-x)*sin(x): {seconds(lambda: scalar(0.5), 3, 10_000) * 1e6:.2f} us")
 
 
 if __name__ == "__main__":

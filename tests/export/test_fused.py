@@ -1,6 +1,7 @@
 import gc
 import math
 import pickle
+import sys
 import weakref
 
 import numba
@@ -9,10 +10,11 @@ import pandas as pd
 import pytest
 import sympy as sp
 from scipy.integrate import quad
+from scipy.optimize import curve_fit
 
 from ufosym import lambdify
 from ufosym.core.errors import DataError
-from ufosym.export import fused
+from ufosym.export import arrays, native, ufuncs
 
 x, y = sp.symbols("x y")
 rng = np.random.default_rng(0)
@@ -35,6 +37,9 @@ UNALIGNED = np.frombuffer(b"\0" + TABLE.tobytes(), offset=1)
         (np.arange(37), list(range(37))),
         (pd.Series([1.0, 2]), np.longdouble(2)),
         (np.empty((0, 3)), 1),
+        (np.empty(0), np.ones(1)),
+        (TABLE[:, 0], 10**30),
+        (np.array(2.0), np.float32(3)),
         (sp.Rational(1, 2), 10**30),
     ],
 )
@@ -88,7 +93,7 @@ def test_gradient_ignores_the_branch_not_taken():
 @pytest.mark.parametrize("count", [2, 70])
 @pytest.mark.parametrize("shape", [(999,), (2, 500), (1, 3, 77)])
 def test_threads_change_nothing(monkeypatch, count, shape):
-    monkeypatch.setattr(fused, "_WORK_PER_THREAD", 100)
+    monkeypatch.setattr(arrays, "_WORK_PER_THREAD", 100)
     symbols, columns = sp.symbols(f"a:{count}"), [*rng.normal(size=(count - 1, *shape)), 2]
     one, many = (lambdify(symbols, sp.sin(sum(symbols)), n_jobs=n)(*columns) for n in (1, 3))
     np.testing.assert_array_equal(one, many)
@@ -105,11 +110,49 @@ def test_scalar_form_outlives_the_kernel():
     assert quad(low_level, 0, np.inf, args=(4,))[0] == pytest.approx(0.25)
 
 
-def test_code_is_freed_with_the_function():
+def test_code_is_freed_with_the_function(monkeypatch):
+    handles = []
+
+    def load(function, level):
+        address, handle = native.load(function, level)
+        handles.append(weakref.ref(handle))
+        return address, handle
+
+    monkeypatch.setattr(ufuncs, "load", load)
     f = lambdify(x, x + 1)
-    code = weakref.ref(f._kernel._code)
+    f(np.zeros(1_000_001))
+    assert [handle() is None for handle in handles] == [False, False]
     del f
-    assert code() is None
+    assert [handle() for handle in handles] == [None, None]
+
+
+@pytest.mark.parametrize("gradient", [False, True])
+def test_numbers_and_both_kernels_agree_to_the_bit(monkeypatch, gradient):
+    monkeypatch.setattr(arrays, "_ROWS_BEFORE_OPTIMISING", len(TABLE))
+    f = lambdify([x, y], "0.3*x^y + tan(x)*exp(400*y) - log(y)/gamma(x) + max(x, 1.1*y)", gradient=gradient)
+    flat = (lambda result: np.r_[[result[0]], result[1]]) if gradient else np.asarray
+    quick, optimised = (flat(f(*TABLE.T[:2])) for _ in range(2))
+    np.testing.assert_array_equal(quick, optimised)
+    np.testing.assert_array_equal(quick.T, [flat(f(a, b)) for a, b in TABLE[:, :2].tolist()])
+
+
+def test_numbers_give_numpy_numbers_and_leak_nothing():
+    one, pair, number = lambdify([x, y], x / y), lambdify([x, y], [x / y, 2]), 1.5
+    assert type(one(1, np.float64(2))) is np.float64 and one(-1, 0) == -math.inf
+    before = sys.getallocatedblocks(), sys.getrefcount(number)
+    for _ in range(20_000):
+        one(number, 2), pair(number, 2), pair(number, y=2)
+    assert sys.getallocatedblocks() - before[0] < 10_000 and sys.getrefcount(number) == before[1]
+    with pytest.raises(OverflowError):
+        one(10**400, 1)
+
+
+def test_curve_fit_can_count_the_parameters():
+    times = np.linspace(0, 2, 9)
+    values, _ = curve_fit(
+        lambdify(["t", "a", "lambda"], "a*exp(-lambda*t)"), times, 3 * np.exp(-times / 2) + 1e-9 * times
+    )
+    np.testing.assert_allclose(values, [3, 0.5])
 
 
 def test_a_copy_compiles_again():

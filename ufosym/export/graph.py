@@ -85,6 +85,11 @@ class Graph(Assembler):
                 live.update(self.steps[register].operands)
         return sorted(live)
 
+    def jacobian(self, outputs: Sequence[int], inputs: int) -> list[int]:
+        """Each output's slopes in turn, by the first so many inputs."""
+        variables = [self.emit("variable", place) for place in range(inputs)]
+        return [slope for output in outputs for slope in self.gradient(output, variables)]
+
     def gradient(self, output: int, variables: Sequence[int]) -> list[int]:
         """Reverse differentiation: steps for the slope of `output` by each of the `variables` registers."""
         order, active = self.needed([output]), set(variables)

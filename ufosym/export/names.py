@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 
+import sympy as sp
+
 LONGEST_NAME = 63
 
 
@@ -26,6 +28,11 @@ def identifier(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         name = "_".join(re.findall("[A-Za-z0-9]+", "".join(map(_spelled, unicodedata.normalize("NFKD", name)))))
     return (name if name[:1].isalpha() else f"x_{name}".rstrip("_"))[:LONGEST_NAME]
+
+
+def name_of(argument: object) -> str:
+    """What a user calls an argument: a symbol, its name, or an expression such as q(t)."""
+    return argument.name if isinstance(argument, sp.Symbol) else str(argument)
 
 
 def quoted(text: object) -> str:

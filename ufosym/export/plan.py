@@ -1,10 +1,8 @@
 """The procedures of one exported file, before any language spells them."""
 
-import sympy as sp
-
 from ufosym.core.errors import SettingError
 from ufosym.export.helpers import SourceGraph
-from ufosym.export.names import Namer, quoted
+from ufosym.export.names import Namer, name_of, quoted
 from ufosym.export.statements import Body, write_body
 from ufosym.export.subject import Subject, nodes, trees
 
@@ -25,7 +23,7 @@ class Plan:
         self.subject, self.name, self.is_scalar = subject, name, subject.shape == ()
         for ending in _ENDINGS:
             namer.take(name + ending)
-        self.variables = namer.take_all([_name(symbol) for symbol in routine.inputs])
+        self.variables = namer.take_all([name_of(symbol) for symbol in routine.inputs])
         floats = [] if constants == "literal" else [node for node in nodes(trees(routine)) if node.is_Float]
         lifted = {namer.take(f"c{k + 1}"): float(number) for k, number in enumerate(floats)}
         self.passed = lifted if constants == "arguments" else {}
@@ -34,7 +32,7 @@ class Plan:
 
         graph = SourceGraph([*routine.inputs, *floats])
         outputs = graph.run(routine)
-        labels = {graph.known[symbol]: namer.take(_name(symbol)) for symbol, _ in routine.assignments}
+        labels = {graph.known[symbol]: namer.take(name_of(symbol)) for symbol, _ in routine.assignments}
         inputs, fixed = [*self.variables, *lifted], set(lifted) - set(self.passed)
         self.value = write_body(graph, outputs, inputs, namer.temporaries(), cse, labels, fixed)
         self.named = {label: value for label, value in lifted.items() if label in fixed & self.value.used}
@@ -42,20 +40,15 @@ class Plan:
         if gradient:
             if not self.variables:
                 raise SettingError("A formula with no arguments has no gradient.")
-            variables = [graph.emit("variable", place) for place in range(len(self.variables))]
-            slopes = [slope for output in outputs for slope in graph.gradient(output, variables)]
+            slopes = graph.jacobian(outputs, len(self.variables))
             self.gradient = write_body(graph, slopes, inputs, namer.temporaries(), cse, labels, fixed)
 
     def notes(self) -> list[str]:
         """The lines of the opening comment."""
         lines = ["Written by ufosym. The value is NaN where the formula is not real."]
         for label, symbol in zip(self.variables, self.subject.routine.inputs):
-            if label != _name(symbol):
-                lines.append(f"{label} is {quoted(_name(symbol))}")
-            categories = self.subject.categories.get(_name(symbol), ())
+            if label != name_of(symbol):
+                lines.append(f"{label} is {quoted(name_of(symbol))}")
+            categories = self.subject.categories.get(name_of(symbol), ())
             lines += [f"{label} = {code} stands for {quoted(category)}" for code, category in enumerate(categories)]
         return lines + [f"{label} is {value!r} in the formula" for label, value in self.passed.items()]
-
-
-def _name(symbol: sp.Basic) -> str:
-    return symbol.name if symbol.is_Symbol else str(symbol)
