@@ -86,7 +86,7 @@ def test_a_model_from_arrays_reads_a_table_with_no_header(run):
 def test_a_name_stays_text_in_a_spreadsheet(run):
     Path("odd.csv").write_text("x,=1+1\n1,-2\n2,-4\n")
     run("fit", "odd.csv", "--target", "=1+1", "--formula", "a*x", "--save", "m")
-    assert run("predict", "m", "odd.csv")[0].split()[:2] == ["'=1+1", "-2.0"]
+    assert run("predict", "m", "odd.csv")[0].split()[:2] == ["'=1+1", "-2"]
 
 
 @pytest.mark.parametrize("method", sorted(METHODS.keys() - {"ufo"}))

@@ -49,6 +49,8 @@ SAME = {
     "trailing in rows only": "x,y\n" + BODY.replace("\n", ",\n"),
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "markdown": "```\n| x | y |\n|---|--:|\n| 1.5 | -1234.5 |\n| 2.25 | 0.1 |\n| 3 | 7 |\n```\n",
+    "title with a line break": '"Lab 3\nx, y",\n' + CLEAN,
+    "invisible marks": "x\u200b,\u200ey\n" + BODY,
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -68,6 +70,12 @@ def test_forms_that_give_the_clean_result(read, form):
             "row 5, which is marked 'Total'",
         ),
         ("x,y,day\n" + BODY.replace("\n", ",31.01.2024\n"), "'day', which holds dates"),
+        ("x,y,SampleDate\n" + BODY.replace("\n", ",45321.5\n"), "'SampleDate', which holds dates as numbers"),
+        ("x,y,timestamp\n" + BODY.replace("\n", ",1700000000\n"), "'timestamp', which holds dates as numbers"),
+        ('x,y,"taken\nby"\n' + BODY.replace("\n", ",me\n"), "'taken by', which holds text"),
+        ("Unnamed: 0,x,y\n0,1.5,-1234.5\n1,2.25,0.1\n2,3,7\n", "column 1, which has no name"),
+        (CLEAN + "\nSource: book 3\n", "row 6, which holds no numbers: Source"),
+        ("x,y,\n" + BODY + "2,-409,Mean\n1,700,SD\n", "row 6, which is marked 'SD'"),
         ("x\ty\tsample id\n" + BODY.replace(",", "\t").replace("\n", "\tsample 4\n"), "'sample id', which holds text"),
     ],
 )
@@ -111,6 +119,14 @@ def test_what_is_left_out_is_named(read, content, note):
 def test_refusals_name_the_cause(read, content, message):
     with pytest.raises(DataError, match=message):
         read(content)
+
+
+def test_a_row_of_sums_is_left_out_but_not_data_like_it(read):
+    rows, notes = read(CLEAN + "1,1\n7.75,-1226.4\n")
+    assert rows == [*ROWS, [1, 1]] and "row 6, which holds the sums" in notes
+    assert len(read("x,y\n1,3\n1,3\n2,6\n4,12\n8,24\n")[0]) == 5
+    assert len(read("x,y,state\n1,2,OH\n2,3,SD\n")[0]) == 2
+    assert read("x,y,pressure,day\n1,2,45000,3\n")[1] == ""
 
 
 def test_options_settle_what_is_ambiguous(read):

@@ -10,8 +10,15 @@ import pandas as pd
 from ufosym.cli.layout import clean_name
 from ufosym.core.errors import DataError, suggestion
 
-_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d{1,2}:\d\d|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}")
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d{1,2}:\d\d|\d\d\.\d\d\.$|\d{4}-\d\d$"
+    r"|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2}, \d{4}"
+)
+_DATE_WORDS = {"date", "datetime", "timestamp", "datum", "fecha", "day", "week", "month", "when", "created", "recorded"}
+# The years 1950 to 2060 as a spreadsheet counts them and as yyyymmdd; and from 1990 as Unix seconds and milliseconds.
+_DATE_NUMBERS = ((18_264, 58_806), (19_500_101, 20_601_231), (6.3e8, 2.9e9), (6.3e11, 2.9e12))
 _QUANTITY = re.compile(r"[$€£¥<>~≈]? ?[+-]?[\d.,]*\d ?[^\d]{0,6}")
+_ADVICE = {"text": " To use it, give --categorical.", "dates as numbers": " To use it, list the inputs with --input."}
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
@@ -42,19 +49,30 @@ def find_columns(names: Iterable[str], columns: Collection[str]) -> dict[str, st
     return found
 
 
+def _holds_dates_as_numbers(name: str, numbers: pd.Series) -> bool:
+    """It takes both the name and the values: a pressure can be 45,000, and a day 3."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", name)
+    is_named = not _DATE_WORDS.isdisjoint(map(str.lower, words))
+    return is_named and any(low <= numbers.min() and numbers.max() <= high for low, high in _DATE_NUMBERS)
+
+
+def _is_date(cell: object) -> bool:
+    is_object = isinstance(cell, datetime.date | datetime.time | datetime.timedelta)
+    return is_object or (isinstance(cell, str) and bool(_DATE.match(cell.strip())))
+
+
 def unusable_kind(column: pd.Series) -> str | None:
-    """What a column holds if it has no number at all. One with some numbers is a numeric column with a fault."""
+    """What a column holds if it is no quantity. One with numbers among its text is a numeric column with a fault."""
     cells = column.dropna()
     if cells.empty:
         return "no values"
     if column.dtype.kind in "biuf":
-        return None
-    distinct = cells.astype(str).unique() if column.dtype.kind in "mM" else cells.tolist()
-    if any(isinstance(cell, int | float) for cell in distinct):
-        return None
-    sample = distinct[:100]
-    if column.dtype.kind in "mM" or all(isinstance(cell, datetime.date) or _DATE.match(str(cell)) for cell in sample):
+        return "dates as numbers" if _holds_dates_as_numbers(str(column.name), cells) else None
+    sample = cells.iloc[:100].tolist()
+    if 2 * sum(map(_is_date, sample)) > len(sample):
         return "dates or times"
+    if any(isinstance(cell, int | float) for cell in cells.tolist()):
+        return None
     return None if all(_QUANTITY.fullmatch(str(cell).strip()) for cell in sample) else "text"
 
 
@@ -62,8 +80,7 @@ def usable_inputs(table: pd.DataFrame, names: Iterable[str], notes: list[str]) -
     kinds = {name: unusable_kind(table[name]) for name in names}
     for name, kind in kinds.items():
         if kind:
-            advice = " To use it, give --categorical." if kind == "text" else ""
-            notes.append(f"Left out column {name!r}, which holds {kind}.{advice}")
+            notes.append(f"Left out column {name!r}, which holds {kind}.{_ADVICE.get(kind, '')}")
     return [name for name, kind in kinds.items() if not kind]
 
 

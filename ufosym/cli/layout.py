@@ -12,6 +12,7 @@ Grid = Sequence[Sequence[object]]
 WHITESPACE = " "
 HEAD = 200  # The rows that are looked at.
 _SEPARATORS = ("\t", ";", "|", ",")
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))  # They come with text pasted from the web.
 
 
 class Layout(NamedTuple):
@@ -24,7 +25,8 @@ class Layout(NamedTuple):
 
 
 def clean_name(cell: object) -> str:
-    return "" if _is_empty(cell) else " ".join(unicodedata.normalize("NFC", str(cell)).split())
+    text = "" if _is_empty(cell) else unicodedata.normalize("NFC", str(cell))
+    return " ".join(text.translate(_INVISIBLE).split())
 
 
 def _is_empty(cell: object) -> bool:

@@ -10,7 +10,25 @@ import pyarrow as pa
 
 from ufosym.core.errors import DataError
 
-MISSING = ("", "-", "--", "?", ".", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "-nan", "NAN", "null", "NULL")
+MISSING: tuple[str, ...] = (
+    "",
+    "-",
+    "--",
+    "?",
+    ".",
+    "NA",
+    "N/A",
+    "n/a",
+    "na",
+    "#N/A",
+    "NaN",
+    "nan",
+    "-nan",
+    "NAN",
+    "null",
+    "NULL",
+)
+MISSING += ("None", "<NA>", "\\N")
 _EXPONENT = r"(?:[eEdD][+-]?[0-9]+)?"
 
 

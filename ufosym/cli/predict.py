@@ -43,16 +43,29 @@ def run(options: argparse.Namespace) -> None:
         results = _predictions(model, _inputs(source, table, options.skip_missing, reader.notes), options.interval)
         if len(undefined := results.index[results.isna().any(axis=1)]):
             reader.notes.append(f"The formula has no real value in these rows: {listing(undefined.tolist())}.")
+    text = _csv(
+        results.reindex(table.index)
+    )  # Skipped rows keep their lines, so that it can be pasted beside the input.
+    if options.output is None:
+        sys.stdout.write(text)
+    else:
+        write_atomically(options.output, text)
+
+
+def _csv(results: Any) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_inert, results.columns))
-    # Skipped rows keep their lines, so that the output can be pasted beside the input.
-    cells = results.reindex(table.index).itertuples(index=False, name=None)
-    writer.writerows(["" if cell != cell else _inert(cell) for cell in row] for row in cells)
-    if options.output is None:
-        sys.stdout.write(text.getvalue())
-    else:
-        write_atomically(options.output, text.getvalue())
+    writer.writerows(zip(*(_cells(column) for _, column in results.items())))
+    return text.getvalue()
+
+
+def _cells(column: Any) -> list[object]:
+    import pyarrow as pa
+
+    if column.dtype.kind == "f":  # Arrow too writes the shortest text of a double, five times as fast as Python.
+        return pa.array(column).cast(pa.string()).to_pylist()
+    return [None if cell != cell else _inert(cell) for cell in column]
 
 
 def _inert(cell: object) -> object:

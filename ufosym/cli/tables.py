@@ -15,14 +15,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from ufosym.cli.layout import HEAD, WHITESPACE, Layout, clean_name, find_header, find_layout, names_any
+from ufosym.cli.cells import split_cells
+from ufosym.cli.layout import HEAD, WHITESPACE, clean_name, find_header, find_layout, names_any
+from ufosym.cli.margins import without_margins, without_sums
 from ufosym.cli.numerals import is_number, with_numbers
 from ufosym.core.errors import DataError, suggestion
 
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": WHITESPACE}
 _DECIMAL_NAMES = {"point": ".", "comma": ","}
 _NOT_DATA = re.compile(r"^(?:```.*|#(?: .*)?|sep=.|[ \t|:+=-]*[=-]{3}[ \t|:+=-]*)$", re.MULTILINE)
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg)\W*", re.IGNORECASE)
+_BROKEN_CELL = re.compile(r'(?<![^\n,;\t|])"[^"\n]*(?:\n[^"\n]*){1,4}"(?![^\n,;\t|])')
 
 
 @dataclass
@@ -74,7 +76,9 @@ class TableReader:
         ) as error:
             raise DataError(f"{name} cannot be read as a table: {' '.join(str(error).split())}") from None
         if table.empty:
-            raise DataError(f"{name} has no rows of data.")
+            raise DataError(
+                f"{name} has no rows of data. A table has a column for each variable, with its name on top."
+            )
         return table
 
     def _parse(self, content: bytes) -> pd.DataFrame:
@@ -99,6 +103,8 @@ class TableReader:
         return self._with_numbers(table, ".")
 
     def _excel(self, content: bytes) -> pd.DataFrame:
+        if "xl/workbook.xml" not in zipfile.ZipFile(io.BytesIO(content)).namelist():
+            raise DataError("This is a zip archive or a document, not an .xlsx workbook. Unpack it, or save it as CSV.")
         with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
             sheets = book.sheet_names
             if self.sheet is not None and self.sheet not in sheets:
@@ -127,49 +133,22 @@ class TableReader:
             raise DataError(f"Line {line} holds a NUL character. If the file is UTF-16, give --encoding utf-16.")
         lines = [line.rstrip("\n") for line in islice(io.StringIO(text[:10_000_000]), HEAD)]
         heads = ["" if _NOT_DATA.match(line) and not line.startswith("#") else line for line in lines]
-        layout = find_layout(heads, self.wanted, self.separator)
+        layout = find_layout(_joined_cells(heads), self.wanted, self.separator)
         start = 0 if layout.header is None else layout.header + 1
         body = text[sum(len(line) + 1 for line in lines[:start]) :]
-        if any(mark in body for mark in ("#", "```", "---", "===", "sep=")):
+        if any(
+            mark[0] in body and mark in body for mark in ("#", "```", "---", "===", "sep=")
+        ):  # One character is found faster.
             body = _NOT_DATA.sub("", body)  # The lines stay, empty, so that the rows keep their numbers.
         if not body.strip():
             return pd.DataFrame()
-        cells = self._cells(body, layout, start)
+        cells = split_cells(body, layout, start)
         return self._tidy(cells, layout.names, None if layout.separator == ";" else ".")
 
-    def _cells(self, body: str, layout: Layout, start: int) -> pd.DataFrame:
-        """Every cell as text: which of them are numbers, and with what decimal mark, is decided later."""
-        spaced = layout.separator == WHITESPACE
-        try:
-            cells = pd.read_csv(
-                io.BytesIO(("\n" + body).encode()),  # After an empty first line, no long row is taken for an index.
-                sep=r"\s+" if spaced else layout.separator,
-                names=range(layout.width + 1),
-                dtype="string[pyarrow]",
-                keep_default_na=False,
-                na_values=[""],
-                skip_blank_lines=False,
-                skipinitialspace=True,
-            )
-        except pd.errors.ParserError as error:
-            reason = re.sub(r"(?<=line )\d+|(?<=row )\d+", lambda line: str(int(line[0]) + start - 1), str(error))
-            raise DataError(f"The rows do not line up: {reason.split('C error: ')[-1].strip()}.") from None
-        cells.index += start
-        if spaced:
-            _require_full_rows(cells, len(layout.names))
-        return cells
-
     def _tidy(self, cells: pd.DataFrame, names: list[str], presumed: str | None) -> pd.DataFrame:
-        table = self._named(cells.dropna(how="all"), names)
-        if [any(map(is_number, row)) for row in table.iloc[:2].to_numpy().tolist()] == [False, True]:  # Units, mostly.
-            words = ", ".join(map(str, table.iloc[0].dropna()))
-            self.notes.append(f"Left out row {table.index[0]}, which holds no numbers: {words[:60]}")
-            table = table.iloc[1:]
-        table = self._with_numbers(table, presumed)
-        while len(table) > 1 and (label := _summary_label(table)):
-            self.notes.append(f"Left out row {table.index[-1]}, which is marked {label!r}.")
-            table = self._with_numbers(table.iloc[:-1], presumed)
-        return table
+        is_filled = cells.notna().any(axis=1)
+        table = self._named(without_margins(cells if is_filled.all() else cells[is_filled], self.notes), names)
+        return without_sums(self._with_numbers(table, presumed), self.notes)
 
     def _with_numbers(self, table: pd.DataFrame, presumed: str | None) -> pd.DataFrame:
         labels = [name for name in table if names_any([name], self.labels)]
@@ -181,13 +160,16 @@ class TableReader:
             cells = cells.dropna(axis=1, how="all")
             self.notes.append(f"The file has no header, so its columns are called x0 to x{cells.shape[1] - 1}.")
             return cells.set_axis([f"x{place}" for place in range(cells.shape[1])], axis=1)
-        kept = [place for place, name in enumerate(names) if name]
+        kept = [
+            place for place, name in enumerate(names) if name and not re.fullmatch(r"Unnamed: \d+", name)
+        ]  # pandas's word.
+        last = max(place for place, name in enumerate(names) if name)
         for place in sorted(set(range(cells.shape[1])) - set(kept)):
             values = cells.iloc[:, place].dropna()
-            if len(values) and place > kept[-1]:
+            if len(values) and place > last:
                 raise DataError(
                     f"Row {values.index[0]} has a value in column {place + 1}, but the header names only "
-                    f"{kept[-1] + 1}. Name that column, or look for a separator inside a number or a text."
+                    f"{last + 1}. Name every column, row labels too, or look for a separator inside a number or text."
                 )
             if len(values):
                 self.notes.append(f"Left out column {place + 1}, which has no name.")
@@ -197,19 +179,7 @@ class TableReader:
         return table
 
 
-def _require_full_rows(cells: pd.DataFrame, names: int) -> None:
-    """Between spaces an empty cell leaves no trace, and moves the rest of its row to the left."""
-    counts = cells.count(axis=1)
-    counts = counts[counts > 0]
-    expected = names or counts.max()
-    for row, count in counts[counts < expected].items():
-        raise DataError(f"Row {row} has {count} values between spaces, but there are {expected} columns.")
-
-
-def _summary_label(table: pd.DataFrame) -> str | None:
-    """A word such as Total in the last row, unless it is just one of its column's usual labels."""
-    for _, column in table.items():
-        cell = column.iloc[-1]
-        if isinstance(cell, str) and _SUMMARY.fullmatch(cell.strip()) and (column == cell).sum() == 1:
-            return cell
-    return None
+def _joined_cells(lines: list[str]) -> list[str]:
+    """A name with a line break, in quotes, moves with its row to the last of its lines. The others stay, empty."""
+    marked = _BROKEN_CELL.sub(lambda cell: cell[0].replace("\n", "\0"), "\n".join(lines))
+    return [part for line in marked.split("\n") for part in (*[""] * line.count("\0"), line.replace("\0", " "))]

@@ -1,0 +1,69 @@
+"""Rows at the top and foot of a table that are not data: units, remarks, totals. Each gets a note."""
+
+import re
+from itertools import takewhile
+
+import numpy as np
+import pandas as pd
+
+from ufosym.cli.numerals import MISSING, is_number
+
+_MOST_ROWS = 12
+_TOTAL = r"(grand |sub)?(totals?|totale|sum|summe|somme|suma|gesamt|mean|average|avg|mittelwert|moyenne|promedio)\W*"
+# These are also names and places, so they count only beside a total.
+_STATISTIC = (
+    _TOTAL + r"|(n|count|median|min(imum)?|max(imum)?|range|var(iance)?|cv|sd|sem?|st(andar)?d\W*(dev|err)?\w*)\W*"
+)
+
+
+def _is_remark(row: list[object]) -> bool:
+    return not any(map(is_number, row))
+
+
+def _has_words(row: list[object]) -> bool:
+    return any(isinstance(cell, str) and cell.strip() not in MISSING for cell in row)
+
+
+def _label(cells: pd.DataFrame, row: list[object], pattern: str) -> str | None:
+    """A cell that matches, unless it is just one of its column's usual labels."""
+    for place, cell in enumerate(row):
+        if isinstance(cell, str) and re.fullmatch(pattern, cell.strip(), re.IGNORECASE):
+            return cell if (cells.iloc[:, place] == cell).sum() == 1 else None
+    return None
+
+
+def _rows(cells: pd.DataFrame) -> list[list[object]]:
+    return cells.to_numpy(object, na_value=None).tolist()
+
+
+def without_margins(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    head, foot = _rows(cells.iloc[:_MOST_ROWS]), _rows(cells.iloc[::-1].iloc[:_MOST_ROWS])
+    if all(map(_is_remark, head)) or all(map(_is_remark, foot)):
+        return cells
+    top = len([*takewhile(_is_remark, head)])
+    remarks = len([*takewhile(lambda row: _is_remark(row) and _has_words(row), foot)])
+    for number, row in [*zip(cells.index, head[:top]), *zip(cells.index[::-1], foot[:remarks])]:
+        words = ", ".join(str(cell) for cell in row if cell is not None)
+        notes.append(f"Left out row {number}, which holds no numbers: {words[:60]}")
+    cells = cells.iloc[top : len(cells) - remarks]
+    labels = [*takewhile(bool, (_label(cells, row, _STATISTIC) for row in foot[remarks:]))]
+    if len(labels) == len(cells) or not any(re.fullmatch(_TOTAL, str(word).strip(), re.IGNORECASE) for word in labels):
+        return cells
+    notes += [f"Left out row {number}, which is marked {word!r}." for number, word in zip(cells.index[::-1], labels)]
+    return cells.iloc[: -len(labels)]
+
+
+def without_sums(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Less a last row that adds up the rows above it. One of a doubling series does too, but so does the row before."""
+    numbers = table.select_dtypes("number")
+    if len(numbers) < 5 or numbers.shape[1] < 2:
+        return table
+    numbers = numbers.loc[:, numbers.iloc[-1].notna()]
+    with np.errstate(all="ignore"):
+        last, before = numbers.iloc[-1], numbers.iloc[-2]
+        above = numbers.iloc[:-2].sum()
+        is_sum = np.allclose(last, above + before.fillna(0), rtol=1e-4, atol=0)
+        if not (is_sum and last.any()) or np.allclose(before, above, rtol=0.01, atol=0):
+            return table
+    notes.append(f"Left out row {table.index[-1]}, which holds the sums of the rows above it.")
+    return table.iloc[:-1]
