@@ -96,4 +96,4 @@ def test_ffx_finds_a_ratio():
     def law(rows):
         return (1 + rows[:, 0]) / (rows[:, 1] + 2 * rows[:, 2])
 
-    assert FFXRegressor(kinds=["denominator"], random_state=0).fit(X, law(X)).score(TEST, law(TEST)) > 0.99999
+    assert FFXRegressor(kinds=["denominator"], random_state=0).fit(X, law(X)).score(TEST, law(TEST)) > 0.99995

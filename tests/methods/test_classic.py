@@ -96,7 +96,7 @@ def test_several_outputs_share_blocks_and_are_drawn():
     ax = model.diagram()
     ax.figure.canvas.draw()
     assert {"x0", "x1", "$u", "v"} <= {text.get_text() for text in ax.texts}
-    shared = model.set_params(shared_blocks=True).fit(X, Y).expr_
+    shared = model.set_params(share_blocks=True).fit(X, Y).expr_
     assert isinstance(shared, Routine) and [value for _, value in shared.assignments] == [x0 * x1]
     np.testing.assert_allclose(model.predict(X), Y, atol=1e-12)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 import sympy as sp
@@ -108,7 +108,7 @@ class Starts:
             *first, last = sorted(node.args, key=lambda part: (bool(self._scales(part)), -len(_symbols(part))))
             for factor in first:
                 self._draw(factor, one)
-            self._draw(last, wanted / self._size(math.prod(map(self._value, first))))
+            self._draw(last, wanted / self._size(reduce(np.multiply, map(self._value, first))))
         elif node.is_Pow and node.exp.is_Number:
             self._draw(node.base, wanted ** (1 / float(node.exp)))
         elif isinstance(node, sp.Piecewise):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -63,7 +64,7 @@ class SymbolicEstimator(FormulaDisplay, BaseEstimator):
 
     def _record_columns(self, count: int, names: list[str] | None) -> None:
         self.n_features_in_ = count
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
 
@@ -181,7 +182,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
     def select(self, row: int) -> Self:
         """Make a row of `front_` the model: `expr_`, `predict` and the exports follow it."""
         check_is_fitted(self, "front_")
-        if not -len(self.front_) <= row < len(self.front_):
-            raise SettingError(f"The front has rows 0 to {len(self.front_) - 1}, not {row}.")
+        if not (isinstance(row, Integral) and -len(self.front_) <= row < len(self.front_)):
+            raise SettingError(f"The front has rows 0 to {len(self.front_) - 1}, not {row!r}.")
         self.expr_ = self.front_["expr"].iloc[row]
         return self

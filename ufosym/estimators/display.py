@@ -3,7 +3,7 @@
 Everything is sent as LaTeX with no colours of its own, so it follows the notebook's light or dark theme.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -29,7 +29,7 @@ class FormulaDisplay:
             return rf"$\displaystyle {_text(names[0])} = {latex(formula)}$" if names else _maths(latex(formula))
         if isinstance(formula, Routine):
             return _maths(latex(formula))
-        names = names if len(names) == len(formula) else [f"y{k}" for k in range(len(formula))]
+        names = output_names(names, len(formula))
         lines = r" \\ ".join(f"{_text(name)} &= {latex(output)}" for name, output in zip(names, formula))
         return _maths(rf"\begin{{aligned}} {lines} \end{{aligned}}")
 
@@ -54,6 +54,11 @@ def first_step(model: Any) -> Any:
 def target_names(model: object) -> list[str]:
     """The names of what a model predicts, where its fit was given any."""
     return [str(name) for name in getattr(first_step(model), "target_names_", None) or ()]
+
+
+def output_names(names: Sequence[str], count: int) -> list[str]:
+    """The given names if there is one for each output, and else y, or y0, y1 and so on."""
+    return list(names) if len(names) == count else ["y"] if count == 1 else [f"y{k}" for k in range(count)]
 
 
 class FrontTable(pd.DataFrame):

@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from numbers import Real
 from typing import Any, Self
@@ -13,17 +14,19 @@ import sympy as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from ufosym.core.constants import with_values
-from ufosym.core.errors import DataError, LimitError, SettingError, suggestion
+from ufosym.core.errors import DataError, SettingError, suggestion
 from ufosym.core.fitting import Fitting
 from ufosym.core.losses import LOSSES
 from ufosym.core.minimum import find_constants
-from ufosym.estimators.uncertainty import UncertainRegressor, Uncertainty, errors_by_output, estimate_uncertainty
+from ufosym.core.seeds import read_seed
+from ufosym.estimators.uncertainty import UncertainRegressor, errors_by_output, estimate_uncertainty
 from ufosym.estimators.validation import (
+    SQUARED_DECADES,
     check_weights,
     instance_of,
     one_of,
-    read_seed,
     read_target,
+    require_moderate,
     rows_that_count,
 )
 from ufosym.syntax import parse
@@ -94,6 +97,7 @@ def _read_start(symbol: sp.Symbol, value: Any, bounds: tuple[float, float]) -> f
     return float(value)
 
 
+@dataclass(eq=False, repr=False)
 class FormulaRegressor(UncertainRegressor):
     """Fit the parameters of a typed formula, with standard errors and intervals.
 
@@ -127,6 +131,13 @@ class FormulaRegressor(UncertainRegressor):
     {'b1': '213.8 ± 12', 'b2': '0.5472 ± 0.1'}
     """
 
+    formula: str | sp.Basic
+    _: KW_ONLY
+    start: Mapping[Any, float] | None = None
+    bounds: Mapping[Any, tuple[float | None, float | None]] | None = None
+    loss: str = "squared"
+    random_state: Any = 0
+
     _rules = {
         "formula": instance_of(str, sp.Basic),
         "start": instance_of(Mapping).or_none(),
@@ -134,26 +145,10 @@ class FormulaRegressor(UncertainRegressor):
         "loss": one_of(*LOSSES),
     }
 
-    def __init__(
-        self,
-        formula: str | sp.Basic,
-        *,
-        start: Mapping[Any, float] | None = None,
-        bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
-        loss: str = "squared",
-        random_state: Any = 0,
-    ) -> None:
-        self.formula = formula
-        self.start = start
-        self.bounds = bounds
-        self.loss = loss
-        self.random_state = random_state
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, y_error: Any = None) -> Self:
         """Fit the parameters. `sample_weight` is relative, and `y_error` holds standard deviations in y's units."""
         X, y = self._read_table(X, y)
-        if (largest := max(y.max(), -y.min())) and not 1e-100 < largest < 1e100:  # Its squares must be doubles too.
-            raise LimitError(f"y reaches {largest:.3g} in size, outside 1e-100 to 1e100. Change its unit.")
+        require_moderate(y[:, None], self.target_names_ or ["y"], SQUARED_DECADES)
         weight = check_weights(sample_weight, len(y))
         target = read_target(y, self.loss, weight, errors_by_output(y_error, len(y), 1)[0])
         self.symbols_, expr, parameters = _typed(self.formula, self.symbols_, hasattr(self, "feature_names_in_"))
@@ -198,6 +193,3 @@ class FormulaRegressor(UncertainRegressor):
             names = ", ".join(np.array(list(uncertainty.params))[uncertainty.undetermined])
             message = f"The data do not determine {names}: other values fit as well. Is a column's name misspelt?"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-    def _uncertainties(self) -> list[Uncertainty]:
-        return [self.uncertainty_]

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,26 +18,30 @@ from ufosym.core.errors import SettingError
 from ufosym.core.losses import LOSSES, Target
 from ufosym.core.numeric import evaluate
 from ufosym.core.routine import Routine
+from ufosym.core.seeds import read_seed
 from ufosym.estimators.base import front_around
 from ufosym.estimators.checkpoints import Checkpoint, Memory, fingerprint
-from ufosym.estimators.display import front_table
+from ufosym.estimators.display import front_table, output_names
 from ufosym.estimators.formula import read_formula
 from ufosym.estimators.priors import Guess, Priors, Stages, plain_guesses
 from ufosym.estimators.progress import progress_bar
 from ufosym.estimators.uncertainty import UncertainRegressor, Uncertainty, errors_by_output, uncertainty_of_constants
 from ufosym.estimators.validation import (
+    FLAG,
     JOBS,
     POSITIVE,
+    SQUARED_DECADES,
     Rule,
     check_weights,
     instance_of,
     one_of,
-    read_seed,
     read_target,
+    require_moderate,
     rows_that_count,
     whole,
 )
-from ufosym.mold.pool import Pool
+from ufosym.functions.table import FUNCTIONS
+from ufosym.mold.pool import NUMBER_KINDS, Pool
 from ufosym.search.constraints import Admissible, Constraints
 from ufosym.search.problem import Budget, Problem, Result
 from ufosym.search.templates import Template
@@ -53,6 +57,7 @@ _FORMULAS = Rule(
 _SAMPLE_ROWS = 4096  # The standard errors of the rows of the front that were not chosen come from this many rows.
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class UFORegressor(UncertainRegressor):
     """Find a short formula that predicts y from X.
 
@@ -108,61 +113,39 @@ class UFORegressor(UncertainRegressor):
     3*x0/x1**2
     """
 
-    memories_: list[Memory]
-    fingerprint_: str
+    pool: Pool | None = None
+    max_size: int = 100
+    effort: float = 1.0
+    max_time: float | None = None
+    n_jobs: int | None = -1
+    progress: bool | None = None
+    random_state: Any = None
+    loss: str = "auto"
+    guesses: Sequence[str | sp.Expr] | None = None
+    template: str | sp.Expr | None = None
+    units: Mapping[str, Any] | None = None
+    constraints: Constraints | None = None
+    grammar: Any = None
+    share_blocks: bool = False
+    warm_start: bool = False
+    checkpoint: str | os.PathLike[str] | None = None
+
     _rules = {
         "pool": instance_of(Pool).or_none(),
         "max_size": whole(1),
         "effort": POSITIVE,
         "max_time": POSITIVE.or_none(),
         "n_jobs": JOBS,
-        "progress": one_of(True, False, None),
+        "progress": FLAG.or_none(),
         "loss": one_of("auto", *LOSSES),
         "guesses": _FORMULAS.or_none(),
         "template": instance_of(str, sp.Basic).or_none(),
         "units": instance_of(Mapping).or_none(),
         "constraints": instance_of(Constraints).or_none(),
-        "share_blocks": one_of(True, False),
-        "warm_start": one_of(True, False),
+        "share_blocks": FLAG,
+        "warm_start": FLAG,
         "checkpoint": instance_of(str, os.PathLike).or_none(),
     }
-
-    def __init__(
-        self,
-        *,
-        pool: Pool | None = None,
-        max_size: int = 100,
-        effort: float = 1.0,
-        max_time: float | None = None,
-        n_jobs: int | None = -1,
-        progress: bool | None = None,
-        random_state: Any = None,
-        loss: str = "auto",
-        guesses: Sequence[str | sp.Expr] | None = None,
-        template: str | sp.Expr | None = None,
-        units: Mapping[str, Any] | None = None,
-        constraints: Constraints | None = None,
-        grammar: Any = None,
-        share_blocks: bool = False,
-        warm_start: bool = False,
-        checkpoint: str | os.PathLike[str] | None = None,
-    ) -> None:
-        self.pool = pool
-        self.max_size = max_size
-        self.effort = effort
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.progress = progress
-        self.random_state = random_state
-        self.loss = loss
-        self.guesses = guesses
-        self.template = template
-        self.units = units
-        self.constraints = constraints
-        self.grammar = grammar
-        self.share_blocks = share_blocks
-        self.warm_start = warm_start
-        self.checkpoint = checkpoint
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -173,6 +156,8 @@ class UFORegressor(UncertainRegressor):
         """Search for a formula for each column of y. `y_error` holds error bars, as standard deviations."""
         started = time.perf_counter()
         X, y = self._read_table(X, y, multi_output=True)
+        if any(prior is not None for prior in (self.guesses, self.template, self.constraints, self.grammar)):
+            require_moderate(y.reshape(len(y), -1), output_names(self.target_names_, y.size // len(y)), SQUARED_DECADES)
         problems = self._problems(X, y.reshape(len(y), -1), sample_weight, y_error)
         priors = [self._priors(problem, output, len(problems)) for output, problem in enumerate(problems)]
         identity = self._fingerprint(problems)
@@ -184,7 +169,8 @@ class UFORegressor(UncertainRegressor):
             else:
                 memories = [max(pair, key=lambda memory: memory.fits) for pair in zip(self.memories_, memories)]
         results = self._search(problems, priors, memories, checkpoint, started)
-        self.memories_, self.fingerprint_ = memories, identity
+        self.memories_: list[Memory] = memories
+        self.fingerprint_: str = identity
         self._keep(problems, results, known_noise=y_error is not None)
         if checkpoint:
             checkpoint.write(memories)
@@ -212,7 +198,7 @@ class UFORegressor(UncertainRegressor):
         seeds = plain_guesses(problem.admissible) if isinstance(problem.admissible, Admissible) else []
         units = template = None
         if self.units is not None:
-            targets = self.target_names_ or (["y"] if outputs == 1 else [f"y{k}" for k in range(outputs)])
+            targets = output_names(self.target_names_, outputs)
             units = Units(self.units, self.symbols_, targets, targets[output], self.categories_)
         if self.template is not None:
             form, parameters = self._read_formula(self.template, problem.pool, with_holes=True)
@@ -235,8 +221,9 @@ class UFORegressor(UncertainRegressor):
     def _fingerprint(self, problems: list[Problem]) -> str:
         """Of all that decides which formulas are allowed and which are better; the budget and the seed may change."""
         first = problems[0]
-        functions = [(entry.name, str(entry.form(sp.Symbol("u")))) for entry in first.pool.entries]
-        pool = [replace(first.pool, functions=()), sorted(functions)]
+        own = [entry for entry in first.pool.entries if FUNCTIONS.get(entry.name) is not entry]
+        functions = [entry.name for entry in first.pool.entries] + [f"{e.name} {e.form(sp.Symbol('u'))}" for e in own]
+        pool = [getattr(first.pool, name) for name in ("inner", "outer", *NUMBER_KINDS)] + sorted(functions)
         constraints = self.constraints and replace(
             self.constraints, required=sorted(map(str, self.constraints.required))
         )
@@ -307,9 +294,8 @@ class UFORegressor(UncertainRegressor):
     def select(self, row: int) -> Self:
         """Make a row of `front_` the formula of its output: `expr_`, `predict`, intervals and exports follow it."""
         super().select(row)
-        self.selected_[int(self.front_["output"].iloc[row]) if len(self.selected_) > 1 else 0] = int(row) % len(
-            self.front_
-        )
+        output = int(self.front_["output"].iloc[row]) if len(self.selected_) > 1 else 0
+        self.selected_[output] = int(row) % len(self.front_)
         if len(self.selected_) > 1:
             self.expr_ = tuple(self.front_["expr"].iloc[self.selected_])
         return self
@@ -345,4 +331,7 @@ def _uncertainty(
         found = uncertainty_of_constants(
             expr, problem.symbols, problem.X[rows], target, known_noise, result.noise_floor, prefix
         )
-    return replace(found, spread=found.spread * math.sqrt(len(target.y) / len(problem.y)))
+    largest = np.abs(target.y).max()
+    out_of_range = bool(largest) and abs(math.log10(largest)) > SQUARED_DECADES
+    spread = found.spread * math.sqrt(len(target.y) / len(problem.y))
+    return replace(found, spread=spread, undetermined=found.undetermined | out_of_range)

@@ -46,6 +46,11 @@ class Uncertainty:
         covariance[self.undetermined] = covariance[:, self.undetermined] = np.inf
         return covariance
 
+    @property
+    def errors(self) -> dict[str, float]:
+        lengths = np.hypot.reduce(self.spread, axis=1, initial=0.0)  # Their squares may not be doubles.
+        return dict(zip(self.params, np.where(self.undetermined | np.isnan(lengths), np.inf, lengths).tolist()))
+
     @cached_property
     def _values(self) -> dict[sp.Symbol, float]:
         by_name = {symbol.name: symbol for symbol in self.form.free_symbols}
@@ -195,6 +200,13 @@ def _free_constants(expr: sp.Expr, prefix: str) -> tuple[sp.Expr, dict[sp.Symbol
     return visit(expr, outer=True), values, exact
 
 
+def unused_prefix(prefix: str, symbols: tuple[sp.Symbol, ...]) -> str:
+    """A stem for numbered constants that no column's name has."""
+    while any(symbol.name.startswith(prefix) and symbol.name[len(prefix) :].isdigit() for symbol in symbols):
+        prefix += "_"
+    return prefix
+
+
 def uncertainty_of_constants(
     expr: sp.Expr,
     symbols: tuple[sp.Symbol, ...],
@@ -208,8 +220,7 @@ def uncertainty_of_constants(
 
     Weights and offsets count even where they were rounded to exact numbers, unless another constant does their work.
     """
-    while any(symbol.name.startswith(prefix) and symbol.name[len(prefix) :].isdigit() for symbol in symbols):
-        prefix += "_"
+    prefix = unused_prefix(prefix, symbols)
     form, values, exact = _free_constants(expr, prefix)
     fitting = Fitting(form, list(values), symbols, X, target)
     found = fitting.parameters
@@ -232,9 +243,11 @@ def _exactly(value: float) -> sp.Expr:
 class UncertainRegressor(SymbolicRegressor):
     """A regressor that knows how sure its constants and its predictions are."""
 
+    uncertainty_: Uncertainty
+
     def _uncertainties(self) -> list[Uncertainty]:
         """One for each output of `expr_`."""
-        raise NotImplementedError
+        return [self.uncertainty_]
 
     def _fitted_uncertainties(self) -> list[Uncertainty]:
         self._require_fit()
@@ -260,7 +273,7 @@ class UncertainRegressor(SymbolicRegressor):
     @property
     def stderr_(self) -> dict[str, float]:
         """The standard error of each constant; infinite if the data do not determine it."""
-        return dict(zip(self.params_, np.sqrt(np.diag(self.covariance_)).tolist()))
+        return {name: error for part in self._fitted_uncertainties() for name, error in part.errors.items()}
 
     def params_interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
         """The confidence interval (low, high) of each constant."""

@@ -1,15 +1,17 @@
 """Checks of settings and of data, with errors that name the parameter, or the column and the row."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state
 
-from ufosym.core.errors import DataError, SettingError
+from ufosym.core.errors import DataError, LimitError, SettingError
 from ufosym.core.losses import Target
+
+SQUARED_DECADES = 100  # Within this many of 1, sums of squared errors down to rounding are still doubles.
 
 
 class Rule(NamedTuple):
@@ -37,6 +39,7 @@ def instance_of(*kinds: type) -> Rule:
 
 
 POSITIVE = Rule("a positive number", lambda value: isinstance(value, Real) and 0 < float(value) < np.inf)
+FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
 JOBS = Rule("a whole number other than 0", lambda value: isinstance(value, Integral) and value != 0).or_none()
 
 
@@ -70,6 +73,16 @@ def require_finite(values: np.ndarray, names: Sequence[object], rows: Any = None
         raise DataError(f"Column {str(names[column])!r} has {what} in row {row if rows is None else rows[row]}.")
 
 
+def require_moderate(values: np.ndarray, names: Sequence[object], decades: int) -> None:
+    """Refuse a column so large or so small that the squares and products in a fit would not be doubles."""
+    for name, column in zip(names, values.T):
+        if (largest := max(column.max(), -column.min())) and not 10.0**-decades < largest < 10.0**decades:
+            raise LimitError(
+                f"Column {str(name)!r} reaches {largest:.3g} in size, outside 1e-{decades} to 1e{decades}. "
+                "Change its unit."
+            )
+
+
 def check_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> np.ndarray | None:
     if sample_weight is None:
         return None
@@ -97,7 +110,8 @@ def check_errors(y_error: Any, rows: int) -> np.ndarray:
 def read_target(y: np.ndarray, loss: str, weight: np.ndarray | None, y_error: np.ndarray | None) -> Target:
     """What a fit is to match, on the `rows_that_count`.
 
-    Error bars become row weights, and leave the loss "auto" nothing to find out.
+    Weights alone are relative, and are scaled to near 1. Error bars become row weights, and leave the loss "auto"
+    nothing to find out.
     """
     if loss in ("relative", "poisson"):
         faults = (y == 0 if loss == "relative" else y < 0) & (weight is None or weight > 0)
@@ -107,7 +121,7 @@ def read_target(y: np.ndarray, loss: str, weight: np.ndarray | None, y_error: np
     rows = rows_that_count(weight)
     y, weight = y[rows], None if weight is None else weight[rows]
     if y_error is None:
-        return Target(y, weight, loss)
+        return Target(y, None if weight is None else np.ldexp(weight, 1 - math.frexp(weight.max())[1]), loss)
     if loss in ("relative", "poisson"):
         raise SettingError(f"The {loss} loss sets the size of each row's error itself. Leave out y_error or the loss.")
     precision = y_error[rows] ** (-1.0 if loss == "absolute" else -2.0)
@@ -117,12 +131,3 @@ def read_target(y: np.ndarray, loss: str, weight: np.ndarray | None, y_error: np
 def rows_that_count(weight: np.ndarray | None) -> np.ndarray | slice:
     """A row of weight zero is as good as absent."""
     return slice(None) if weight is None or weight.all() else weight > 0
-
-
-def read_seed(random_state: Any) -> int:
-    """A whole number serves as it is, which saves setting up a generator."""
-    if isinstance(random_state, Integral) and 0 <= int(random_state) < 2**32:
-        return int(random_state)
-    if not (random_state is None or isinstance(random_state, np.random.RandomState)):
-        raise SettingError(f"random_state must be None, a RandomState or 0 to 2**32 - 1, not {random_state!r}.")
-    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))

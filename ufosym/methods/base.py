@@ -2,26 +2,25 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import sympy as sp
-from sklearn.utils import check_random_state
 
-from ufosym.core.intervals import holds_on_box
 from ufosym.core.numeric import evaluate, fitting_table
 from ufosym.estimators.base import SymbolicEstimator
+from ufosym.estimators.display import output_names
 from ufosym.estimators.progress import progress_bar
-from ufosym.estimators.validation import POSITIVE, Rule, check_weights
+from ufosym.estimators.validation import FLAG, POSITIVE, Rule, check_weights, require_moderate, rows_that_count
 from ufosym.search.outputs import EXACT
 from ufosym.search.problem import Report
 
 FRACTION = Rule("at least 0 and below 1", lambda value: isinstance(value, Real) and 0 <= float(value) < 1)
-BUDGET_RULES = {"effort": POSITIVE, "max_time": POSITIVE.or_none()}
+_DECADES = 50  # Bases are products of columns, and their squares must be doubles too.
 _SEARCHING_SHARE = 0.85  # Of max_time. The rest is for the finalists.
 
 
@@ -33,6 +32,19 @@ class Rows:
     y: np.ndarray
     weight: np.ndarray
     symbols: tuple[sp.Symbol, ...]
+
+    @classmethod
+    def read(
+        cls, model: SymbolicEstimator, X: Any, y: Any, sample_weight: Any = None, multi_output: bool = False
+    ) -> "Rows":
+        """The rows that count, at the start of a fit. Their weights have a mean of 1."""
+        X, y = model._read_table(X, y, multi_output)
+        weight = check_weights(sample_weight, len(y))
+        weight = np.ones(len(y)) if weight is None else weight / weight.max()
+        rows = cls(X, y, weight / weight[weight > 0].mean(), model.symbols_)[rows_that_count(weight)]
+        require_moderate(rows.X, rows.symbols, _DECADES)
+        require_moderate(rows.y.reshape(len(rows), -1), output_names(model.target_names_, y.size // len(y)), _DECADES)
+        return rows
 
     def __len__(self) -> int:
         return len(self.y)
@@ -82,13 +94,6 @@ class Rows:
 
     def r2(self, squared_error: float) -> float:
         return 1 - squared_error / max(self.variation, self.floor)
-
-
-def is_defined_between(expr: sp.Expr, symbols: Sequence[sp.Symbol], X: np.ndarray) -> bool:
-    """Whether interval arithmetic shows that the formula has no pole or gap in the box around the rows."""
-    used = expr.free_symbols
-    box = {symbol: (float(x.min()), float(x.max())) for symbol, x in zip(symbols, X.T) if symbol in used}
-    return holds_on_box(lambda enclose: enclose(expr).defined, box, boxes=24)
 
 
 def widened(X: np.ndarray) -> np.ndarray:
@@ -151,22 +156,15 @@ class Run:
             self.end = outer
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Method(SymbolicEstimator):
     """An estimator with `max_time`, `progress` and `random_state`. After a fit, `interrupted_` tells of a Ctrl-C."""
 
-    max_time: float | None
-    progress: bool | None
-    random_state: Any
+    max_time: float | None = None
+    progress: bool | None = None
+    random_state: Any = None
 
-    def _read_rows(self, X: Any, y: Any, sample_weight: Any, multi_output: bool = False) -> Rows:
-        X, y = self._read_table(X, y, multi_output)
-        weight = check_weights(sample_weight, len(y))
-        if weight is None:
-            return Rows(X, y, np.ones(len(y)), self.symbols_)
-        return Rows(X, y, weight / weight[weight > 0].mean(), self.symbols_)[weight > 0]
-
-    def _generator(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(np.iinfo(np.int32).max))
+    _rules: ClassVar[dict[str, Rule]] = {"max_time": POSITIVE.or_none(), "progress": FLAG.or_none()}
 
     @contextmanager
     def _running(self, work: float) -> Iterator[Run]:

@@ -1,6 +1,7 @@
 """`ClassicUFORegressor`: the Universal Functions Originator in its four published stages."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +12,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError, SettingError
 from ufosym.core.numeric import evaluate
+from ufosym.core.seeds import generator
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicRegressor
-from ufosym.estimators.validation import instance_of, one_of, whole
-from ufosym.methods.base import BUDGET_RULES, FRACTION, Method, Rows, is_defined_between
+from ufosym.estimators.validation import FLAG, POSITIVE, instance_of, one_of, whole
+from ufosym.methods.base import FRACTION, Method, Rows
 from ufosym.methods.blocks import Blocks
 from ufosym.methods.optimisers import NAMED, OPTIMISER, Optimiser
 from ufosym.methods.stages import CANDIDATES, Stages
 from ufosym.methods.tuning import MODES, Tuned
 from ufosym.mold.pool import Pool
+from ufosym.search.constraints import is_defined_between
 from ufosym.search.outputs import share_blocks
 from ufosym.search.problem import Problem
 
@@ -47,6 +50,7 @@ def _evaluated(finalists: list[Tuned], train: Rows, validation: Rows) -> list[tu
     return [row for _, row in sorted(rows, key=lambda row: row[0])]
 
 
+@dataclass(eq=False, repr=False)
 class ClassicUFORegressor(SymbolicRegressor, Method):
     """w0 + g1 O g2 O ..., where each block is g = w * f(a0 o a1*x1**b1 o ...)**c and O, o are among + - * /.
 
@@ -61,7 +65,7 @@ class ClassicUFORegressor(SymbolicRegressor, Method):
         The tuning stage: all numbers together, one after another, one kind at a time, or w alone.
     validation_fraction, test_fraction : float
         The evaluation stage. Validation rows choose among the finalists; test rows are only scored.
-    shared_blocks : bool
+    share_blocks : bool
         With several outputs, refit them all as linear heads over the blocks that any of them found.
     effort : float
         400,000 candidates a unit for each output. With `max_time`, the clock decides instead.
@@ -79,41 +83,26 @@ class ClassicUFORegressor(SymbolicRegressor, Method):
     1/x0
     """
 
-    _rules = BUDGET_RULES | {
+    n_blocks: int = 3
+    _: KW_ONLY
+    pool: Pool | None = None
+    optimiser: str | Optimiser = "genetic"
+    tuning: str = "joint"
+    validation_fraction: float = 0.2
+    test_fraction: float = 0.0
+    share_blocks: bool = False
+    effort: float = 1.0
+
+    _rules = Method._rules | {
+        "effort": POSITIVE,
         "n_blocks": whole(1),
         "pool": instance_of(Pool).or_none(),
         "optimiser": OPTIMISER,
         "tuning": one_of(*MODES),
         "validation_fraction": FRACTION,
         "test_fraction": FRACTION,
+        "share_blocks": FLAG,
     }
-
-    def __init__(
-        self,
-        n_blocks: int = 3,
-        *,
-        pool: Pool | None = None,
-        optimiser: str | Optimiser = "genetic",
-        tuning: str = "joint",
-        validation_fraction: float = 0.2,
-        test_fraction: float = 0.0,
-        shared_blocks: bool = False,
-        effort: float = 1.0,
-        max_time: float | None = None,
-        progress: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_blocks = n_blocks
-        self.pool = pool
-        self.optimiser = optimiser
-        self.tuning = tuning
-        self.validation_fraction = validation_fraction
-        self.test_fraction = test_fraction
-        self.shared_blocks = shared_blocks
-        self.effort = effort
-        self.max_time = max_time
-        self.progress = progress
-        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -127,8 +116,8 @@ class ClassicUFORegressor(SymbolicRegressor, Method):
         return [rows[np.sort(part)] for part in np.split(rng.permutation(len(rows)), held)[::-1]]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        rows = self._read_rows(X, y, sample_weight, multi_output=True)
-        pool, rng = self.pool or Pool(), self._generator()
+        rows = Rows.read(self, X, y, sample_weight, multi_output=True)
+        pool, rng = self.pool or Pool(), generator(self.random_state)
         optimiser = NAMED[self.optimiser] if isinstance(self.optimiser, str) else self.optimiser
         train, validation, _ = parts = self._split(rows, rng)
         outputs, found = rows.y.size // len(rows), []
@@ -142,7 +131,7 @@ class ClassicUFORegressor(SymbolicRegressor, Method):
             self._describe(found, train)
             exprs = tuple(finalists[0][1] for finalists in found)
             self.expr_ = exprs if rows.y.ndim == 2 else exprs[0]
-            if self.shared_blocks and outputs > 1:
+            if self.share_blocks and outputs > 1:
                 problem = Problem(train.X, train.y[:, 0], self.symbols_, pool, weight=train.weight)
                 self.expr_ = share_blocks(problem, train.y, exprs)
             self.scores_ = pd.DataFrame(map(self._scores, parts), _PARTS, ["rows", "r2", "error"])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import sympy as sp
 
-from ufosym.estimators.display import rounded_text
+from ufosym.estimators.display import output_names, rounded_text
 
 _SIGNS = {"+": "+", "-": "\N{MINUS SIGN}", "*": "\N{MULTIPLICATION SIGN}", "/": "\N{DIVISION SIGN}"}
 _INPUTS, _BLOCKS, _OPERATORS = 0.06, 0.52, 0.92  # Across the picture.
@@ -53,7 +53,7 @@ def draw_blocks(
             _arrow(ax, box, operator)
             _arrow(ax, last, operator)
             last = operator
-        name = names[output] if names else "y" if len(biases) == 1 else f"y{output}"
+        name = output_names(names, len(biases))[output]
         _arrow(ax, last, _box(ax, _OPERATORS, level + 1, name, "round", "#e5f4e3"))
         level += 2
     return ax

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -12,17 +13,19 @@ from scipy.optimize import nnls
 
 from ufosym.core.errors import DataError, SettingError
 from ufosym.core.numeric import evaluate, fitting_table
+from ufosym.core.seeds import generator
 from ufosym.core.subsets import Subset
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
-from ufosym.estimators.validation import Rule, instance_of, one_of, whole
+from ufosym.estimators.validation import FLAG, POSITIVE, Rule, instance_of, one_of, whole
 from ufosym.functions.table import FUNCTIONS, Function
 from ufosym.kernels.genes import express_polynomials
-from ufosym.methods.base import BUDGET_RULES, Finished, Method, Rows, Run, has_power, is_defined_between
+from ufosym.methods.base import Finished, Method, Rows, Run, has_power
 from ufosym.methods.optimisers import GeneticAlgorithm
 from ufosym.methods.scoring import Gene, Genome, Scorer
 from ufosym.mold.library import Library
 from ufosym.mold.pool import Pool
+from ufosym.search.constraints import is_defined_between
 from ufosym.search.outputs import weights_of
 
 _CANDIDATES = 200_000  # For each unit of effort.
@@ -129,6 +132,7 @@ class _Search:
         return [matrix for cell, matrix in sorted(self.best.items()) if self.errors[cell] <= least[cell]]
 
 
+@dataclass(eq=False, repr=False)
 class EPRRegressor(SymbolicRegressor, Method):
     """a0 + a1*Z1 + ... + am*Zm, where a genetic algorithm picks each term's exponents and least squares the a.
 
@@ -164,14 +168,29 @@ class EPRRegressor(SymbolicRegressor, Method):
     2*x0**2/x1 + 3
     """
 
-    _rules = BUDGET_RULES | {
+    max_terms: int = 5
+    _: KW_ONLY
+    exponents: Sequence[float] = (-2, -1, -0.5, 0, 0.5, 1, 2, 3)
+    structure: str | int = "plain"
+    function: str | None = None
+    bias: bool = True
+    positive: bool = False
+    objectives: Sequence[str] = ("terms", "inputs")
+    penalty: str | None = None
+    optimiser: GeneticAlgorithm | None = None
+    effort: float = 1.0
+
+    _rules = Method._rules | {
+        "effort": POSITIVE,
         "max_terms": whole(1),
         "exponents": Rule(
             "a list of finite numbers",
-            lambda value: np.ndim(value) == 1 and all(isinstance(e, Real) and math.isfinite(e) for e in value),
+            lambda value: np.ndim(value) == 1 and {isinstance(e, Real) and math.isfinite(e) for e in value} == {True},
         ),
         "structure": one_of(*_SIDES),
         "function": instance_of(str).or_none(),
+        "bias": FLAG,
+        "positive": FLAG,
         "objectives": Rule(
             "a tuple of some of 'terms' and 'inputs'",
             lambda value: isinstance(value, tuple | list) and set(value) <= {"terms", "inputs"},
@@ -179,37 +198,6 @@ class EPRRegressor(SymbolicRegressor, Method):
         "penalty": one_of(None, *_PENALTIES),
         "optimiser": instance_of(GeneticAlgorithm).or_none(),
     }
-
-    def __init__(
-        self,
-        max_terms: int = 5,
-        *,
-        exponents: Sequence[float] = (-2, -1, -0.5, 0, 0.5, 1, 2, 3),
-        structure: str | int = "plain",
-        function: str | None = None,
-        bias: bool = True,
-        positive: bool = False,
-        objectives: Sequence[str] = ("terms", "inputs"),
-        penalty: str | None = None,
-        optimiser: GeneticAlgorithm | None = None,
-        effort: float = 1.0,
-        max_time: float | None = None,
-        progress: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.max_terms = max_terms
-        self.exponents = exponents
-        self.structure = structure
-        self.function = function
-        self.bias = bias
-        self.positive = positive
-        self.objectives = objectives
-        self.penalty = penalty
-        self.optimiser = optimiser
-        self.effort = effort
-        self.max_time = max_time
-        self.progress = progress
-        self.random_state = random_state
 
     def _function(self) -> Function:
         if (self.structure == "plain") != (self.function is None):
@@ -280,7 +268,7 @@ class EPRRegressor(SymbolicRegressor, Method):
         return terms[int(nnls(table[:, :-1], table[:, -1], maxiter=100 * len(terms))[0].argmin())]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        rows, rng = self._read_rows(X, y, sample_weight), self._generator()
+        rows, rng = Rows.read(self, X, y, sample_weight), generator(self.random_state)
         with self._running(self.effort * _CANDIDATES) as run:
             linear = self._linear_rows(rows)
             search = _Search(self, self._function(), linear.sample(_SEARCH_ROWS, rng), run)

@@ -4,7 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
 from ufosym.core.numeric import evaluate
+from ufosym.core.seeds import generator
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import POSITIVE, Rule, whole
@@ -143,6 +144,7 @@ class _Path:
         return _Model(above, below, weights[weights != 0], top, bottom, alpha, misses)
 
 
+@dataclass(eq=False, repr=False)
 class FFXRegressor(SymbolicRegressor, Method):
     """A sparse sum, or a ratio of two, of bases generated from the columns and chosen by elastic nets.
 
@@ -166,32 +168,18 @@ class FFXRegressor(SymbolicRegressor, Method):
     True
     """
 
-    _rules = {
+    max_terms: int = 100
+    _: KW_ONLY
+    kinds: Sequence[str] = KINDS
+    l1_ratio: float = 0.95
+    validation_fraction: float = 0.25
+
+    _rules = Method._rules | {
         "max_terms": whole(1),
         "kinds": Rule(f"some of {KINDS}", lambda value: isinstance(value, tuple | list) and set(value) <= set(KINDS)),
         "l1_ratio": Rule("above 0 and at most 1", lambda value: POSITIVE.test(value) and value <= 1),
         "validation_fraction": FRACTION,
-        "max_time": POSITIVE.or_none(),
     }
-
-    def __init__(
-        self,
-        max_terms: int = 100,
-        *,
-        kinds: Sequence[str] = KINDS,
-        l1_ratio: float = 0.95,
-        validation_fraction: float = 0.25,
-        max_time: float | None = None,
-        progress: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.max_terms = max_terms
-        self.kinds = kinds
-        self.l1_ratio = l1_ratio
-        self.validation_fraction = validation_fraction
-        self.max_time = max_time
-        self.progress = progress
-        self.random_state = random_state
 
     def _follow(self, path: _Path, front: Front[_Model], run: Run) -> _Model:
         """Offer each model of a path to the front, and return the one that validates best."""
@@ -237,7 +225,7 @@ class FFXRegressor(SymbolicRegressor, Method):
         return replace(refit, misses=model.misses) if np.isfinite(refit.misses).all() else model
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        everything, rng = self._read_rows(X, y, sample_weight), self._generator()
+        everything, rng = Rows.read(self, X, y, sample_weight), generator(self.random_state)
         rows = everything.sample(_MOST_ROWS, rng)
         rows = rows[rng.permutation(len(rows))]
         held = int(self.validation_fraction * len(rows))

@@ -1,6 +1,7 @@
 """`hybrid`: scikit-learn's models on top of a universal transformation unit."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -49,11 +50,11 @@ class RegressionStage(SymbolicTransformer):
         return self
 
 
+@dataclass(eq=False, repr=False)
 class HiddenLayer(SymbolicTransformer):
     """The hidden units of a small tanh network that was trained to predict y."""
 
-    def __init__(self, random_state: Any = None) -> None:
-        self.random_state = random_state
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X, y = self._read_table(X, y)

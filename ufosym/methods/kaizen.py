@@ -3,23 +3,26 @@
 import math
 import random
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import sympy as sp
 from scipy.special import stdtr, stdtrit
 
-from ufosym.core.errors import SettingError
-from ufosym.core.fitting import unscaled_covariance
+from ufosym.core.fitting import Fitting
+from ufosym.core.losses import Target
 from ufosym.core.numeric import evaluate
+from ufosym.core.seeds import generator
 from ufosym.core.subsets import Subset
 from ufosym.core.trees import size
-from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.display import FrontTable
-from ufosym.estimators.validation import Rule, instance_of, whole
-from ufosym.methods.base import BUDGET_RULES, FRACTION, Finished, Method, Rows, Run, is_defined_between, widened
+from ufosym.estimators.uncertainty import UncertainRegressor, estimate_uncertainty, unused_prefix
+from ufosym.estimators.validation import POSITIVE, Rule, instance_of, whole
+from ufosym.methods.base import FRACTION, Finished, Method, Rows, Run, widened
 from ufosym.methods.ideas import EXPERTS, Idea, Team, nodes
 from ufosym.mold.pool import Pool
+from ufosym.search.constraints import is_defined_between
 from ufosym.search.outputs import blocks_of, weights_of
 
 _CYCLES = 1200  # For each unit of effort.
@@ -122,11 +125,12 @@ class _Regression:
         self.is_exact = self.subset.squared_error <= rows.floor and len(self.subset.chosen) < len(rows)
         _keep_significant(self.subset, rows.floor, significance, len(terms) + 1, spare=not self.is_exact)
         self.terms = [terms[k - 1] if k else sp.S.One for k in self.subset.chosen]
-        self.columns, self.misfit = columns[:, self.subset.chosen], _misfit(self.subset, rows)
+        self.misfit = _misfit(self.subset, rows)
         self.expr = sp.Add(*(number * term for number, term in zip(weights_of(self.subset, rows.floor), self.terms)))
 
 
-class KaizenRegressor(SymbolicRegressor, Method):
+@dataclass(eq=False, repr=False)
+class KaizenRegressor(UncertainRegressor, Method):
     """A linear model of evolved features. Each cycle plans ideas, evaluates them, tests them and keeps what helps.
 
     Parameters
@@ -151,6 +155,7 @@ class KaizenRegressor(SymbolicRegressor, Method):
     ----------
     summary_ : DataFrame with each term's coefficient, standard error, t, p-value and 95% interval.
     statistics_ : dict of r2, adjusted_r2, aic, bic, sigma and degrees_of_freedom.
+    form_, params_, stderr_, covariance_ : as for `FormulaRegressor`, with a constant for each row of `summary_`.
 
     Examples
     --------
@@ -159,7 +164,18 @@ class KaizenRegressor(SymbolicRegressor, Method):
     x0**3 + x0**2 + x0
     """
 
-    _rules = BUDGET_RULES | {
+    team_size: int = 4
+    _: KW_ONLY
+    experts: Sequence[str] = EXPERTS
+    pool: Pool | None = None
+    max_size: int = 14
+    significance: float = 0.05
+    expansion: float = 0.1
+    patience: int = 60
+    effort: float = 1.0
+
+    _rules = Method._rules | {
+        "effort": POSITIVE,
         "team_size": whole(1),
         "experts": Rule(
             f"some of {EXPERTS}", lambda value: isinstance(value, tuple | list) and set() < set(value) <= set(EXPERTS)
@@ -171,35 +187,8 @@ class KaizenRegressor(SymbolicRegressor, Method):
         "patience": whole(1),
     }
 
-    def __init__(
-        self,
-        team_size: int = 4,
-        *,
-        experts: Sequence[str] = EXPERTS,
-        pool: Pool | None = None,
-        max_size: int = 14,
-        significance: float = 0.05,
-        expansion: float = 0.1,
-        patience: int = 60,
-        effort: float = 1.0,
-        max_time: float | None = None,
-        progress: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.team_size = team_size
-        self.experts = experts
-        self.pool = pool
-        self.max_size = max_size
-        self.significance = significance
-        self.expansion = expansion
-        self.patience = patience
-        self.effort = effort
-        self.max_time = max_time
-        self.progress = progress
-        self.random_state = random_state
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        rows, rng = self._read_rows(X, y, sample_weight), self._generator()
+        rows, rng = Rows.read(self, X, y, sample_weight), generator(self.random_state)
         with self._running(self.effort * _CYCLES) as run:
             event, team_size = _Event(self, rows.sample(_SEARCH_ROWS, rng), rng), self.team_size
             run.best = lambda: (
@@ -244,23 +233,8 @@ class KaizenRegressor(SymbolicRegressor, Method):
             "sigma": math.sqrt(error / freedom) if freedom else math.inf,
             "degrees_of_freedom": freedom,
         }
-        weighted = fit.columns * np.sqrt(rows.weight)[:, None]
-        self.covariance_ = unscaled_covariance(weighted) * self.statistics_["sigma"] ** 2 if count else np.zeros((0, 0))
-
-    def confidence_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        """The low and the high end for the mean at each row."""
-        return self._interval(X, level, noisy=False)
-
-    def prediction_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        """The low and the high end for a new observation at each row."""
-        return self._interval(X, level, noisy=True)
-
-    def _interval(self, X: Any, level: float, noisy: bool) -> tuple[np.ndarray, np.ndarray]:
-        if not 0 < level < 1:
-            raise SettingError(f"level must lie between 0 and 1, not {level!r}.")
-        inputs = self._read_inputs(X, reset=False)
-        values = evaluate([*self.summary_["term"], self.expr_], self.symbols_, inputs)
-        variance = np.einsum("ij,ij->i", values[:, :-1] @ self.covariance_, values[:, :-1]).clip(0)
-        variance += self.statistics_["sigma"] ** 2 * noisy
-        margin = stdtrit(self.statistics_["degrees_of_freedom"], (1 + level) / 2) * np.sqrt(variance)
-        return values[:, -1] - margin, values[:, -1] + margin
+        weights = sp.symbols(f"{unused_prefix('c', rows.symbols)}:{count}")
+        form = sp.Add(*map(sp.Mul, weights, fit.terms))
+        fitting = Fitting(form, weights, rows.symbols, rows.X, Target(rows.y, rows.weight))
+        values = coefficients[[weights.index(weight) for weight in fitting.parameters]]
+        self.uncertainty_ = estimate_uncertainty(fitting, values)

@@ -1,6 +1,7 @@
 """`MARSRegressor`: Multivariate Adaptive Regression Splines."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -9,10 +10,11 @@ import numpy as np
 import sympy as sp
 from scipy.sparse import csr_array, vstack
 
+from ufosym.core.seeds import generator
 from ufosym.core.subsets import Subset
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
-from ufosym.estimators.validation import POSITIVE, Rule, whole
+from ufosym.estimators.validation import Rule, whole
 from ufosym.methods.base import FRACTION, Method, Rows, Run
 from ufosym.search.outputs import weights_of
 
@@ -173,6 +175,7 @@ class _Passes:
         return sp.Add(*(sp.Mul(number, *term) for number, term in zip(weights_of(fit, self.rows.floor), factors)))
 
 
+@dataclass(eq=False, repr=False)
 class MARSRegressor(SymbolicRegressor, Method):
     """Sums of products of hinges: pairs are added greedily, then terms are pruned by generalised cross-validation.
 
@@ -199,32 +202,18 @@ class MARSRegressor(SymbolicRegressor, Method):
     2*Max(0, x0 - 4.0) + 1
     """
 
-    _rules = {
+    max_terms: int = 41
+    _: KW_ONLY
+    max_degree: int = 2
+    penalty: float | None = None
+    tolerance: float = 1e-4
+
+    _rules = Method._rules | {
         "max_terms": whole(1),
         "max_degree": whole(1),
         "penalty": Rule("at least 0", lambda value: isinstance(value, Real) and 0 <= float(value) < np.inf).or_none(),
         "tolerance": FRACTION,
-        "max_time": POSITIVE.or_none(),
     }
-
-    def __init__(
-        self,
-        max_terms: int = 41,
-        *,
-        max_degree: int = 2,
-        penalty: float | None = None,
-        tolerance: float = 1e-4,
-        max_time: float | None = None,
-        progress: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.max_terms = max_terms
-        self.max_degree = max_degree
-        self.penalty = penalty
-        self.tolerance = tolerance
-        self.max_time = max_time
-        self.progress = progress
-        self.random_state = random_state
 
     def _passes(self, rows: Rows, run: Run) -> _Passes:
         most = min(self.max_terms, len(rows))
@@ -238,7 +227,7 @@ class MARSRegressor(SymbolicRegressor, Method):
 
     def _validated_penalty(self, rows: Rows, run: Run) -> float:
         """The greatest of the penalties whose models predict held-out rows about as well as the best one's."""
-        folds = self._generator().permutation(len(rows)) % _FOLDS
+        folds = generator(self.random_state).permutation(len(rows)) % _FOLDS
         misses = np.zeros((len(_PENALTIES), len(rows)))
         for fold in range(_FOLDS):
             if run.interrupted or run.done >= 1:
@@ -254,7 +243,7 @@ class MARSRegressor(SymbolicRegressor, Method):
         return _PENALTIES[np.flatnonzero(gaps.sum(axis=1) <= gaps.std(axis=1) * math.sqrt(len(rows)))[-1]]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        rows = self._read_rows(X, y, sample_weight)
+        rows = Rows.read(self, X, y, sample_weight)
         with self._running(2.0 + _FOLDS * (self.penalty is None)) as run:
             passes, penalty = self._passes(rows, run), self.penalty
             if penalty is None:

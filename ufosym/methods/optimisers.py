@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ufosym.estimators.validation import POSITIVE, Rule, check_settings, instance_of, one_of, whole
+from ufosym.estimators.validation import FLAG, POSITIVE, Rule, check_settings, one_of, whole
 from ufosym.methods import evolution
 from ufosym.methods.evolution import Space
 
@@ -109,7 +109,7 @@ class EvolutionStrategy:
     patience: int = 30
 
     def __post_init__(self) -> None:
-        check_settings(self, {"mu": whole(1), "plus": instance_of(bool), "patience": whole(1)})
+        check_settings(self, {"mu": whole(1), "plus": FLAG, "patience": whole(1)})
         check_settings(self, {"offspring": whole(1 if self.plus else self.mu)})
 
     def __call__(self, objective: Objective, space: Space, rng: np.random.Generator) -> None:

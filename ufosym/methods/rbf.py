@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +13,12 @@ from sklearn.linear_model import RidgeCV
 from sklearn.utils import Tags
 
 from ufosym.core.numeric import evaluate
+from ufosym.core.seeds import read_seed
 from ufosym.core.subsets import solve
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
-from ufosym.estimators.validation import POSITIVE, Rule, instance_of, one_of, whole
+from ufosym.estimators.validation import FLAG, POSITIVE, Rule, one_of, whole
+from ufosym.methods.base import Rows
 
 _WIDTH_FACTORS = 2.0 ** np.arange(-1, 5)
 
@@ -31,6 +34,7 @@ def _one_plus_to_the(square: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     return sp.Pow(sp.Add(1, *sp.Add.make_args(square), evaluate=False), exponent, evaluate=False)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RBFRegressor(SymbolicRegressor):
     """A constant plus a weighted sum of radial bases around k-means centres.
 
@@ -61,30 +65,20 @@ class RBFRegressor(SymbolicRegressor):
     True
     """
 
+    n_centers: int = 20
+    basis: str = "gaussian"
+    width: float | str | None = None
+    alpha: float | None = None
+    standardize: bool = True
+    random_state: Any = None
+
     _rules = {
         "n_centers": whole(1),
         "basis": one_of(*_BASES),
         "width": Rule("a positive number, 'auto'", lambda value: value == "auto" or POSITIVE.test(value)).or_none(),
         "alpha": Rule("a number that is not negative", lambda value: value == 0 or POSITIVE.test(value)).or_none(),
-        "standardize": instance_of(bool, np.bool_),
+        "standardize": FLAG,
     }
-
-    def __init__(
-        self,
-        *,
-        n_centers: int = 20,
-        basis: str = "gaussian",
-        width: float | str | None = None,
-        alpha: float | None = None,
-        standardize: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.n_centers = n_centers
-        self.basis = basis
-        self.width = width
-        self.alpha = alpha
-        self.standardize = standardize
-        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -92,7 +86,8 @@ class RBFRegressor(SymbolicRegressor):
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = self._read_table(X, y)
+        rows = Rows.read(self, X, y)
+        X, y = rows.X, rows.y
         standard = self._place_centres(X)
         widths = standard * _WIDTH_FACTORS if self.width == "auto" else [self.width or standard]
         trials = (self._trial(float(width), X, y) for width in widths)
@@ -108,7 +103,8 @@ class RBFRegressor(SymbolicRegressor):
         self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0) if self.standardize else np.ones(X.shape[1])
         points = (X - X.mean(axis=0)) / self.scale_
         count = min(self.n_centers, len(np.unique(points, axis=0)))
-        centres = KMeans(count, n_init=1, random_state=self.random_state).fit(points).cluster_centers_
+        seed = read_seed(self.random_state) % 2**32
+        centres = KMeans(count, n_init=1, random_state=seed).fit(points).cluster_centers_
         self.centers_ = centres * self.scale_ + X.mean(axis=0)
         # One centre has no d_max; the rows' spread about it takes its place.
         standard = pdist(centres).max() / math.sqrt(2 * count) if count > 1 else math.sqrt(points.var(axis=0).sum())

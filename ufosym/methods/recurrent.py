@@ -3,24 +3,29 @@
 import copy
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import sympy as sp
+from joblib import effective_n_jobs
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError
+from ufosym.core.losses import Target
 from ufosym.core.numeric import evaluate
 from ufosym.core.recurrence import Recurrence
 from ufosym.core.routine import Routine
+from ufosym.core.seeds import generator, read_seed
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicRegressor
+from ufosym.estimators.display import output_names
 from ufosym.estimators.progress import progress_bar
-from ufosym.estimators.validation import instance_of, require_finite, whole
-from ufosym.methods.base import BUDGET_RULES, Method
+from ufosym.estimators.validation import JOBS, POSITIVE, instance_of, require_finite, whole
+from ufosym.methods.base import Method
 from ufosym.mold.pool import Pool
 from ufosym.search.discovery import discover
 from ufosym.search.outputs import blocks_of, fresh_symbol
@@ -62,6 +67,7 @@ class _Memory:
         return _Memory(self.inputs, self.targets, {s: update for s, update in self.updates.items() if s in needed})
 
 
+@dataclass(eq=False, repr=False)
 class RecurrentUFORegressor(SymbolicRegressor, Method):
     """Finds y(t) from the inputs x(t), the last `lags` values of y, and what its blocks gave at t - 1.
 
@@ -74,8 +80,8 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
         Past values of each output that a formula may use, as the states y_1, y_2, ...
     feedback : int
         Further searches. Each offers the inputs and the blocks found so far, one step late, as x_1 and g1_1, g2_1, ...
-    effort : float
-        As for `UFORegressor`, shared among the outputs and the searches.
+    pool, max_size, effort, max_time, n_jobs
+        As for `UFORegressor`. The budget is shared among the outputs and the searches.
 
     Attributes
     ----------
@@ -93,33 +99,22 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
     True
     """
 
-    _rules = BUDGET_RULES | {
+    lags: int = 2
+    _: KW_ONLY
+    feedback: int = 1
+    pool: Pool | None = None
+    max_size: int = 60
+    effort: float = 1.0
+    n_jobs: int | None = -1
+
+    _rules = Method._rules | {
+        "effort": POSITIVE,
+        "n_jobs": JOBS,
         "lags": whole(0),
         "feedback": whole(0),
         "pool": instance_of(Pool).or_none(),
         "max_size": whole(1),
     }
-
-    def __init__(
-        self,
-        lags: int = 2,
-        *,
-        feedback: int = 1,
-        pool: Pool | None = None,
-        max_size: int = 60,
-        effort: float = 1.0,
-        max_time: float | None = None,
-        progress: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.lags = lags
-        self.feedback = feedback
-        self.pool = pool
-        self.max_size = max_size
-        self.effort = effort
-        self.max_time = max_time
-        self.progress = progress
-        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -136,7 +131,7 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
             raise DataError(f"The sequence has {len(Y)} sample(s), but needs {self.lags + self.feedback + 2} or more.")
         if not driven and not self.lags:
             raise DataError("With no X and no lags there is nothing to predict from.")
-        names = self.target_names_ or (["y"] if Y.shape[1] == 1 else [f"y{k}" for k in range(Y.shape[1])])
+        names = output_names(self.target_names_, Y.shape[1])
         memory = _Memory(self.symbols_, tuple(fresh_symbol(name, self.symbols_) for name in names), {})
         for target in memory.targets:
             state = target
@@ -149,16 +144,16 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
         table = np.column_stack([X, memory.observed(X, Y)[:-1]])[start:]
         usable = np.isfinite(table).all(axis=0)
         symbols = tuple(symbol for symbol, keep in zip((*memory.inputs, *memory.updates), usable) if keep)
-        settings = {"max_size": self.max_size, "guesses": () if guess is None else (guess,)}
-        return Problem(table[:, usable], Y[start:, output], symbols, self.pool or Pool(), **settings)  # type: ignore[arg-type]
+        pool, guesses = self.pool or Pool(), () if guess is None else (guess,)
+        return Problem(table[:, usable], Y[start:, output], symbols, pool, self.max_size, guesses=guesses)
 
     def fit(self, X: Any, y: Any) -> Self:
         started = time.perf_counter()
         X, Y, memory = self._read_sequence(X, y)
-        rng, self.interrupted_ = self._generator(), False
+        rng, self.interrupted_ = generator(self.random_state), False
         equations: dict[int, sp.Expr] = {}
         jobs = [(turn, output) for turn in range(self.feedback + 1) for output in range(Y.shape[1])]
-        with progress_bar(self.progress) as report:
+        with progress_bar(self.progress) as show:
             for done, (turn, output) in enumerate(jobs):
                 old = equations.get(output)
                 if turn and not output:
@@ -170,16 +165,14 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
                     continue
                 deadline = math.inf if self.max_time is None else started + self.max_time * (done + 1) / len(jobs)
                 budget = Budget(self.effort / len(jobs), time.perf_counter() if self.interrupted_ else deadline)
-                result = discover(
-                    problem,
-                    budget,
-                    int(rng.integers(2**31)),
-                    1,
-                    lambda part, best, k=done: report((k + part) / len(jobs), best),  # type: ignore[misc]
-                )
+
+                def report(fraction: float, best: Callable[[], sp.Expr], before: int = done) -> None:
+                    show((before + fraction) / len(jobs), best)
+
+                result = discover(problem, budget, read_seed(rng), effective_n_jobs(self.n_jobs), report)
                 self.interrupted_ |= result.interrupted
-                rivals = [result.chosen[1]] if old is None else [old, result.chosen[1]]
-                equations[output] = min(rivals, key=lambda expr, rows=problem: _length(expr, rows))  # type: ignore[misc]
+                is_better = old is None or _length(result.chosen[1], problem) < _length(old, problem)
+                equations[output] = result.chosen[1] if is_better else old
         self._assemble(memory.needed_by(list(equations.values())), list(equations.values()), X, Y)
         return self
 
@@ -246,8 +239,8 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
 
 
 def _error(expr: sp.Expr, problem: Problem) -> float:
-    return float(np.sqrt(np.mean((evaluate(expr, problem.symbols, problem.X) - problem.y) ** 2)))
+    return Target(problem.y).misfit(evaluate(expr, problem.symbols, problem.X))
 
 
 def _length(expr: sp.Expr, problem: Problem) -> float:
-    return len(problem.y) * math.log(_error(expr, problem) + 1e-300) + 2.0 * size(expr)
+    return Target(problem.y).description_length(_error(expr, problem), size(expr), len(expr.atoms(sp.Float)))

@@ -4,7 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,14 +17,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import SettingError
 from ufosym.core.numeric import evaluate
+from ufosym.core.seeds import generator
 from ufosym.core.subsets import Subset
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicEstimator
-from ufosym.estimators.validation import Rule, instance_of, whole
-from ufosym.methods.base import BUDGET_RULES, Method, Rows, Run, is_defined_between, widened
+from ufosym.estimators.validation import POSITIVE, Rule, instance_of, whole
+from ufosym.methods.base import Method, Rows, Run, widened
 from ufosym.methods.optimisers import NAMED, OPTIMISER, Optimiser
 from ufosym.methods.stages import CANDIDATES, Stages
 from ufosym.mold.pool import Pool
+from ufosym.search.constraints import is_defined_between
 from ufosym.search.outputs import blocks_of
 
 _TOGETHER, _PASSES = 3, 3  # Blocks built at once, and the most times that building starts again on what is left.
@@ -95,6 +97,7 @@ class _Shelf:
         return left, fits[0].chosen[1:]
 
 
+@dataclass(eq=False, repr=False)
 class UniversalTransformer(SymbolicTransformer, Method):
     """Maps X to `n_blocks` readable features f(a0 o a1*x1**b1 o ...)**c, built to explain y.
 
@@ -115,33 +118,20 @@ class UniversalTransformer(SymbolicTransformer, Method):
     (x0*x2,)
     """
 
-    _rules = BUDGET_RULES | {
+    n_blocks: int | None = 2
+    _: KW_ONLY
+    head: Any = None
+    pool: Pool | None = None
+    optimiser: str | Optimiser = "genetic"
+    effort: float = 1.0
+
+    _rules = Method._rules | {
+        "effort": POSITIVE,
         "n_blocks": whole(1).or_none(),
         "head": Rule("an estimator", lambda value: hasattr(value, "fit") and hasattr(value, "score")).or_none(),
         "pool": instance_of(Pool).or_none(),
         "optimiser": OPTIMISER,
     }
-
-    def __init__(
-        self,
-        n_blocks: int | None = 2,
-        *,
-        head: Any = None,
-        pool: Pool | None = None,
-        optimiser: str | Optimiser = "genetic",
-        effort: float = 1.0,
-        max_time: float | None = None,
-        progress: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_blocks = n_blocks
-        self.head = head
-        self.pool = pool
-        self.optimiser = optimiser
-        self.effort = effort
-        self.max_time = max_time
-        self.progress = progress
-        self.random_state = random_state
 
     def _target(self, y: Any) -> Any:
         """Classes become a column of 0 and 1 for each, or one column for two."""
@@ -210,13 +200,13 @@ class UniversalTransformer(SymbolicTransformer, Method):
         return leader
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        rows, rng = self._read_rows(X, self._target(y), None, multi_output=True), self._generator()
+        rows, rng = Rows.read(self, X, self._target(y), multi_output=True), generator(self.random_state)
         picks = rows.sample_places(_SELECTION_ROWS, rng)
         count = self.n_blocks or min(len(self.symbols_) + 2, 12)
         with self._running(self.effort * CANDIDATES) as run:
             shelf = _Shelf(rows[picks])
             sets = self._build(shelf, count, run, rng)
-            if self.head is not None and not run.interrupted:
+            if self.head is not None and sets[0] and not run.interrupted:
                 sets[0] = self._chosen_for_head(shelf, sets, np.asarray(y)[picks], run, rng)
         # Where y is explained before the blocks run out, products of the columns widen the dimension.
         degrees = (itertools.combinations_with_replacement(self.symbols_, degree) for degree in itertools.count(1))

@@ -102,6 +102,13 @@ class Constraints:
         return Admissible(self, directions, required, box, least=5e-324 if y.all() else 0.0)
 
 
+def is_defined_between(expr: sp.Expr, symbols: Sequence[sp.Symbol], X: np.ndarray) -> bool:
+    """Whether interval arithmetic shows that the formula has no pole or gap in the box around the rows."""
+    used = expr.free_symbols
+    box = {symbol: (float(x.min()), float(x.max())) for symbol, x in zip(symbols, X.T) if symbol in used}
+    return holds_on_box(lambda enclose: enclose(expr).defined, box, boxes=24)
+
+
 def nesting(expr: sp.Basic) -> int:
     """The depth of calls. A category's indicator is none.
 

@@ -10,11 +10,11 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import ParseError, SettingError, UnsupportedError
-from ufosym.core.intervals import holds_on_box
 from ufosym.core.losses import reweight
 from ufosym.core.numeric import Fitter, evaluate, fitting_table, run
 from ufosym.core.trees import size
 from ufosym.mold.generation import LARGEST_SIZE, Derivation, Grammar, GrammarLike
+from ufosym.search.constraints import is_defined_between
 from ufosym.search.front import Front
 from ufosym.search.problem import Budget, Problem, Report, Result
 from ufosym.search.sentences import PLACEHOLDER, SentenceReader
@@ -234,16 +234,11 @@ class _Search:
         return spelled[0] if spelled else sp.nan
 
 
-def _is_defined(expr: sp.Expr, box: dict[sp.Symbol, tuple[float, float]]) -> bool:
-    return holds_on_box(lambda enclose: enclose(expr).defined, box)
-
-
 def _finish(search: _Search, interrupted: bool) -> tuple[Result, dict[sp.Expr, str]]:
     problem, judge = search.problem, _Judge(search.problem, search.grammar, search.rows)
     refitted = [judge.fit(member.item.tree, 60) for member in search.front]
     finalists = sorted((fitted for fitted in refitted if fitted.error < math.inf), key=judge.cost)
     finalists += [judge.rounded(judge.fit(judge.pruned(fitted).tree, 60)) for fitted in finalists[:2]]
-    box = dict(zip(problem.symbols, zip(problem.X.min(axis=0).tolist(), problem.X.max(axis=0).tolist())))
     texts: dict[sp.Expr, str] = {}
     rows: list[tuple[float, float, sp.Expr]] = []
     # A member's refit may no longer be admissible, so the members themselves come last.
@@ -263,7 +258,7 @@ def _finish(search: _Search, interrupted: bool) -> tuple[Result, dict[sp.Expr, s
         )
     # A pole or a gap between the rows must be earned by halving the error.
     near = (row for row in rows if row[1] <= 2 * rows[0][1])
-    chosen = next((row for row in near if _is_defined(row[2], box)), rows[0])
+    chosen = next((row for row in near if is_defined_between(row[2], problem.symbols, problem.X)), rows[0])
     return Result([row[1:] for row in rows], chosen[1:], interrupted=interrupted), texts
 
 

@@ -115,11 +115,11 @@ def _table_part(kind: str, parts: dict[str, Any]) -> Any:
 def _instance(kind: Any, state: dict[str, Any]) -> Any:
     if issubclass(kind, tuple):
         return kind(**state)
-    if dataclasses.is_dataclass(kind) and not state.keys() <= {field.name for field in dataclasses.fields(kind)}:
-        raise ValueError(f"a {kind.__name__} has fields that this version lacks")  # type: ignore[union-attr]
     if is_estimator(kind):  # A setting that is newer than the file takes its default.
         settings = inspect.signature(kind).parameters.values()
         state = {setting.name: setting.default for setting in settings if setting.default is not setting.empty} | state
+    elif dataclasses.is_dataclass(kind) and not state.keys() <= {field.name for field in dataclasses.fields(kind)}:
+        raise ValueError(f"a {kind.__name__} has fields that this version lacks")  # type: ignore[union-attr]
     instance = object.__new__(kind)
     for name, value in state.items():
         if name.startswith("__") or inspect.isroutine(getattr(kind, name, None)):

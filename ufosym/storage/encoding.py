@@ -17,7 +17,7 @@ import sympy as sp
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.tree_json import TreeWriter
 from ufosym.functions.table import FUNCTIONS, Function
-from ufosym.storage.classes import class_name
+from ufosym.storage.classes import class_name, is_estimator
 
 
 class Encoder:
@@ -101,7 +101,7 @@ class Encoder:
 
     def _object(self, value: Any, state: Mapping[str, Any] | None = None) -> dict[str, Any]:
         name = class_name(type(value))
-        if dataclasses.is_dataclass(value):
+        if dataclasses.is_dataclass(value) and not is_estimator(type(value)):
             state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         encoded = {}
         for key, item in (vars(value) if state is None else state).items():
