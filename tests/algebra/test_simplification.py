@@ -182,7 +182,7 @@ def test_steps_lead_to_the_result(assert_keeps_values):
 
 def test_names_stay_text_in_latex():
     latex = simplify("`<b>$x`*sin(y)", rules=r"<i>\href$: sin(a) -> a", steps=True)._repr_latex_()
-    assert "<" not in latex and r"\href" not in latex and latex.replace(r"\$", "").count("$") == 4
+    assert "<" not in latex.replace("{<}", "") and r"\href" not in latex and latex.replace(r"\$", "").count("$") == 4
 
 
 def test_simplifying_imports_neither_numba_nor_scikit_learn():

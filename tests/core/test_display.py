@@ -28,3 +28,13 @@ def test_names_stay_text(name):
 def test_a_routine_is_aligned():
     lines = latex(Routine((x,), ((h, 2 * x),), (h + 1,))).split("\n")
     assert lines[1:-1] == [r"h &= 2 x \\", r"\mathrm{result} &= h + 1"]
+
+
+def test_words_in_a_product_stay_apart():
+    mass, speed = sp.symbols("mass speed")
+    assert latex(mass * speed**2 * sp.sin(h * x)) == r"\mathrm{mass} \, \mathrm{speed}^{2} \, \sin{\left(h x \right)}"
+
+
+def test_greek_letters_become_commands():
+    assert [latex(sp.Symbol(name)) for name in ("λ", "θ1", "ΔT")] == [r"\lambda", r"\theta_{1}", r"\mathrm{{\Delta}T}"]
+    MathTextParser("path").parse(f"${latex(sp.Symbol('αβγδεζηθικλμνξοπρςστυφχψωΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩ'))}$")

@@ -18,6 +18,7 @@ TREES = [
     sp.Tuple(sp.Float(0), sp.Integer(0), -sp.oo, sp.E, sp.Rational(-1, 3), sp.Integer(10) ** 40),
     sp.Eq(sp.Function("f")(x + y), sp.Heaviside(x) * sp.Mod(x, 3)),
     sp.Lambda(x, x**2),
+    sp.Piecewise((sp.digamma(x), sp.Xor(x > 0, y > 1)), (sp.lowergamma(x, y), True), evaluate=False),
     sp.Symbol("__import__('os')", positive=True) * sp.Dummy("d") * sp.Dummy("d", real=True),
 ]
 
@@ -29,6 +30,14 @@ def test_a_tree_comes_back_node_for_node(tree):
     back = read_trees(json.loads(json.dumps(writer.nodes)))[root]
     assert back == tree and sp.srepr(back, order="none") == sp.srepr(tree, order="none")
     assert back.xreplace({x: y}) == tree.xreplace({x: y})
+
+
+def test_a_tree_that_is_too_deep_is_refused_as_it_is_written():
+    tree = x
+    for _ in range(600):
+        hash(tree := sp.sin(tree, evaluate=False))
+    with pytest.raises(LimitError):
+        TreeWriter().add(tree)
 
 
 def test_other_nodes_are_refused_both_ways():

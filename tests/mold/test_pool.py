@@ -27,14 +27,6 @@ def test_inverse_undoes_its_function(entry):
     np.testing.assert_allclose(back[np.isfinite(values)], points[np.isfinite(values), 0], rtol=1e-12)
 
 
-@pytest.mark.parametrize("entry", FUNCTIONS.values(), ids=lambda entry: entry.name)
-def test_no_real_value_outside_the_domain(entry):
-    outside = [end + step for end, step in zip(entry.domain, (-0.25, 0.25)) if np.isfinite(end)]
-    inside = np.clip(np.linspace(-3.1, 3.1, 40), *entry.domain)
-    values = evaluate(entry.form(u), [u], np.array([*outside, *inside])[:, None])
-    assert np.isnan(values[: len(outside)]).all() and np.isfinite(values).any()
-
-
 def test_bad_pools_name_the_cause():
     with pytest.raises(UnknownFunctionError, match="Did you mean 'sin'"):
         Pool(["sinn"])

@@ -1,6 +1,8 @@
+import copy
 import pickle
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,13 +68,23 @@ def test_a_loaded_model_is_the_saved_one(case, tmp_path):
     loaded = load(tmp_path / "model.json")
     assert type(loaded) is type(model) and repr(loaded) == repr(model) == repr(clone(loaded))
     assert outputs(loaded, table).tobytes() == outputs(model, table).tobytes()
-    np.testing.assert_allclose(outputs(pickle.loads(pickle.dumps(loaded)), table), outputs(model, table), rtol=1e-10)
+    for twin in (pickle.loads(pickle.dumps(loaded)), copy.deepcopy(model)):
+        assert getattr(twin, "expr_", None) == getattr(model, "expr_", None)
+        assert outputs(twin, table).tobytes() == outputs(model, table).tobytes()
     assert getattr(loaded, "expr_", None) == getattr(model, "expr_", None)
     if hasattr(model, "prediction_interval"):
         assert np.array_equal(loaded.prediction_interval(table), model.prediction_interval(table), equal_nan=True)
     if hasattr(model, "front_"):
         pd.testing.assert_frame_equal(loaded.front_, model.front_, check_exact=True)
         assert outputs(loaded.select(0), table).tobytes() == outputs(model.select(0), table).tobytes()
+
+
+def test_a_pickle_keeps_an_unevaluated_formula_and_a_lambda():
+    model = methods.MARSRegressor(3).fit(X, y)
+    model.loss = lambda residual: residual**2
+    model.expr_ = sp.Mul(0.3, model.symbols_[0] - 1e9, evaluate=False)
+    twin = pickle.loads(cloudpickle.dumps(model))
+    assert twin.expr_.is_Mul and twin.expr_ == model.expr_ and twin.loss(3) == 9
 
 
 def test_no_estimator_is_left_out():

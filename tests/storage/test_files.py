@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy as sp
+from sklearn.svm import SVR
 
 from ufosym import FormulaRegressor, Pool, Routine, load, save
 from ufosym.core.errors import SettingError, UnsupportedError
 from ufosym.storage import ModelFileError, files
+from ufosym.storage.encoding import Encoder
 
 x, h = sp.symbols("x h")
 
@@ -126,3 +128,15 @@ def test_a_file_with_a_right_checksum_is_still_only_data(path, content, nodes, m
     with pytest.raises(ModelFileError, match=message):
         load(path)
     assert "this" not in sys.modules
+
+
+@pytest.mark.parametrize("part", ["support_", "support_vectors_", "_dual_coef_", "_intercept_", "_n_support"])
+def test_an_svr_whose_arrays_disagree_is_refused(path, part):
+    svr = SVR().fit([[0, 1], [1, 0], [2, 2]], [0, 1, 2])
+    save(svr, path)
+    assert load(path).predict([[1, 1]]) == svr.predict([[1, 1]])
+    setattr(svr, part, getattr(svr, part)[..., :-1])
+    body = {"model": Encoder().encode(svr), "nodes": []}
+    path.write_text(json.dumps({"format": files.FORMAT, "version": 1, "sha256": files._digest(body), **body}))
+    with pytest.raises(ModelFileError, match="SVR's .* shape"):
+        load(path)

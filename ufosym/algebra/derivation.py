@@ -1,15 +1,13 @@
 """What `simplify(..., steps=True)` returns."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import sympy as sp
 
+from ufosym.core.display import latex, latex_words
 from ufosym.syntax.printing import as_text
-
-_TEXT_ESCAPES = {"\\": r"\backslash", "^": r"\hat{}", "~": r"\sim", "<": r"\lt", ">": r"\gt"}
 
 
 class Step(NamedTuple):
@@ -45,20 +43,6 @@ class Derivation:
 
     def _repr_latex_(self) -> str:
         sign = "=" if isinstance(self.start, sp.Expr) else r"\iff"
-        lines = [f"& {_latex(self.start)}", *(rf"{sign} {{}}& {_latex(e)} && {_text(rule)}" for rule, e in self.steps)]
+        steps = (rf"{sign} {{}}& {latex(expr)} && {latex_words(rule)}" for rule, expr in self.steps)
+        lines = [f"& {latex(self.start)}", *steps]
         return "$$\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}$$"
-
-
-def _text(words: str) -> str:
-    """Signs that LaTeX or HTML would act on stand outside the text, where every renderer reads their escapes."""
-    pieces = re.split(r"([\\^~<>{}$&#%_])", words)
-    return "".join(
-        "{" + _TEXT_ESCAPES.get(piece, "\\" + piece) + "}" if odd % 2 else rf"\text{{{piece}}}"
-        for odd, piece in enumerate(pieces)
-        if piece
-    )
-
-
-def _latex(expr: sp.Basic) -> str:
-    names = {s: _text(s.name) for s in expr.atoms(sp.Symbol) if not re.fullmatch(r"[^\W_]+(_[^\W_]+)*", s.name)}
-    return sp.latex(expr, symbol_names=names)

@@ -6,15 +6,18 @@ from numbers import Integral
 
 import sympy as sp
 from mpmath.libmp import to_str
-from sympy.printing.latex import LatexPrinter, greek_letters_set
+from sympy.printing.latex import LatexPrinter, greek_letters_set, translate
 from sympy.printing.precedence import PRECEDENCE
+from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from ufosym.core.errors import SettingError
 from ufosym.core.routine import Routine
 
+_GREEK = {letter: name.replace("amda", "ambda") for name, letter in greek_unicode.items()}
 # Escapes for maths mode, which LaTeX, MathJax and matplotlib read alike. Braces keep "<" from opening an HTML tag.
 _ESCAPES = str.maketrans(
     {
+        **{letter: "{" + translate(name) + "}" for letter, name in _GREEK.items()},  # pdfLaTeX has no Greek characters.
         **{character: "\\" + character for character in "_$%{} "},
         **{character: "{" + character + "}" for character in "<>"},
         **{character: r"\text{" + character + "}" for character in "-'\"`"},
@@ -31,6 +34,14 @@ def rounded_number(number: sp.Float, digits: int) -> str:
     return to_str(number._mpf_, digits, min_fixed=-5, max_fixed=max(digits, 6))
 
 
+def _as_letter(name: str) -> str | None:
+    """sympy's spelling of a name that is one Latin or Greek letter and perhaps digits: x0, theta, θ1."""
+    spelt = _GREEK.get(name[:1], name[:1]) + name[1:] if not name[1:].strip("0123456789") else name
+    match = re.fullmatch(r"([A-Za-z]+)[0-9]*", spelt)
+    is_letter = match and (len(match[1]) == 1 or match[1].lower() in greek_letters_set and match[1][1:].islower())
+    return spelt if is_letter else None
+
+
 class _RoundingPrinter(LatexPrinter):
     def __init__(self, digits: int) -> None:
         super().__init__()
@@ -42,13 +53,22 @@ class _RoundingPrinter(LatexPrinter):
         return rf"{mantissa} \cdot 10^{{{int(exponent)}}}" if exponent else mantissa
 
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
-        match = re.fullmatch(r"([A-Za-z]+)([0-9]*)", symbol.name)
-        if match and (len(match[1]) == 1 or match[1].lower() in greek_letters_set and match[1][1:].islower()):
-            return super()._print_Symbol(symbol, style)
+        if (letter := _as_letter(symbol.name)) is not None:
+            return super()._print_Symbol(sp.Symbol(letter), style)
         printable = "".join(character if character.isprintable() else " " for character in symbol.name)
         return rf"\mathrm{{{printable.translate(_ESCAPES)}}}"
 
     _print_Dummy = _print_Symbol
+
+    def _print_Mul(self, expr: sp.Expr) -> str:
+        """Maths mode drops the space between factors, which would run `mass speed` into one word."""
+        bases = [factor.base if factor.is_Pow else factor for factor in expr.args if not factor.is_Number]
+        has_word = any(base.is_Symbol and _as_letter(base.name) is None for base in bases)
+        outer = self._settings["mul_symbol_latex"]
+        self._settings["mul_symbol_latex"] = r" \, " if has_word and len(bases) > 1 else " "
+        text = super()._print_Mul(expr)
+        self._settings["mul_symbol_latex"] = outer
+        return text
 
     def _print_Add(self, expr: sp.Expr, order: str | None = None) -> str:
         return super()._print_Add(expr, order) if len(expr.args) <= _MOST_SORTED_TERMS else self._long_sum(expr)
@@ -76,7 +96,7 @@ def latex(formula: sp.Basic | Sequence[sp.Basic] | Routine, digits: int = 4) -> 
     r"""LaTeX for maths mode, with floating-point constants rounded to `digits` significant digits.
 
     >>> print(latex(3.14159265 * sp.Symbol("flow_rate") ** 2 / sp.Symbol("x0")))
-    \frac{3.142 \mathrm{flow\_rate}^{2}}{x_{0}}
+    \frac{3.142 \, \mathrm{flow\_rate}^{2}}{x_{0}}
     """
     if not isinstance(digits, Integral) or digits < 1:
         raise SettingError(f"digits must be a whole number of at least 1, not {digits!r}.")

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import sympy as sp
 
-from ufosym.core.errors import UnsupportedError
-from ufosym.core.tree_json import TreeWriter, read_trees
+from ufosym.core.pickling import KeepsTrees
 
 _MOST_TYPESET_NODES = 2000  # A browser takes seconds over more, and nobody reads it.
 
 
 @dataclass(frozen=True)
-class Routine:
+class Routine(KeepsTrees):
     """Inputs, then assignments that each may use those before it, then outputs.
 
     >>> x, h = sp.symbols("x h")
@@ -36,25 +34,10 @@ class Routine:
         lines = [f"{symbol} = {value}" for symbol, value in self.assignments]
         return "\n".join([*lines, "return " + ", ".join(map(str, self.outputs))])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """sympy evaluates a tree as it unpickles it, which would multiply out (x - centre)/width and lose digits."""
-        writer = TreeWriter()
-        try:
-            rows = [[writer.add(tree) for tree in row] for row in (self.inputs, self.outputs, *self.assignments)]
-        except UnsupportedError:
-            return Routine, (self.inputs, self.assignments, self.outputs)
-        return _from_nodes, (writer.nodes, rows)
-
     def _repr_latex_(self) -> str | None:
         from ufosym.core.display import latex  # That module imports this one.
 
         return rf"$\displaystyle {latex(self)}$" if is_readable(self) else None
-
-
-def _from_nodes(nodes: list[list[Any]], rows: list[list[int]]) -> Routine:
-    trees = read_trees(nodes)
-    inputs, outputs, *assignments = (tuple(trees[place] for place in row) for row in rows)
-    return Routine(inputs, tuple(assignments), outputs)  # type: ignore[arg-type]
 
 
 def expressions(formula: sp.Basic | Sequence[sp.Expr] | Routine) -> list[sp.Basic]:

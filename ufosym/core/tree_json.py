@@ -12,6 +12,7 @@ x + sin(x)
 """
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
 import sympy as sp
@@ -20,11 +21,12 @@ from sympy.core.function import AppliedUndef
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from ufosym.core.errors import LimitError, UnsupportedError
-from ufosym.functions.primitives import PRIMITIVES, REDUCTIONS
+from ufosym.functions.primitives import ALGORITHMS, PRIMITIVES, REDUCTIONS
 
 MOST_NODES = 1_000_000  # In one tree, with shared parts counted at each use.
 DEEPEST = 250
 MOST_BITS = 4096  # Of a whole number, and of a Float's mantissa and magnitude.
+_TOO_LARGE = f"A saved formula may have {MOST_NODES:,} nodes, nested {DEEPEST} deep."
 
 _CONSTANTS = {
     type(constant).__name__: constant
@@ -35,11 +37,9 @@ _CONSTANTS = {
 }
 _LATTICES = (sp.Min, sp.Max, sp.And, sp.Or)
 _PAIRS = (sp.Pow, sp.Eq, sp.Ne, sp.Lt, sp.Le, sp.Gt, sp.Ge, ExprCondPair, sp.Lambda)
-_FUNCTIONS = (*PRIMITIVES, *REDUCTIONS, sp.im, sp.binomial, sp.beta, sp.LambertW)
-_KINDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (sp.Add, sp.Mul, sp.Piecewise, sp.Not, sp.ITE, sp.Tuple, *_LATTICES, *_PAIRS, *_FUNCTIONS)
-}
+_FUNCTIONS = (*PRIMITIVES, *REDUCTIONS, *ALGORITHMS, sp.polygamma)
+COMPOUNDS = {sp.Add, sp.Mul, sp.Piecewise, sp.Not, sp.Xor, sp.ITE, sp.Tuple, *_LATTICES, *_PAIRS, *_FUNCTIONS}
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in COMPOUNDS}
 _ARITY = {sp.Not: 1, sp.ITE: 3, **dict.fromkeys(_PAIRS, 2)}
 
 
@@ -50,10 +50,12 @@ class TreeWriter:
         self.nodes: list[list[Any]] = []
         self._places: dict[sp.Basic, int] = {}
 
-    def add(self, tree: sp.Basic) -> int:
+    def add(self, tree: sp.Basic, depth: int = 1) -> int:
         """The place in `nodes` of the tree's root."""
+        if depth > DEEPEST:
+            raise LimitError(_TOO_LARGE)
         if tree not in self._places:
-            node = [*_head(tree), *map(self.add, tree.args)]
+            node = [*_head(tree), *map(self.add, tree.args, repeat(depth + 1))]
             self._places[tree] = len(self.nodes)
             self.nodes.append(node)
         return self._places[tree]
@@ -93,11 +95,11 @@ def read_trees(nodes: Sequence[Sequence[Any]], check: Callable[[sp.Basic], None]
             kind, places = (sp.Function(_name(rest[0])), rest[1:]) if name == "Function" else (_kind(name), rest)
             if not all(type(place) is int and 0 <= place < len(trees) for place in places):
                 raise ValueError(f"a {name} node refers to a node that does not come before it")
-            tree = _compound(kind, [trees[place] for place in places])
+            tree = compound(kind, [trees[place] for place in places])
         sizes.append(1 + sum(sizes[place] for place in places))
         depths.append(1 + max((depths[place] for place in places), default=0))
         if sizes[-1] > MOST_NODES or depths[-1] > DEEPEST:
-            raise LimitError(f"A saved formula may have {MOST_NODES:,} nodes, nested {DEEPEST} deep.")
+            raise LimitError(_TOO_LARGE)
         check(tree)
         trees.append(tree)
     return trees
@@ -109,7 +111,7 @@ def _kind(name: str) -> Any:
     return _KINDS[name]
 
 
-def _compound(kind: Any, args: list[sp.Basic]) -> sp.Basic:
+def compound(kind: Any, args: Sequence[sp.Basic]) -> sp.Basic:
     """The node with just these arguments. sympy's constructors would sort them, and compute."""
     if len(args) != _ARITY.get(kind, len(args)) or not (args or kind is sp.Tuple):
         raise ValueError(f"a {kind.__name__} node has {len(args)} arguments")
@@ -121,7 +123,7 @@ def _compound(kind: Any, args: list[sp.Basic]) -> sp.Basic:
     node = sp.Basic.__new__(kind, *args)
     if arithmetic:
         node.is_commutative = True
-    elif kind in _LATTICES:
+    elif kind in _LATTICES or kind is sp.Xor:
         node._argset = frozenset(args)
     return node
 

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from ufosym.core.errors import DataError, SettingError
 from ufosym.core.lowering import Program, lower
 from ufosym.core.numeric import run
+from ufosym.core.pickling import KeepsTrees
 from ufosym.core.routine import Routine
 from ufosym.core.trees import size
 from ufosym.estimators.display import FormulaDisplay, front_table
@@ -21,7 +22,7 @@ from ufosym.estimators.validation import Rule, check_settings, require_finite, r
 from ufosym.search.front import Front
 
 
-class SymbolicEstimator(FormulaDisplay, BaseEstimator):
+class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
     """A model whose `expr_` (an expression, a tuple of them, or a Routine) is over `symbols_`, one for each column.
 
     A categorical column's symbol stands for the position of its value in `categories_[name]`.

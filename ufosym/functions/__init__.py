@@ -1,1 +1,1 @@
-"""What is known about each function: its names, sympy form, domain, inverse and cost."""
+"""What is known about each function: its names, sympy form, inverse and cost."""

@@ -5,6 +5,9 @@ import re
 from enum import Enum
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
 
 from ufosym.core.errors import UnsupportedError
 
@@ -54,3 +57,23 @@ def _holds_only_data(kind: type) -> bool:
 
 def is_estimator(kind: type) -> bool:
     return hasattr(kind, "get_params")
+
+
+def require_sound(model: Any) -> None:
+    """An SVR hands its arrays to libsvm, which reads them without looking at their lengths."""
+    if type(model).__name__ != "SVR" or not hasattr(model, "support_vectors_"):
+        return
+    count = len(model.support_)
+    is_precomputed = model.kernel == "precomputed"
+    shapes = {"support_": (count,), "_dual_coef_": (1, count), "_intercept_": (1,), "_n_support": (2,)}
+    shapes |= {
+        "_probA": (0,),
+        "_probB": (0,),
+        **({} if is_precomputed else {"support_vectors_": (count, model.n_features_in_)}),
+    }
+    for name, shape in shapes.items():
+        if np.shape(getattr(model, name)) != shape:
+            raise ValueError(f"an SVR's {name} does not have the shape {shape}")
+    is_outside = is_precomputed and not ((model.support_ >= 0) & (model.support_ < model.shape_fit_[0])).all()
+    if is_outside or model._sparse or model._impl != "epsilon_svr":
+        raise ValueError("an SVR's parts do not belong together")

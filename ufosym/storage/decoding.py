@@ -16,7 +16,7 @@ import sympy as sp
 from ufosym.core.errors import LimitError
 from ufosym.core.tree_json import read_trees
 from ufosym.functions.table import FUNCTIONS, Function
-from ufosym.storage.classes import find_class, is_estimator
+from ufosym.storage.classes import find_class, is_estimator, require_sound
 from ufosym.syntax.limits import call_is_too_large, power_is_too_large
 
 _DTYPES = {"bool", "object", "str", "float16", "float32", "float64"}
@@ -125,4 +125,5 @@ def _instance(kind: Any, state: dict[str, Any]) -> Any:
         if name.startswith("__") or inspect.isroutine(getattr(kind, name, None)):
             raise ValueError(f"a {kind.__name__} has a value in place of {name}")
         object.__setattr__(instance, name, value)
+    require_sound(instance)
     return instance
