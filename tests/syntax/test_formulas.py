@@ -6,6 +6,7 @@ import sympy as sp
 
 from ufosym import parse
 from ufosym.core.errors import ParseError, SettingError
+from ufosym.core.multiprecision import value_at
 from ufosym.core.trees import as_float
 from ufosym.functions.table import FUNCTIONS
 from ufosym.syntax.dialects import DIALECTS
@@ -170,6 +171,20 @@ BOMBS = [
 def test_bombs_are_refused(text):
     with pytest.raises(ParseError, match="digits|deeper|nodes|longer"):
         parse(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("gamma(x + 1000000)", math.gamma(3)),
+        ("exp(-x - 999996)", math.e),
+        ("2^(x + 1000000)", 8),
+        ("loggamma(1000000)", math.lgamma(1e6)),
+        ("binomial(1000, x + 1000000)", math.comb(1000, 3)),
+    ],
+)
+def test_large_constants_that_need_no_large_number_are_read(text, value):
+    assert float(value_at(parse(text), {x: -999997})) == pytest.approx(value)
 
 
 @pytest.mark.parametrize("name", ["tanh", "cosh", "abs", "sqrt", "floor", "hinge", "sin", "acos", "sec", "log"])

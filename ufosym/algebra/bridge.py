@@ -2,7 +2,6 @@
 
 from decimal import Decimal
 from fractions import Fraction
-from functools import cmp_to_key
 from typing import Any
 
 import sympy as sp
@@ -13,11 +12,12 @@ from ufosym.algebra import terms as t
 from ufosym.algebra.numbers import Number, tidy
 from ufosym.algebra.store import EVEN, ODD, Store
 from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term
+from ufosym.core.building import SYMPY_ORDER
 from ufosym.core.intervals import Enclosure
 from ufosym.core.trees import as_float, size
+from ufosym.syntax.limits import call_is_too_large
 
 _DOUBLE_BITS, _AS_FLOAT_BITS, _MOST_FLOAT_BITS = 53, 60, 90
-_SYMPY_ORDER = cmp_to_key(sp.Basic.compare)
 _CONDITIONS = (sp.Rel, sp.And, sp.Or, sp.Not)
 _SINGLE_VALUED = {sp.exp, *t.TRIG_HEADS, *t.HYPERBOLIC_HEADS}
 _QUIET_HEADS = {*_SINGLE_VALUED, *t.INVERSE_HEADS, *t.INVERSE_HYPERBOLIC_HEADS, sp.log, sp.Abs, sp.erf}
@@ -170,7 +170,7 @@ def _join(operation: Any, number: sp.Expr | None, others: list[sp.Expr], evaluat
     numbers = [] if number is None else [number]
     if evaluate:
         return operation(*numbers, *others)
-    return operation._from_args(numbers + sorted(others, key=_SYMPY_ORDER), is_commutative=True)
+    return operation._from_args(numbers + sorted(others, key=SYMPY_ORDER), is_commutative=True)
 
 
 def _is_as_planned(term: Term, expr: sp.Basic) -> bool:
@@ -208,6 +208,8 @@ def _write_call(term: Term) -> sp.Basic:
     if head in t.TRIG_HEADS and term.args[0].head is sp.acot and term.deep & t.SYMBOL:  # sympy would add a pole at 0.
         return head(*args, evaluate=False)
     if head in _QUIET_HEADS and _is_quiet_argument(head, term.args[0]):
+        return head(*args, evaluate=False)
+    if head is not sp.Pow and any(call_is_too_large(head.__name__, argument) for argument in args):
         return head(*args, evaluate=False)
     try:
         return head(*zip(args[::2], args[1::2])) if head is sp.Piecewise else head(*args)

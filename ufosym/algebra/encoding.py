@@ -13,6 +13,7 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 from ufosym.algebra.encoding_identities import HOLES, Identity, identities, readings
 from ufosym.algebra.inputs import read_expression
 from ufosym.core import trees
+from ufosym.core.building import build
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.intervals import Enclosure
 from ufosym.core.numeric import evaluate
@@ -43,7 +44,7 @@ def _build(function: type, arguments: list[sp.Basic]) -> sp.Basic:
         for argument in arguments:
             if trees.size(argument) > _CHEAP_NODES or argument.has(*_COSTLY):
                 raise _TooCostly
-    return function(*arguments)
+    return build(function, *arguments)
 
 
 def _fill(template: sp.Basic, holes: dict[sp.Symbol, sp.Expr]) -> sp.Basic:

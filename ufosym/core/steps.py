@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cmp_to_key
 
 import sympy as sp
 
+from ufosym.core.building import SYMPY_ORDER
 from ufosym.core.errors import LimitError
 from ufosym.core.routine import Routine
 from ufosym.core.trees import as_float
@@ -77,7 +77,7 @@ def affine(weights: Iterable[float], values: Iterable[sp.Expr], bias: float = 0.
             totals[rest] += float(weight) * float(coefficient)
     constant = totals.pop(sp.S.One)
     # Sorted as sympy would, but without its queries about each term, which take most of the time of a large sum.
-    terms = sorted((scaled(total, rest) for rest, total in totals.items() if total), key=cmp_to_key(sp.Basic.compare))
+    terms = sorted((scaled(total, rest) for rest, total in totals.items() if total), key=SYMPY_ORDER)
     return sp.Add(*([as_float(constant)] if constant else []), *terms, evaluate=False)
 
 

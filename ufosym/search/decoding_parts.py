@@ -13,6 +13,7 @@ import numpy as np
 import sympy as sp
 from scipy import special
 
+from ufosym.core.building import build
 from ufosym.core.numeric import evaluate
 from ufosym.core.trees import as_float, size
 from ufosym.search.decoding_points import parts_of
@@ -125,7 +126,7 @@ class Recogniser:
     def _shorten(self, node: sp.Basic) -> sp.Basic:
         if node not in self._short:
             parts = tuple(map(self._shorten, node.args))
-            best = node if parts == node.args else node.func(*parts)
+            best = node if parts == node.args else build(node.func, *parts)
             if best.has(*_NOT_REAL):
                 best = node
             if isinstance(node, sp.Expr):  # The points were chosen so that doubles compute the original well.

@@ -10,6 +10,7 @@ import sympy as sp
 from lark import Token, Tree
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from ufosym.core.building import build
 from ufosym.core.errors import LimitError, ParseError, suggestion
 from ufosym.core.trees import as_float
 from ufosym.syntax import limits
@@ -43,15 +44,6 @@ def _is_rule(tree: Tree | Token, *rules: str) -> bool:
     return isinstance(tree, Tree) and tree.data in rules
 
 
-def _is_finished_product(factors: list[sp.Expr]) -> bool:
-    """Such as 3*x**2, the usual term of a long sum, on which sympy would spend most of the time to change nothing."""
-    if len(factors) != 2 or not (factors[0].is_Rational or factors[0].is_Float) or factors[0] is sp.S.One:
-        return False
-    number, other = factors
-    base = other.base if other.is_Pow and other.exp.is_Rational else other
-    return bool(number) and (base.is_Symbol or (other.is_Function and not isinstance(other, sp.exp | sp.Piecewise)))
-
-
 class Builder:
     def __init__(
         self, text: str, dialect: Dialect, symbols: Mapping[str, sp.Symbol], functions: Collection[str]
@@ -69,7 +61,7 @@ class Builder:
         return ParseError(reason, self.text, first_token(place).start_pos or 0)
 
     def finish(self, tree: Tree) -> sp.Basic:
-        result = self.build(tree)
+        result = self.visit(tree)
         if self.dialect.numeric and tree.data != "equation":
             result = self.value(result)
         try:
@@ -77,13 +69,13 @@ class Builder:
         except LimitError as error:
             raise self.refuse(str(error), tree) from None
 
-    def build(self, tree: Tree, depth: int = 0) -> sp.Basic:
+    def visit(self, tree: Tree, depth: int = 0) -> sp.Basic:
         if depth > limits.DEEPEST_NESTING:
             raise self.refuse(f"The formula nests deeper than {limits.DEEPEST_NESTING} levels.", tree)
         if tree.data == "adjacent":
             self.check_adjacent(tree.children)
         children = self.factors(tree.children) if tree.data == "product" else tree.children
-        parts = [part if isinstance(part, Token) else self.build(part, depth + 1) for part in children]
+        parts = [part if isinstance(part, Token) else self.visit(part, depth + 1) for part in children]
         if any(isinstance(part, ExprCondPair) for part in parts) and first_token(tree) != "Piecewise":
             raise self.refuse("Only Piecewise takes pairs in brackets. Decimals take a point.", tree)
         place = next((child for child in children if isinstance(child, Token)), tree)
@@ -177,7 +169,7 @@ class Builder:
             totals[like] = totals[like] + weight if like in totals else weight
             if limits.is_too_large(totals[like]):
                 raise LimitError(TOO_LARGE)
-        return sp.Add(*terms)
+        return build(sp.Add, *terms)
 
     def product(self, first: sp.Basic, *rest: Any) -> sp.Expr:
         factors = [self.value(first)]
@@ -195,7 +187,7 @@ class Builder:
                 coefficient *= base
                 if limits.is_too_large(coefficient):
                     raise LimitError(TOO_LARGE)
-        return sp.Mul(*factors, evaluate=not _is_finished_product(factors))
+        return build(sp.Mul, *factors)
 
     def sign(self, sign: Token, operand: sp.Basic) -> sp.Expr:
         return self.value(operand) if sign == "+" else -self.value(operand)

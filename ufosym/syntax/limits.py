@@ -2,6 +2,7 @@
 
 import math
 
+import mpmath
 import sympy as sp
 
 LONGEST_TEXT = 200_000
@@ -11,8 +12,9 @@ MOST_NODES = 1_000_000
 MOST_ARGUMENTS = 255
 
 _LARGEST_FACTORIAL = 400
-_FACTORIALS = ("factorial", "factorial2", "gamma", "loggamma", "binomial", "beta")
-_EXPONENTIALS = ("exp", "sinh", "cosh", "sech", "csch", "Shi", "Chi", "erfc")
+_FACTORIALS = ("factorial", "factorial2", "gamma")
+_EXPONENTIALS = ("exp", "sinh", "cosh", "sech", "csch", "Shi", "Chi")
+_MODEST = ("loggamma", "binomial", "beta", "erfc")  # sympy computes vast numbers on the way to values that need not be.
 
 
 def _digits(expr: sp.Expr) -> float:
@@ -20,7 +22,7 @@ def _digits(expr: sp.Expr) -> float:
     if expr.is_Rational:
         return math.log10(max(abs(expr.p), expr.q))
     if expr.is_Float:
-        return abs(float(sp.log(abs(expr)))) / math.log(10) if expr else 0.0
+        return abs(float(mpmath.log10(abs(mpmath.mpf(expr))))) if expr else 0.0
     if expr.is_Mul:
         return sum(map(_digits, expr.args))
     if expr.is_Pow and expr.exp.is_number:
@@ -33,8 +35,8 @@ def _digits(expr: sp.Expr) -> float:
 
 def _magnitude(expr: sp.Expr) -> float:
     """The size of the constant terms, which sympy may pull out of an exponent or an argument."""
-    sizes = [abs(term.evalf(5)) for term in sp.Add.make_args(expr) if term.is_number]
-    return max((min(float(size), 1e300) for size in sizes if size.is_Float), default=0.0)
+    values = [term if term.is_Number else abs(term.evalf(5)) for term in sp.Add.make_args(expr) if term.is_number]
+    return max((min(abs(float(u)), 1e300) for u in values if u.is_Float or u.is_Rational), default=0.0)
 
 
 def _hides_large_power(exponent: sp.Expr, multiplier: float = 1.0) -> bool:
@@ -59,8 +61,14 @@ def power_is_too_large(base: sp.Expr, exponent: sp.Expr) -> bool:
 
 
 def call_is_too_large(name: str, argument: sp.Basic) -> bool:
-    if name in _FACTORIALS:
+    """Whether sympy might compute a number past the limit, if it were to evaluate the call."""
+    if name in _FACTORIALS or name in _MODEST:
         return _magnitude(argument) > _LARGEST_FACTORIAL
     if name in _EXPONENTIALS:
         return _magnitude(argument) > MOST_DIGITS * math.log(10) or _hides_large_power(argument)
     return False
+
+
+def can_stay_unevaluated(name: str, argument: sp.Basic) -> bool:
+    """For a call or an exponent that is too large to evaluate: gamma(x + 10**6) can, and gamma(10**6) is refused."""
+    return (name in _MODEST or not argument.is_number) and not _hides_large_power(argument)

@@ -6,19 +6,19 @@ put back at the end with no further evaluation.
 """
 
 from collections.abc import Callable
-from functools import cmp_to_key
+from functools import cache
 
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from ufosym.core.building import SYMPY_ORDER, build
 from ufosym.core.errors import LimitError
 from ufosym.syntax import limits
 
 _LIGHT_NODES, _LIGHT_NESTING, _LIGHT_EXPONENT, _LIGHT_DIGITS = 30, 3, 8, 10**60
 # Any question about these splits their arguments into real and imaginary parts, or compares their arguments.
 _COSTLY = (HyperbolicFunction, sp.Piecewise, sp.Min, sp.Max, sp.Mod, sp.re, sp.im, sp.arg)
-_CANONICAL = cmp_to_key(sp.Basic.compare)
 TOO_LARGE = f"This makes a number of more than {limits.MOST_DIGITS} digits."
 
 
@@ -26,7 +26,7 @@ def assemble(function: type, arguments: tuple[sp.Basic, ...] | list[sp.Basic]) -
     """One node, unevaluated, with its arguments in sympy's own order."""
     if function in (sp.Add, sp.Mul):
         flat = [part for argument in arguments for part in function.make_args(argument)]  # type: ignore[attr-defined]
-        return function(*sorted(flat, key=lambda part: (not part.is_Number, _CANONICAL(part))), evaluate=False)
+        return function(*sorted(flat, key=lambda part: (not part.is_Number, SYMPY_ORDER(part))), evaluate=False)
     if function in (ExprCondPair, sp.Piecewise, sp.ITE):  # Their constructors multiply out nested branches.
         return sp.Basic.__new__(function, *arguments)
     return function(*arguments, evaluate=False)
@@ -34,6 +34,11 @@ def assemble(function: type, arguments: tuple[sp.Basic, ...] | list[sp.Basic]) -
 
 def _is_short_fraction(expr: sp.Basic) -> bool:
     return expr.is_Rational and max(abs(expr.p), expr.q) < 10**16
+
+
+def _is_slow_to_factorise(base: sp.Expr, root: sp.Rational) -> bool:
+    """sympy factorises the numbers under a root, and multiplies out what is left."""
+    return any(root.q > 1000 or max(abs(number.p), number.q) > _LIGHT_DIGITS for number in base.atoms(sp.Rational))
 
 
 def _splits_beyond_doubles(exponent: sp.Expr) -> bool:
@@ -80,18 +85,20 @@ class Shields:
                 return base
             base = self.hide(base)
         if limits.power_is_too_large(base, exponent):
+            return self._unevaluated(sp.Pow, (base, exponent), [exponent])
+        if exponent.is_Rational and exponent.q > 1 and _is_slow_to_factorise(base, exponent):
+            return self.hide(assemble(sp.Pow, (base, exponent)))
+        return build(sp.Pow, base, exponent)
+
+    def _unevaluated(self, function: type, arguments: tuple[sp.Basic, ...], large: list[sp.Basic]) -> sp.Basic:
+        if not all(limits.can_stay_unevaluated(function.__name__, argument) for argument in large):
             raise LimitError(TOO_LARGE)
-        long_numbers = [number for number in base.atoms(sp.Rational) if max(abs(number.p), number.q) > _LIGHT_DIGITS]
-        if exponent.is_Rational and exponent.q > 1 and (long_numbers or (exponent.q > 1000 and base.has(sp.Rational))):
-            return self.hide(
-                assemble(sp.Pow, (base, exponent))
-            )  # sympy would factorise them and multiply out the rest.
-        return base**exponent
+        return self.hide(assemble(function, arguments))
 
     def apply(self, function: type, *arguments: sp.Basic) -> sp.Basic:
         """One function, evaluated if its arguments are light."""
         if function in (sp.Add, sp.Mul):
-            return function(*arguments)
+            return build(function, *arguments)
         if function is sp.Pow:
             return self.power(*arguments)
         if function is sp.exp:
@@ -106,9 +113,9 @@ class Shields:
     def _evaluate(self, function: type, arguments: tuple[sp.Basic, ...]) -> sp.Basic:
         if function is sp.exp and _splits_beyond_doubles(*arguments):
             return self.hide(assemble(function, arguments))
-        if any(limits.call_is_too_large(function.__name__, argument) for argument in arguments):
-            raise LimitError(TOO_LARGE)
-        call = function(*arguments)
+        if large := [argument for argument in arguments if limits.call_is_too_large(function.__name__, argument)]:
+            return self._unevaluated(function, arguments, large)
+        call = build(function, *arguments)
         if function is sp.Abs and call.has(sp.re, sp.im, sp.arg):  # Abs(exp(x)) would become exp(re(x)).
             return self.hide(assemble(function, arguments))
         if isinstance(call, sp.Function) and call.is_number and call.evalf(5).has(sp.I):
@@ -118,16 +125,17 @@ class Shields:
 
     def instantiate(self, form: Callable[..., sp.Basic], arguments: list[sp.Basic]) -> sp.Basic:
         """`form(*arguments)`, where each step of the form goes through `apply`."""
-        if isinstance(form, type) and form is not sp.log:
+        if isinstance(form, type) and (form is not sp.log or (len(arguments) == 1 and not arguments[0].is_number)):
             return self.apply(form, *arguments)
-        known = dict(zip(_PARAMETERS, arguments))
+        parameters = _parameters(len(arguments))
+        known = dict(zip(parameters, arguments))
 
         def visit(node: sp.Basic) -> sp.Basic:
             if node not in known:
                 known[node] = self.apply(node.func, *map(visit, node.args)) if node.free_symbols else node
             return known[node]
 
-        result = visit(form(*_PARAMETERS[: len(arguments)]))
+        result = visit(form(*parameters))
         if result.has(sp.log) and all(map(_is_short_fraction, arguments)):  # log10(1000) is 3.
             return exact if (exact := sp.expand_log(result)).is_Rational else result
         return result
@@ -148,4 +156,6 @@ class Shields:
         return self._restored[node]
 
 
-_PARAMETERS = sp.symbols(f"u:{limits.MOST_ARGUMENTS}", cls=sp.Dummy)
+@cache
+def _parameters(count: int) -> tuple[sp.Dummy, ...]:
+    return tuple(sp.Dummy() for _ in range(count))
