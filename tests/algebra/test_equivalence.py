@@ -86,3 +86,13 @@ def test_precise_values_agree_with_sympy(entry):
     at = next(u for u in (sp.Rational(3, 8), sp.Rational(11, 8)) if form.subs(x, u).evalf().is_real)
     with mpmath.workdps(40):
         assert abs(value_at(form, {x: float(at)}) - form.subs(x, at).evalf(40)) < 1e-35
+
+
+def test_a_vanishing_term_hides_no_difference():
+    verdict = equivalent("Abs(x - 50) + exp(-x^2)", "50 - x + exp(-x^2)")
+    assert not verdict and verdict.counterexample[x] > 50
+
+
+def test_a_proof_does_not_hide_a_gap_far_out():
+    verdict = equivalent("(sqrt(x + 10^6) + 1)*(sqrt(x + 10^6) - 1)", "x + 999999")
+    assert not verdict and verdict.counterexample[x] < -(10**6)

@@ -48,12 +48,11 @@ OTHERS = (
         "x^0.375",
         "2^x",
         "x - 1/3",
-        "0.1*x",
     ),
     *("atan2(x, y)", "Mod(x, y)", "Max(x, y, 1)", "Min(x, y)", "gamma(x)", "loggamma(x)", "erfc(x)", "frac(x)"),
     *("Heaviside(x)", "Piecewise((log(x), x > y), (y, True))", "Piecewise((1, x < 0), (2, x > 1))", "1/(x*y)"),
 )
-FORMULAS = [entry.form(x) for entry in FUNCTIONS.values()] + [parse(text) for text in OTHERS]
+FORMULAS = [entry.form(x) for entry in FUNCTIONS.values()] + [parse(text) for text in OTHERS] + [0.1 * x]
 
 
 @pytest.mark.parametrize("expr", FORMULAS, ids=str)
@@ -90,3 +89,17 @@ def test_splitting_tightens_bounds():
     assert enclose(expr, box).low < 0
     assert holds_on_box(lambda enclosure: enclosure(expr).low > 0, box)
     assert not holds_on_box(lambda enclosure: enclosure(expr).low > 0.8, box)
+
+
+@pytest.mark.parametrize(
+    ("text", "ends"),
+    [
+        ("1 - x^2", (0.1, 1)),
+        ("2 - sqrt(x)", (0.3, 4)),
+        ("1 - exp(-x)", (0, 7)),
+        ("1 - 2/x", (2, 3)),
+        ("6 - 3*x", (0.1, 2)),
+    ],
+)
+def test_exact_ends_are_not_widened(text, ends):
+    assert enclose(parse(text), {x: ends}).low == 0

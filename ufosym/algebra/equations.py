@@ -9,11 +9,11 @@ from sympy.core.function import AppliedUndef
 from ufosym.algebra import terms as t
 from ufosym.algebra.bridge import Reader, write
 from ufosym.algebra.engine import Engine
-from ufosym.algebra.facts import SIGNS_THAT_SATISFY, bounds, is_defined, is_nonnegative, is_nonzero, truth, weak_sign
+from ufosym.algebra.facts import bounds, is_defined, is_nonnegative, is_nonzero, truth, weak_sign
 from ufosym.algebra.numbers import content, is_float, over
 from ufosym.algebra.polynomials import common_powers, divided, factored, multiply_out, scale_of
 from ufosym.algebra.terms import ATOM, NUMBER, SUM, Term
-from ufosym.core.intervals import enclose_call
+from ufosym.core.intervals import SIGNS_THAT_SATISFY, enclose_call
 from ufosym.core.trees import size
 
 _INCREASING = {sp.exp, sp.log, sp.sinh, sp.tanh, sp.asin, sp.atan, sp.asinh, sp.acosh, sp.atanh, sp.erf}

@@ -18,15 +18,18 @@ from ufosym.algebra.normal_forms import is_zero
 from ufosym.algebra.numbers import float_arithmetic
 from ufosym.algebra.simplification import rule_index, simplify
 from ufosym.algebra.store import Store
-from ufosym.algebra.terms import Term
+from ufosym.algebra.terms import HYPERBOLIC_HEADS, TRIG_HEADS, Term
 from ufosym.core.errors import UfosymError, UnsupportedError
+from ufosym.core.intervals import Enclosure
 from ufosym.core.multiprecision import OutOfReach
 from ufosym.core.ranges import Box, Ranges, read_ranges
 from ufosym.core.sampling import Point, on_edges, scattered
-from ufosym.core.trees import symbols_of
+from ufosym.core.trees import leaves_first, symbols_of
 
 _MOST_POINTS, _FEWEST_POINTS, _NODE_VISITS = 200, 40, 40_000
+_FIRST_POINTS = 16
 _PROOF_WORK = 300_000
+_MEROMORPHIC = {sp.Add, sp.Mul, sp.exp, *TRIG_HEADS, *HYPERBOLIC_HEADS}
 
 
 @dataclass(frozen=True)
@@ -80,12 +83,31 @@ def equivalent(a: Any, b: Any, ranges: Ranges | None = None) -> Verdict:
             f"Expected two formulas or two equations, not {type(a).__name__} and {type(b).__name__}."
         )
     try:
-        verdict = _compare_values(a, b, symbols, box)
+        pair = Pair(a, b, symbols)
     except UnsupportedError as error:
         if _proves(a, b, box):
             return Verdict("proved")
         raise UnsupportedError(f"No proof was found, and sampling is not possible. {error}") from None
-    return _finish(verdict, bool(verdict) and _proves(a, b, box))
+    points = _points(pair, symbols, box)
+    verdict = _compare_values(pair, itertools.islice(points, _FIRST_POINTS))
+    is_proved = bool(verdict) and _proves(a, b, box)
+    if verdict and not (is_proved and verdict.points and _gaps(a, box) == _gaps(b, box)):  # A proof ignores domains.
+        verdict = _compare_values(pair, points, verdict.points)
+    return _finish(verdict, bool(verdict) and is_proved)
+
+
+def _gaps(expr: sp.Expr, box: Box) -> set[sp.Basic]:
+    """The parts that may leave the formula with no value on a stretch. An analytic one has only isolated holes."""
+    enclosure, analytic, found = Enclosure(box), set(), set()
+    for part in leaves_first(expr):
+        is_smooth = part.func in _MEROMORPHIC or (part.is_Pow and part.exp.is_Integer)
+        if not part.args or (is_smooth and analytic.issuperset(part.args)):
+            analytic.add(part)
+        elif isinstance(part, sp.Piecewise):  # What its branches lack says nothing of the whole.
+            return set() if enclosure(expr).defined else {expr}
+        elif isinstance(part, sp.Expr) and not (part.is_Add or part.is_Mul or enclosure(part).defined):
+            found.add(part)
+    return found
 
 
 def _finish(verdict: Verdict, is_proved: bool) -> Verdict:
@@ -136,9 +158,8 @@ def _plain(value: Any) -> Any:
     return float("nan") if value is None else complex(value) if mpmath.im(value) else float(value)
 
 
-def _compare_values(a: sp.Expr, b: sp.Expr, symbols: list[sp.Symbol], box: Box) -> Verdict:
-    pair, agreed = Pair(a, b, symbols), 0
-    for point, is_generic in _points(pair, symbols, box):
+def _compare_values(pair: Pair, points: Iterator[tuple[Point, bool]], agreed: int = 0) -> Verdict:
+    for point, is_generic in points:
         if found := pair.difference(point, is_generic):
             return Verdict("different", point, (_plain(found[0]), _plain(found[1])), agreed)
         agreed += found is not None
@@ -152,7 +173,10 @@ def _compare_equations(a: sp.Eq, b: sp.Eq, symbols: list[sp.Symbol], box: Box) -
     points, agreed = [point for point, _ in _points(gaps, symbols, box)], 0
     for own, symbol in itertools.product((0, 1), symbols[:6]):
         for root in itertools.islice(_roots(Pair(differences[own], sp.S.Zero, symbols), symbol, points), 6):
-            values = gaps.values(root)
+            try:
+                values = gaps.values(root)
+            except OutOfReach:
+                continue
             if values[1 - own] is None or abs(values[1 - own]) > 1e-25 + gaps.float_slack(root, values):
                 place = {key: _plain(value) for key, value in root.items()}
                 return Verdict("different", place, (own == 0, own == 1), agreed)

@@ -12,7 +12,7 @@ from ufosym.algebra.numbers import Number, over
 from ufosym.algebra.probes import typical_values
 from ufosym.algebra.terms import ATOM, CALL, NUMBER, PRODUCT, SUM, Term, remembered
 from ufosym.core import intervals
-from ufosym.core.intervals import UNKNOWN, Interval
+from ufosym.core.intervals import SIGNS_THAT_SATISFY, UNKNOWN, Interval
 
 _MOST_PIECES = 40
 _LARGEST_SPLIT_TERM = 60
@@ -179,6 +179,3 @@ def truth(condition: Term) -> bool | None:
     gap = condition.args[0] - condition.args[1]
     possible = {0} if gap is gap.store.zero else {-1, 0, 1} - {-weak_sign(gap) or None, 0 if is_nonzero(gap) else None}
     return True if possible <= SIGNS_THAT_SATISFY[head] else None if possible & SIGNS_THAT_SATISFY[head] else False
-
-
-SIGNS_THAT_SATISFY = {sp.Lt: {-1}, sp.Le: {-1, 0}, sp.Gt: {1}, sp.Ge: {0, 1}, sp.Eq: {0}, sp.Ne: {-1, 1}}

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 import sympy as sp
 
 from ufosym.algebra import terms as t
-from ufosym.algebra.facts import SIGNS_THAT_SATISFY, bounds, is_defined, is_integer, is_nonzero, truth, weak_sign
+from ufosym.algebra.facts import bounds, is_defined, is_integer, is_nonzero, truth, weak_sign
 from ufosym.algebra.numbers import HALF, Number, over, plus, times
 from ufosym.algebra.polynomials import common_powers, divided, factored, multiply_out, scale_of
 from ufosym.algebra.rule import exchanged, replaced, rule
 from ufosym.algebra.store import EVEN, ODD
 from ufosym.algebra.terms import NUMBER, PRODUCT, SUM, Term, change_calls, surface_calls, transform
+from ufosym.core.intervals import SIGNS_THAT_SATISFY
 
 
 @rule(sp.Abs)

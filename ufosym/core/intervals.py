@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import sympy as sp
 from ufosym.functions.primitives import PRIMITIVES, REDUCTIONS, reduction
 
 INF = math.inf
+_ROUNDING = 4.5e-16  # Two steps outwards cover libm's rounding.
 
 
 class Interval(NamedTuple):
@@ -25,12 +27,14 @@ class Interval(NamedTuple):
 
 REALS = Interval(-INF, INF)
 UNKNOWN = Interval(-INF, INF, False)
+# For each relation, the signs of its left side less its right at which it holds.
+SIGNS_THAT_SATISFY = {sp.Lt: {-1}, sp.Le: {-1, 0}, sp.Gt: {1}, sp.Ge: {0, 1}, sp.Eq: {0}, sp.Ne: {-1, 1}}
 
 
 def _outwards(low: float, high: float, defined: bool = True) -> Interval:
-    """Two steps outwards cover libm's rounding. Zero stays, so that signs survive."""
-    low = low - abs(low) * 4.5e-16 if low < INF else 1.7e308
-    high = high + abs(high) * 4.5e-16 if high > -INF else -1.7e308
+    """Zero stays, so that signs survive."""
+    low = low - abs(low) * _ROUNDING if low < INF else 1.7e308
+    high = high + abs(high) * _ROUNDING if high > -INF else -1.7e308
     return Interval(low, high, defined)
 
 
@@ -47,17 +51,37 @@ def negate(a: Interval) -> Interval:
     return Interval(-a.high, -a.low, a.defined)
 
 
+def _is_short(value: float) -> bool:
+    """Whether it has at most 26 bits, so that its product with another such number is exact."""
+    return math.frexp(value)[0] * 2**26 % 1 == 0
+
+
+def _product(u: float, v: float, direction: float) -> float:
+    product = u * v if u and v else 0.0
+    if math.isinf(product):
+        return product if product * direction > 0 else math.copysign(1.7e308, product)
+    is_exact = abs(u) == 1 or abs(v) == 1 or (_is_short(u) and _is_short(v))
+    return product if is_exact else product + direction * abs(product) * _ROUNDING
+
+
 def multiply(a: Interval, b: Interval) -> Interval:
-    corners = [u * v if u and v else 0.0 for u in a[:2] for v in b[:2]]
-    if all(math.frexp(end)[0] * 2**26 % 1 == 0 for end in (*a[:2], *b[:2])):  # Short mantissas multiply exactly.
-        return Interval(min(min(corners), 1.7e308), max(max(corners), -1.7e308), a.defined and b.defined)
-    return _outwards(min(corners), max(corners), a.defined and b.defined)
+    if a.low >= 0 and b.low >= 0:
+        return Interval(_product(a.low, b.low, -1), _product(a.high, b.high, 1), a.defined and b.defined)
+    corners = [(u, v) for u in a[:2] for v in b[:2]]
+    low, high = min([_product(u, v, -1) for u, v in corners]), max([_product(u, v, 1) for u, v in corners])
+    return Interval(low, high, a.defined and b.defined)
 
 
 def reciprocal(a: Interval) -> Interval:
     if a.low < 0 < a.high or a.low == a.high == 0:
         return UNKNOWN
-    return _outwards(1 / a.high if a.high else -INF, 1 / a.low if a.low else INF, a.defined and not a.holds(0))
+    wide = _outwards(1 / a.high if a.high else -INF, 1 / a.low if a.low else INF, a.defined and not a.holds(0))
+    low, high = (1 / u if _is_inverse_exact(u) else end for u, end in ((a.high, wide.low), (a.low, wide.high)))
+    return Interval(low, high, wide.defined)
+
+
+def _is_inverse_exact(value: float) -> bool:
+    return abs(math.frexp(value)[0]) == 0.5 and abs(value) > 1e-300
 
 
 def absolute(a: Interval) -> Interval:
@@ -65,9 +89,16 @@ def absolute(a: Interval) -> Interval:
 
 
 def _monotone(
-    function: Callable[[float], float], domain: Interval = REALS, image: Interval = REALS, rising: bool = True
+    function: Callable[[float], float],
+    domain: Interval = REALS,
+    image: Interval = REALS,
+    rising: bool = True,
+    is_exact: Callable[[float, float], bool] = lambda point, value: point == 0 and value == 1,
 ) -> Callable[[Interval], Interval]:
-    """An edge of the domain at which the function is infinite counts as a pole."""
+    """An edge of the domain at which the function is infinite counts as a pole.
+
+    Exact ends are not widened, so that 1 - x**2 and 1 - exp(-x) are seen not to be negative on (0, 1).
+    """
 
     def at(point: float, limit: float) -> float:
         try:
@@ -83,8 +114,9 @@ def _monotone(
             return UNKNOWN
         ends = at(low, image[not rising]), at(high, image[rising])
         pole = any(point in domain[:2] and math.isinf(end) > math.isinf(point) for point, end in zip((low, high), ends))
-        wide = _outwards(min(ends), max(ends), a.defined and (low, high) == a[:2] and not pole)
-        return Interval(max(wide.low, image.low), min(wide.high, image.high), wide.defined)
+        bounds = [(end, end) if is_exact(point, end) else _outwards(end, end) for point, end in zip((low, high), ends)]
+        least, most = min(bounds[0][0], bounds[1][0]), max(bounds[0][1], bounds[1][1])
+        return Interval(max(least, image.low), min(most, image.high), a.defined and (low, high) == a[:2] and not pole)
 
     return enclose
 
@@ -105,9 +137,16 @@ def power(base: Interval, exponent: Interval) -> Interval:
     if n < 0:
         return reciprocal(power(base, negate(exponent)))
     base = base._replace(defined=base.defined and exponent.defined)
+
+    def is_exact(u: float, value: float) -> bool:
+        if abs(u) == 1 or not (_is_short(u) and _is_short(value) and n <= 64 and 4 * n % 1 == 0):
+            return abs(u) == 1
+        top, bottom = float(n).as_integer_ratio()
+        return Fraction(u) ** top == Fraction(value) ** bottom
+
     if n % 2 == 1:
-        return _monotone(lambda u: u**n)(base)
-    return _monotone(lambda u: u**n, _POSITIVE, _POSITIVE)(base if n % 2 else absolute(base))
+        return _monotone(lambda u: u**n, is_exact=is_exact)(base)
+    return _monotone(lambda u: u**n, _POSITIVE, _POSITIVE, is_exact=is_exact)(base if n % 2 else absolute(base))
 
 
 def _passes(a: Interval, point: float, period: float) -> bool:
@@ -259,7 +298,7 @@ class Enclosure:
             return None
         gap = add(self(condition.lhs), negate(self(condition.rhs)))
         signs = {sign for sign, possible in ((-1, gap.low < 0), (0, gap.holds(0)), (1, gap.high > 0)) if possible}
-        wanted = {"<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}, "==": {0}, "!=": {-1, 1}}[condition.rel_op]
+        wanted = SIGNS_THAT_SATISFY[condition.func]
         return None if not gap.defined else True if signs <= wanted else None if signs & wanted else False
 
     def _piecewise(self, expr: sp.Piecewise) -> Interval:

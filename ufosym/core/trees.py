@@ -26,3 +26,20 @@ def as_float(value: float) -> sp.Float:
 def symbols_of(*trees: sp.Basic) -> list[sp.Symbol]:
     """The free symbols, in an order that is the same on every run."""
     return sorted(set().union(*(tree.free_symbols for tree in trees)), key=sp.default_sort_key)
+
+
+def leaves_first(*trees: sp.Basic) -> list[sp.Basic]:
+    """Each distinct part once, after its own parts.
+
+    >>> x = sp.Symbol("x")
+    >>> leaves_first(sp.sin(x) + x)
+    [x, sin(x), x + sin(x)]
+    """
+    found: dict[sp.Basic, None] = {}
+    stack = list(trees[::-1])
+    while stack:
+        if stack[-1] not in found and (waiting := [part for part in stack[-1].args if part not in found]):
+            stack += waiting[::-1]
+        else:
+            found[stack.pop()] = None
+    return list(found)

@@ -10,6 +10,7 @@ from ufosym.core.numeric import run
 from ufosym.core.ranges import Box
 from ufosym.core.routine import Routine
 from ufosym.core.sampling import allowed, bounds, sample, sample_with_edges
+from ufosym.core.trees import leaves_first
 
 _MOST_ROUNDS, _SPREADING_ROUNDS = 60, 12
 _JOLT = 2e-15
@@ -26,14 +27,6 @@ def parts_of(*trees: sp.Basic) -> list[sp.Expr]:
                 found[part] = None
                 pending.append(part)
     return [node for node in pending if isinstance(node, sp.Expr)]
-
-
-def _leaves_first(node: sp.Basic, found: dict[sp.Basic, None]) -> dict[sp.Basic, None]:
-    if node not in found:
-        for part in node.args:
-            _leaves_first(part, found)
-        found[node] = None
-    return found
 
 
 class Domain:
@@ -78,7 +71,7 @@ class Domain:
 
     def noise(self, X: np.ndarray) -> np.ndarray:
         """At each point, the largest relative rounding error of any part, seen by jolting every intermediate value."""
-        names = {part: sp.Dummy() for part in _leaves_first(self.parts[0], {}) if part.args and part.free_symbols}
+        names = {part: sp.Dummy() for part in leaves_first(self.parts[0]) if part.args and part.free_symbols}
         names = {part: name for part, name in names.items() if isinstance(part, sp.Expr)}
         if not names or not len(X):
             return np.zeros(len(X))
