@@ -10,18 +10,16 @@ import numpy as np
 import sympy as sp
 from scipy.sparse import csr_array, vstack
 
-from ufosym.core.seeds import generator
 from ufosym.core.subsets import Subset
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import Rule, whole
-from ufosym.methods.base import FRACTION, Method, Rows, Run
+from ufosym.methods.base import FRACTION, Method, Rows
 from ufosym.search.outputs import weights_of
 
 _ALPHA = 0.05  # The chance that a run of noise passes for a bend, which sets how close knots may lie.
 _MOST_KNOTS = 100
 _FRONT_ROWS = 16
-_FOLDS, _PENALTIES = 5, (2.0, 3.0, 5.0, 8.0, 12.0, 18.0, 27.0, 40.0)
 
 
 class _Hinge(NamedTuple):
@@ -92,8 +90,10 @@ class _Forward:
         self.basis, self.residual = np.empty((len(rows), max_terms + 2), order="F"), rows.y * self.root
         self.parents: list[int] = []
         self._weighted = np.empty((len(rows), 0))
-        # The last axis is the parent: squares, cross products, overlaps with the residual, and the least squares.
-        self._state = np.empty((4, *self.knots.at.shape, 0))
+        self._variation = max(rows.variation, rows.floor)
+        # The last axis is the parent: squares, cross products, overlaps with the residual, the least squares, and the
+        # greatest square that the term reaches in the box around the rows.
+        self._state = np.empty((5, *self.knots.at.shape, 0))
         self.add((), np.ones(len(rows)))
 
     def add(self, term: tuple[_Hinge, ...], column: np.ndarray) -> bool:
@@ -129,6 +129,7 @@ class _Forward:
             crossed - (known * known[:, :1]).sum(axis=-1),
             overlaps[..., -1],
             np.where(allowed, 1e-9 * squares[:, :1] + 1e-300, np.inf),
+            (np.ptp(self.X, axis=0)[:, None] - self.knots.at) ** 2 * np.max(parent**2),
         ]
         self._state = np.concatenate([self._state, np.array(state)[..., None]], axis=-1)
         self._weighted = np.column_stack([self._weighted, parent])
@@ -136,12 +137,17 @@ class _Forward:
 
     def step(self, least_gain: float) -> bool:
         """Add the pair that lowers the squared error most. A pair spans the same as the column and one hinge."""
-        squares, crossed, overlaps, least = self._state
+        squares, crossed, overlaps, least, peaks = self._state
         inverse = np.where(squares[:, :1] > least[:, :1], 1 / squares[:, :1], 0.0)
         left = squares - crossed**2 * inverse
         bend = np.where(left > least, (overlaps - crossed * overlaps[:, :1] * inverse) ** 2 / left, 0.0)
-        gains = overlaps[:, :1] ** 2 * inverse + np.where(bend > least_gain / 4, bend, 0.0)
-        column, knot, parent = np.unravel_index(np.nan_to_num(gains).argmax(), gains.shape)
+        line, bend = overlaps[:, :1] ** 2 * inverse, np.where(bend > least_gain / 4, bend, 0.0)
+        gains = np.nan_to_num(line + bend)
+        # A term that rests on a few rows runs wild on new ones. So under noise each is ranked as if a further row,
+        # where the term is largest, had asked for no change.
+        doubt = peaks * (1.5 * math.sqrt(max(self.residual @ self.residual - gains.max(), 0.0) / self._variation))
+        merits = line / (1 + doubt[:, :1] * inverse) + np.where(bend > 0, bend / (1 + doubt / left), 0.0)
+        column, knot, parent = np.unravel_index(np.where(gains > least_gain, merits, 0.0).argmax(), gains.shape)
         if not gains[column, knot, parent] > least_gain:
             return False
         term, values = self.terms[self.parents[parent]], self.columns[self.parents[parent]]
@@ -186,7 +192,7 @@ class MARSRegressor(SymbolicRegressor, Method):
     max_degree : int
         The most hinges in a product; 1 gives an additive model.
     penalty : float or None
-        GCV's price for a knot, often 2 or 3. None chooses it by five-fold cross-validation.
+        GCV's price for a knot, published as 2 or 3. None is a tenth of the rows, but from 2 to 8.
     tolerance : float
         The forward pass ends when the best pair explains less than this share of the variance.
 
@@ -215,39 +221,17 @@ class MARSRegressor(SymbolicRegressor, Method):
         "tolerance": FRACTION,
     }
 
-    def _passes(self, rows: Rows, run: Run) -> _Passes:
-        most = min(self.max_terms, len(rows))
-        forward = _Forward(rows, most, self.max_degree)
-        run.best = lambda: _Passes(forward, rows).formula(len(forward.terms))
-        least_gain = max(self.tolerance, 1e-12) * rows.variation + rows.floor
-        with run.stage():
-            while len(forward.terms) + 2 <= most and forward.step(least_gain):
-                run.spend(2 / self.max_terms)
-        return _Passes(forward, rows)
-
-    def _validated_penalty(self, rows: Rows, run: Run) -> float:
-        """The greatest of the penalties whose models predict held-out rows about as well as the best one's."""
-        folds = generator(self.random_state).permutation(len(rows)) % _FOLDS
-        misses = np.zeros((len(_PENALTIES), len(rows)))
-        for fold in range(_FOLDS):
-            if run.interrupted or run.done >= 1:
-                return _PENALTIES[len(_PENALTIES) // 2]
-            passes, held = self._passes(rows[folds != fold], run), rows[folds == fold]
-            columns = np.column_stack(
-                [math.prod((h.values(held.X) for h in term), start=np.ones(len(held))) for term in passes.terms]
-            )
-            for k, penalty in enumerate(_PENALTIES):
-                fit = passes.fits[int(passes.gcv(penalty).argmin())]
-                misses[k, folds == fold] = held.weight * (columns[:, fit.chosen] @ fit.coefficients() - held.y) ** 2
-        gaps = misses - misses[misses.sum(axis=1).argmin()]
-        return _PENALTIES[np.flatnonzero(gaps.sum(axis=1) <= gaps.std(axis=1) * math.sqrt(len(rows)))[-1]]
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rows = Rows.read(self, X, y, sample_weight)
-        with self._running(2.0 + _FOLDS * (self.penalty is None)) as run:
-            passes, penalty = self._passes(rows, run), self.penalty
-            if penalty is None:
-                penalty = self._validated_penalty(rows, run) if len(rows) >= 4 * _FOLDS else _PENALTIES[1]
+        penalty = min(max(len(rows) / 10, 2), 8) if self.penalty is None else self.penalty
+        most, least_gain = min(self.max_terms, len(rows)), max(self.tolerance, 1e-12) * rows.variation + rows.floor
+        with self._running(self.max_terms + 1) as run:
+            forward = _Forward(rows, most, self.max_degree)
+            run.best = lambda: _Passes(forward, rows).formula(len(forward.terms))
+            with run.stage():
+                while len(forward.terms) + 2 <= most and forward.step(least_gain):
+                    run.spend(1)
+            passes = _Passes(forward, rows)
             scores = passes.gcv(penalty)
             counts = np.unique(np.geomspace(1, scores.argmin() + 1, _FRONT_ROWS).round().astype(int))
             front = [(rows.root_mean(passes.fits[count - 1].squared_error), passes.formula(count)) for count in counts]
