@@ -69,6 +69,9 @@ REGRESSORS = [
     make_pipeline(SelectKBest(f_regression, k=2), lm.Ridge()),
     TransformedTargetRegressor(mlp(3), transformer=MinMaxScaler((1, 2))),
     TransformedTargetRegressor(lm.Ridge(), func=np.log1p, inverse_func=np.expm1),
+    make_pipeline(
+        *map(preprocessing.FunctionTransformer, (np.square, np.sqrt, np.log1p, np.exp, np.log10)), lm.Ridge()
+    ),
     GridSearchCV(lm.Ridge(), {"alpha": [0.1, 1]}, cv=2),
 ]
 
@@ -233,7 +236,7 @@ def test_refusals_name_their_cause():
         (lm.Ridge(), "not fitted"),
         (SVR(kernel=lambda a, b: a @ b.T).fit(X, Y), "Python function"),
         (KernelRidge(kernel="precomputed").fit(X @ X.T, Y), "precomputed"),
-        (make_pipeline(preprocessing.FunctionTransformer(np.log), lm.Ridge()).fit(X, Y), "FunctionTransformer"),
+        (make_pipeline(preprocessing.FunctionTransformer(np.cbrt), lm.Ridge()).fit(X, Y), "FunctionTransformer"),
     ):
         with pytest.raises(UnsupportedError, match=words):
             to_sympy(model, sp.symbols(f"x:{getattr(model, 'n_features_in_', 3)}"))

@@ -69,6 +69,14 @@ def test_arguments_and_results_as_in_sympy():
     assert lambdify("x", sp.Symbol("x", positive=True) + 1)(1) == 2
 
 
+def test_sympy_s_derivative_of_abs():
+    assert lambdify([x, y], (y * sp.Abs(x - 1) ** 3 + sp.sign(x)).diff(x))([-1, 2], 2).tolist() == [-24, 6]
+
+
+def test_a_computed_zero_has_no_sign_in_atan2():
+    assert lambdify([x, y], sp.atan2(-x, y))(0, -1) == math.pi
+
+
 def test_a_masked_value_is_undefined():
     np.testing.assert_equal(lambdify(x, 2 * x)(np.ma.array([1, 2], mask=[False, True])), [2, np.nan])
 

@@ -143,6 +143,9 @@ def test_refusals(export):
     for expr, cause in [(sp.zeta(x), "zeta"), (sp.Function("g")(x), "g"), (sp.I * x, "I"), (y, "y"), (None, "None")]:
         with pytest.raises(UnsupportedError, match=cause):
             export(expr, [x])
+    for unordered in ({"x": 1}, {x}, b"x"):
+        with pytest.raises(UnsupportedError, match="Expected"):
+            export(unordered)
     for options in ({"name": "abs"}, {"name": "a b"}, {"args": [x, x]}, {"args": {x}}, {"constants": True}):
         with pytest.raises(SettingError):
             export(x, **options)
@@ -151,7 +154,10 @@ def test_refusals(export):
 @pytest.mark.parametrize("export", [to_c, to_fortran])
 def test_verify(compilers, export, monkeypatch):
     export(["1.5*Mod(x, 3)*log(y)", "Si(x)"], verify=True, gradient=True, constants="arguments")
-    export("1.5*exp(x)", verify=True, precision="single")
+    with monkeypatch.context() as strict:
+        strict.setenv("CC", "gcc -Wall -Werror")
+        strict.setenv("FC", "gfortran -Wall -Werror")
+        export("1.5*exp(x)", verify=True, precision="single")
     with pytest.raises(VerificationError, match="ranges"):
         export("sqrt(x - 1e6)", verify=True)
     export("sqrt(x - 1e6)", verify=True, ranges={"x": (1e6, 2e6)})

@@ -63,6 +63,7 @@ def test_beta():
     a, b = np.r_[spread(1e-3, 400, 100), rng.uniform(-9, 9, 40), 2.5], np.r_[spread(1e-3, 1e3, 140), 1e9]
     check(sp.beta(x, y), mp.beta, a, b, rtol=5e-13)
     check(sp.beta(x, y), mp.beta, [1, -7, -2.5, 3], [-2, 4, 0.5, 3])
+    check(sp.beta(x, y), mp.beta, [-4063.9, -400.5, -171.2], [-2.53, 450.25, 200.5], rtol=1e-11)
 
 
 def test_binomial_of_reals():

@@ -7,6 +7,7 @@ import pytest
 import sympy as sp
 from matplotlib.figure import Figure
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
 
 from ufosym import FormulaRegressor, Routine, UFORegressor, methods, plot
 from ufosym.core.errors import DataError, LimitError, SettingError, UnsupportedError
@@ -114,3 +115,13 @@ def test_refusals(model, ax):
         plot.predicted(model, X, y[:30], ax=ax)
     with pytest.raises(UnsupportedError, match="no front"):
         plot.front(FormulaRegressor("a*x").fit([[1.0], [2.0]], [2.0, 4.0]), ax=ax)
+
+
+def test_a_fitted_model_of_another_library_is_not_called_unfitted(ax):
+    with pytest.raises(UnsupportedError, match="not a Ridge"):
+        plot.slices(Ridge().fit(X, y), X, ax=ax)
+
+
+def test_a_gap_in_the_target_is_left_out(model, ax):
+    plot.predicted(model, X, y.where(y.index != 3), ax=ax)
+    assert len(ax.collections[0].get_offsets()) == len(y) - 1

@@ -1,11 +1,10 @@
 """`ufosym simplify`, `expand`, `encode` and `decode`."""
 
 import argparse
-import re
-import sys
 from typing import Any
 
 import ufosym
+from ufosym.cli.options import add_formula_options, formula_text
 
 _HELP = {
     "simplify": "shorten a formula or an equation",
@@ -19,32 +18,16 @@ _EXAMPLES = """examples:
   ufosym encode "1/x" --size 60 --range x=0.2:0.8 | ufosym decode -"""
 
 
-def _range(text: str) -> tuple[str, tuple[float, float]]:
-    match = re.fullmatch(r"(.+)[=:]([^:,]+)[:,]([^:,]+)", text)
-    try:
-        if match:
-            return match[1], (float(match[2]), float(match[3]))
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected NAME=LOW:HIGH, not {text!r}")
-
-
 def register(commands: Any) -> None:
     for name, summary in _HELP.items():
         parser = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=_EXAMPLES)
-        parser.add_argument("formula", help="the text, or - to read it from standard input")
-        parser.add_argument(
-            "--range", type=_range, action="append", default=[], metavar="NAME=LOW:HIGH", help="once for each symbol"
-        )
-        parser.add_argument("--dialect", help="sympy, pysr, operon, gplearn, excel, matlab or fortran")
+        add_formula_options(parser, "the text", "once for each symbol")
         parser.add_argument("--latex", action="store_true", help="print LaTeX")
         if name == "simplify":
             parser.add_argument("--steps", action="store_true", help="print the derivation, rule by rule")
         if name == "encode":
             parser.add_argument("--size", type=int, default=100, help="nodes to aim for (default: 100)")
             parser.add_argument("--seed", type=int, default=0, help="each gives another form (default: 0)")
-        # argparse has no public way to take -x^2 as a value rather than as an option.
-        parser._negative_number_matcher = re.compile("-[^-]")
         parser.set_defaults(run=run, operation=name)
 
 
@@ -52,10 +35,9 @@ def run(options: argparse.Namespace) -> None:
     from ufosym.core.display import latex
     from ufosym.core.errors import SettingError, suggestion
     from ufosym.syntax import parse
-    from ufosym.syntax.limits import LONGEST_TEXT
     from ufosym.syntax.printing import as_text
 
-    text = sys.stdin.read(LONGEST_TEXT + 1) if options.formula == "-" else options.formula
+    text = formula_text(options)
     ranges = dict(options.range)
     formula = parse(text, options.dialect, symbols=ranges)
     names = {symbol.name for symbol in formula.free_symbols}

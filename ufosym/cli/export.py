@@ -5,6 +5,8 @@ import inspect
 import os
 from typing import Any
 
+import ufosym
+from ufosym.cli.options import add_formula_options, formula_text
 from ufosym.core.errors import SettingError
 
 _LANGUAGES = ("c", "fortran", "python", "latex", "excel")
@@ -15,12 +17,11 @@ _SWITCHES = {
     "bind-c": "add bind(c) wrappers to the Fortran module",
     "verify": "build the source and compare it with mpmath",
 }
-_SETTINGS = ("args", "name", "cse", "constants", "precision", "digits", "cells", "ranges")
-
-
-def _range(text: str) -> tuple[str, tuple[float, float]]:
-    name, low, high = text.rsplit(":", 2)
-    return name, (float(low), float(high))
+_SETTINGS = ("args", "name", "cse", "constants", "precision", "digits", "cells")
+_EXAMPLES = """examples:
+  ufosym export "3.7*s/(0.85 + s)" --to fortran --name rate --gradient --verify
+  ufosym export model.json --to c --header
+  ufosym simplify "(x^2 - 1)/(x + 1)" | ufosym export - --to python"""
 
 
 def _names(text: str) -> list[str]:
@@ -28,8 +29,9 @@ def _names(text: str) -> list[str]:
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("export", help="write a formula or a saved model as code")
-    parser.add_argument("formula", metavar="FORMULA", help="a formula, or the path of a saved model")
+    summary = "write a formula or a saved model as code"
+    parser = commands.add_parser("export", help=summary, description=f"{summary.capitalize()}.", epilog=_EXAMPLES)
+    add_formula_options(parser, "the text, the path of a saved model", "where --verify samples")
     parser.add_argument("--to", required=True, choices=_LANGUAGES)
     parser.add_argument("--args", type=_names, metavar="X,Y", help="the arguments, in order")
     parser.add_argument("--name", help="the function's name (default f)")
@@ -38,27 +40,23 @@ def register(commands: Any) -> None:
     parser.add_argument("--precision", choices=("double", "single"))
     for switch, purpose in _SWITCHES.items():
         parser.add_argument(f"--{switch}", action="store_true", default=None, help=purpose)
-    parser.add_argument(
-        "--range", dest="ranges", type=_range, action="append", metavar="NAME:LOW:HIGH", help="where --verify samples"
-    )
     parser.add_argument("--digits", type=int, help="significant digits in LaTeX (default 4)")
     parser.add_argument("--cells", type=_names, metavar="A2,B2", help="the arguments' cells in Excel")
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:
-    from ufosym import export
-
-    write = getattr(export, f"to_{options.to}")
+    write = getattr(ufosym, f"to_{options.to}")
     keys = (*_SETTINGS, *(switch.replace("-", "_") for switch in _SWITCHES))
     settings = {key: value for key in keys if (value := getattr(options, key)) is not None}
+    settings |= {"ranges": dict(options.range)} if options.range else {}
     for key in sorted(settings.keys() - inspect.signature(write).parameters.keys()):
         raise SettingError(f"--to {options.to} has no setting called {key}.")
-    if "ranges" in settings:
-        settings["ranges"] = dict(settings["ranges"])
-    formula = options.formula
-    if os.path.isfile(formula) or formula.endswith(".json"):
-        from ufosym.storage import load
+    print(write(_formula(options), **settings).rstrip("\n"))
 
-        formula = load(formula)
-    print(write(formula, **settings).rstrip("\n"))
+
+def _formula(options: argparse.Namespace) -> Any:
+    if not (os.path.isfile(options.formula) or options.formula.endswith(".json")):
+        return ufosym.parse(formula_text(options), options.dialect, symbols=options.args or ())
+    saved = ufosym.load(options.formula)
+    return ufosym.to_sympy(saved) if hasattr(saved, "fit") and not hasattr(saved, "expr_") else saved

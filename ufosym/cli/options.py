@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,31 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--decimal", choices=("point", "comma"), help="the decimal mark (default: found from the file)")
     group.add_argument("--encoding", metavar="NAME", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
     group.add_argument("--sheet", metavar="NAME", help="of an Excel file (default: the first that has the columns)")
+
+
+def _range(text: str) -> tuple[str, tuple[float, float]]:
+    match = re.fullmatch(r"(.+)[=:]([^:,]+)[:,]([^:,]+)", text)
+    try:
+        if match:
+            return match[1], (float(match[2]), float(match[3]))
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected NAME=LOW:HIGH, not {text!r}")
+
+
+def add_formula_options(parser: argparse.ArgumentParser, formula: str, ranges: str) -> None:
+    """`formula` and `ranges` are the help on those two."""
+    parser.add_argument("formula", help=f"{formula}, or - to read text from standard input")
+    parser.add_argument("--range", type=_range, action="append", default=[], metavar="NAME=LOW:HIGH", help=ranges)
+    parser.add_argument("--dialect", help="sympy, pysr, operon, gplearn, excel, matlab or fortran")
+    # argparse has no public way to take -x^2 as a value rather than as an option.
+    parser._negative_number_matcher = re.compile("-[^-]")
+
+
+def formula_text(options: argparse.Namespace) -> str:
+    from ufosym.syntax.limits import LONGEST_TEXT
+
+    return sys.stdin.read(LONGEST_TEXT + 1) if options.formula == "-" else options.formula
 
 
 def assignment(text: str) -> tuple[str, str]:

@@ -10,13 +10,14 @@ from sklearn.linear_model import RANSACRegressor
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from ufosym.convert.conversion import Conversion, Values, register
 from ufosym.convert.scores import Scores
-from ufosym.convert.transformers import SCALERS, scaling
+from ufosym.convert.transformers import SCALERS, applied, scaling
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine
-from ufosym.core.steps import affine, call, scaled
+from ufosym.core.steps import affine, scaled
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.fuzzy.inference import RuleSystem
 from ufosym.networks.classifier import FunctionalNetworkClassifier
@@ -72,17 +73,10 @@ def _transformed_target(model: Any, inputs: Values, conversion: Conversion) -> V
             affine([1 / factor], [affine([1], [value], -offset)], centre)
             for value, (factor, centre, offset) in zip(values, scaling(model.transformer_))
         ]
-    if model.transformer is None and (model.inverse_func is None or model.inverse_func in _INVERSES):
-        return [_INVERSES[model.inverse_func](value) for value in values] if model.inverse_func else values
-    name = "a Python function" if model.transformer is None else type(model.transformer).__name__
+    if type(model.transformer_) is FunctionTransformer:
+        return applied(model.transformer_.inverse_func, values)
+    name = type(model.transformer_).__name__
     raise UnsupportedError(f"to_sympy cannot undo {name} on the target. It can undo scalers, log, log1p and sqrt.")
-
-
-_INVERSES = {
-    np.exp: lambda value: call(sp.exp, value),
-    np.expm1: lambda value: call(sp.exp, value) - 1,
-    np.square: lambda value: value**2,
-}
 
 
 @register(GridSearchCV, RandomizedSearchCV)

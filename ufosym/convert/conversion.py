@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.convert.scores import Scores
-from ufosym.core.errors import SettingError, UnsupportedError
+from ufosym.core.errors import SettingError, UnsupportedError, check_choice
 from ufosym.core.routine import Routine
 from ufosym.core.steps import Steps, inlined, substituted
 from ufosym.export.subject import read
@@ -20,7 +20,6 @@ AnyConverter = TypeVar("AnyConverter", bound=Converter)
 
 _CONVERTERS: dict[type, Converter] = {}
 _BEHAVIOUR = ("predict", "predict_proba", "decision_function", "transform")
-_CHOICES = {"output": ("predict", "decision", "probability"), "form": ("auto", "expression", "routine")}
 
 
 def register(*kinds: type) -> Callable[[AnyConverter], AnyConverter]:
@@ -133,9 +132,8 @@ def to_sympy(
     >>> to_sympy(Perceptron(random_state=0).fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 1]))
     Piecewise((1, 2.0*x0 + 2.0*x1 - 1.0 > 0), (0, True))
     """
-    for name, value in (("output", output), ("form", form)):
-        if value not in _CHOICES[name]:
-            raise SettingError(f"{name} must be one of {', '.join(map(repr, _CHOICES[name]))}, not {value!r}.")
+    check_choice("output", output, ("predict", "decision", "probability"))
+    check_choice("form", form, ("auto", "expression", "routine"))
     _converter(estimator)
     _require_fitted(estimator)
     conversion = Conversion(_input_symbols(estimator, symbols))

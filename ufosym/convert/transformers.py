@@ -18,6 +18,15 @@ SCALERS = (
     preprocessing.MinMaxScaler,
     preprocessing.MaxAbsScaler,
 )
+_UFUNCS = {
+    np.exp: lambda value: call(sp.exp, value),
+    np.expm1: lambda value: call(sp.exp, value) - 1,
+    np.log: lambda value: call(sp.log, value),
+    np.log1p: lambda value: call(sp.log, 1 + value),
+    np.log10: lambda value: call(sp.log, value) / sp.log(10),
+    np.square: lambda value: sp.Pow(value, 2, evaluate=False),
+    np.sqrt: lambda value: sp.Pow(value, sp.S.Half, evaluate=False),
+}
 
 
 def scaling(model: Any) -> list[tuple[float, float, float]]:
@@ -102,9 +111,17 @@ def _selector(model: Any, inputs: Values, conversion: Conversion) -> Values:
     return [inputs[k] for k in model.get_support(indices=True)]
 
 
+def applied(function: Any, values: Values) -> Values:
+    """One of NumPy's functions, or None for the identity, on each value."""
+    if function is not None and function not in _UFUNCS:
+        known = ", ".join(ufunc.__name__ for ufunc in _UFUNCS)
+        raise UnsupportedError(
+            f"A FunctionTransformer holds a Python function, which has no formula. NumPy's {known} do."
+        )
+    return values if function is None else [*map(_UFUNCS[function], values)]
+
+
 @register(preprocessing.FunctionTransformer)
-def _identity(model: Any, inputs: Values, conversion: Conversion) -> Values:
+def _function(model: Any, inputs: Values, conversion: Conversion) -> Values:
     """A fitted ColumnTransformer holds one in place of "passthrough"."""
-    if model.func is not None:
-        raise UnsupportedError("A FunctionTransformer holds a Python function, which has no formula.")
-    return inputs
+    return applied(model.func, inputs)

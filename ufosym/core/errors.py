@@ -65,3 +65,15 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in sorted(known)}
     close = difflib.get_close_matches(name.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[close[0]]!r}?" if close else ""
+
+
+def check_choice(parameter: str, given: object, allowed: Iterable[str]) -> None:
+    """
+    >>> check_choice("precision", "doubel", ["double", "single"])
+    Traceback (most recent call last):
+    ufosym.core.errors.SettingError: precision must be one of 'double', 'single', not 'doubel'. Did you mean 'double'?
+    """
+    options = list(allowed)
+    if not isinstance(given, str) or given not in options:
+        listed = ", ".join(map(repr, options))
+        raise SettingError(f"{parameter} must be one of {listed}, not {given!r}.{suggestion(str(given), options)}")

@@ -127,6 +127,8 @@ class Assembler:
         name = PRIMITIVES[node.func]
         if name == "log" and len(registers) == 2:
             return self.emit("divide", *(self.emit("log", register) for register in registers))
+        if name == "atan2" and not node.args[0].is_Symbol:  # Adding 0 turns -0, whose angle would be -pi, into 0.
+            registers[0] = self.emit("shift", registers[0], number=0.0)
         if len(registers) == 1:
             return self.emit(name, *registers)
         return reduce(lambda a, b: self.emit(name, a, b), registers)

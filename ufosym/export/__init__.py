@@ -3,7 +3,7 @@
 from ufosym.export.c import to_c
 from ufosym.export.excel import to_excel
 from ufosym.export.fortran import to_fortran
+from ufosym.export.latex import to_latex
 from ufosym.export.python import to_python
-from ufosym.export.subject import to_latex
 
 __all__ = ["to_c", "to_excel", "to_fortran", "to_latex", "to_python"]

@@ -9,7 +9,8 @@ from sympy import Symbol
 from sympy.codegen.ast import FunctionPrototype, Pointer, Return, Type, Variable, value_const
 from sympy.printing.c import C99CodePrinter
 
-from ufosym.export.plan import Plan, check_choice
+from ufosym.core.ranges import Ranges
+from ufosym.export.plan import Plan
 from ufosym.export.printing import LIBM, SourcePrinter
 from ufosym.export.reserved import C_KEYWORDS, C_LIBRARY
 from ufosym.export.statements import Binding, Body, Choice
@@ -155,7 +156,7 @@ def to_c(
     precision: str = "double",
     header: bool = False,
     verify: bool = False,
-    ranges: Mapping[Any, tuple[float, float]] | None = None,
+    ranges: Ranges | None = None,
 ) -> str:
     """Complete C99 source that defines `double name(double, ...)` and needs only libm.
 
@@ -191,8 +192,7 @@ def to_c(
         return 3.7 * s / (s + 0.85);
     }
     """
-    check_choice("precision", precision, "double", "single")
-    printer = CPrinter(name, precision == "single")
+    printer = CPrinter(name, precision)
     plan = Plan(read(expr, args), name, printer.namer, cse, constants, gradient)
     procedures = _procedures(printer, plan, array)
     notes, sizes = "\n".join(f"// {note}" for note in plan.notes()), ["#include <stddef.h>"] if array else []

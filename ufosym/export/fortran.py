@@ -4,13 +4,14 @@ import math
 import re
 import struct
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sympy.printing.fortran import FCodePrinter
 
 from ufosym.core.errors import LimitError
-from ufosym.export.plan import Plan, check_choice
+from ufosym.core.ranges import Ranges
+from ufosym.export.plan import Plan
 from ufosym.export.printing import ATOM, LIBM, PRODUCT, SourcePrinter, Text, bracketed
 from ufosym.export.reserved import FORTRAN_KEYWORDS, FORTRAN_LIBRARY
 from ufosym.export.statements import Body
@@ -204,7 +205,8 @@ def _driver(printer: FortranPrinter, plan: Plan) -> str:
 program {name}_check
 use {name}_module
 use, intrinsic :: iso_fortran_env, only: {printer.kind}
-real({printer.kind}) :: {name}_point(0:{len(given)}), {name}_out({values}), {name}_slopes({shape})
+real({printer.kind}) :: {name}_point(0:{len(given)}), {name}_out({values})
+{f"real({printer.kind}) :: {name}_slopes({shape})" if plan.gradient else ""}
 integer :: {name}_status
 do
 read (*, *, iostat={name}_status) {name}_point
@@ -228,7 +230,7 @@ def to_fortran(
     precision: str = "double",
     bind_c: bool = False,
     verify: bool = False,
-    ranges: Mapping[Any, tuple[float, float]] | None = None,
+    ranges: Ranges | None = None,
 ) -> str:
     """Complete Fortran 2008 source: module `name_module`, with the elemental function `name` in real64.
 
@@ -253,8 +255,7 @@ def to_fortran(
     <BLANKLINE>
     end module rate_module
     """
-    check_choice("precision", precision, "double", "single")
-    printer = FortranPrinter(name, precision == "single")
+    printer = FortranPrinter(name, precision)
     plan = Plan(read(expr, args), name, printer.namer, cse, constants, gradient)
     source = _module(printer, plan, array, bind_c)
     if verify:

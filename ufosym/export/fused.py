@@ -142,7 +142,7 @@ def lambdify(args: Any, expr: Any = None, *, gradient: bool = False, n_jobs: int
     if expr is None:
         args, expr = None, args
     layout = None
-    if is_group(args) and not isinstance(args, set | frozenset):
+    if is_group(args):
         nested = _layout(args)
         args = _unpacked(nested, nested)
         layout = nested if args != nested else None

@@ -1,30 +1,26 @@
 """The procedures of one exported file, before any language spells them."""
 
-from ufosym.core.errors import SettingError
+from ufosym.core.errors import SettingError, check_choice
+from ufosym.core.routine import expressions
 from ufosym.export.helpers import SourceGraph
 from ufosym.export.names import Namer, name_of, quoted
 from ufosym.export.statements import Body, write_body
-from ufosym.export.subject import Subject, nodes, trees
+from ufosym.export.subject import Subject, nodes
 
 _ENDINGS = ("", "_module", "_gradient", "_array", "_c", "_gradient_c", "_array_c")
-
-
-def check_choice(parameter: str, given: object, *allowed: str) -> None:
-    if given not in allowed:
-        raise SettingError(f"{parameter} must be one of {', '.join(map(repr, allowed))}, not {given!r}.")
 
 
 class Plan:
     """Names and bodies. `arguments` are the `variables`, and after them the constants if the caller passes those."""
 
     def __init__(self, subject: Subject, name: str, namer: Namer, cse: bool, constants: str, gradient: bool) -> None:
-        check_choice("constants", constants, "literal", "named", "arguments")
+        check_choice("constants", constants, ("literal", "named", "arguments"))
         routine = subject.routine
         self.subject, self.name, self.is_scalar = subject, name, subject.shape == ()
         for ending in _ENDINGS:
             namer.take(name + ending)
         self.variables = namer.take_all([name_of(symbol) for symbol in routine.inputs])
-        floats = [] if constants == "literal" else [node for node in nodes(trees(routine)) if node.is_Float]
+        floats = [] if constants == "literal" else [node for node in nodes(expressions(routine)) if node.is_Float]
         lifted = {namer.take(f"c{k + 1}"): float(number) for k, number in enumerate(floats)}
         self.passed = lifted if constants == "arguments" else {}
         self.arguments = [*self.variables, *self.passed]

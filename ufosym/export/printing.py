@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 from sympy.printing.codeprinter import CodePrinter
 
-from ufosym.core.errors import SettingError
+from ufosym.core.errors import SettingError, check_choice
 from ufosym.export.helpers import COMPOSITES, SPECIAL, helper_graph
 from ufosym.export.names import Namer, identifier
 from ufosym.export.statements import Body, Choice, Literal, Operation, Statement, write_body
@@ -22,22 +22,10 @@ OPERATORS = {
     "less_equal": ("<=", COMPARISON),
     "equal": ("==", COMPARISON),
 }
-LIBM: tuple[str, ...] = (
-    "sqrt",
-    "exp",
-    "log",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "sinh",
-    "cosh",
-    "tanh",
+LIBM = (
+    *("sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc"),
 )
-LIBM += ("asinh", "acosh", "atanh", "erf", "erfc")
 
 Text = tuple[str, int]  # Source text, and how tightly its outermost operator binds.
 
@@ -66,9 +54,10 @@ class SourcePrinter(CodePrinter):
     if_words: ClassVar[tuple[str, str, str, str]]  # The lines that open, continue and close a choice.
     longest_function_name: ClassVar[int] = 48  # Leaves room for endings such as _gradient_c.
 
-    def __init__(self, name: str, is_single: bool = False) -> None:
+    def __init__(self, name: str, precision: str = "double") -> None:
         super().__init__()
-        self.name, self.is_single = name, is_single
+        check_choice("precision", precision, ("double", "single"))
+        self.name, self.is_single = name, precision == "single"
         self.namer = Namer(self.is_reserved, self.fold)
         self.helpers: list[str] = []
         self._helper_names: dict[tuple[str, int, int, bool], str] = {}

@@ -8,10 +8,11 @@ from typing import Any
 
 import sympy as sp
 
-from ufosym.core.display import latex
 from ufosym.core.errors import SettingError, UnsupportedError
 from ufosym.core.routine import Routine
 from ufosym.syntax import parse
+
+_NO_GROUP = (str, bytes, Mapping, set, frozenset)
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,11 @@ def nodes(roots: Iterable[sp.Basic]) -> Iterator[sp.Basic]:
             stack.extend(reversed(node.args))
 
 
-def trees(routine: Routine) -> list[sp.Basic]:
-    return [*(value for _, value in routine.assignments), *routine.outputs]
-
-
 def is_group(item: object) -> bool:
-    return isinstance(item, sp.Tuple | sp.MatrixBase) or (isinstance(item, Iterable) and not isinstance(item, str))
+    """Whether it lists things in an order."""
+    return isinstance(item, sp.Tuple | sp.MatrixBase) or (
+        isinstance(item, Iterable) and not isinstance(item, _NO_GROUP)
+    )
 
 
 def _listed(args: Any) -> list[sp.Basic | str]:
@@ -52,11 +52,11 @@ def _listed(args: Any) -> list[sp.Basic | str]:
     return listed
 
 
-def _formula(item: Any, known: Sequence[sp.Basic | str]) -> sp.Basic:
+def formula_of(item: Any, known: Sequence[sp.Basic | str] = ()) -> sp.Basic:
     if isinstance(item, str):
         return parse(item, symbols=[symbol for symbol in known if isinstance(symbol, str | sp.Symbol)])
     if isinstance(item, sp.Basic):
-        return item
+        return item.as_expr() if item.is_Poly else item
     if isinstance(item, Number):
         return sp.sympify(item, strict=True)
     if hasattr(item, "fit"):
@@ -72,6 +72,12 @@ def _right_side(formula: sp.Basic) -> sp.Basic:
     if formula.lhs.is_Symbol and formula.lhs not in nodes([formula.rhs]):
         return formula.rhs
     raise UnsupportedError("An equation can be exported only in the form name = formula.")
+
+
+def _worked_out(derivative: sp.Derivative) -> sp.Expr:
+    """sympy leaves the slopes of re(x), im(x) and sign(x) in Abs(x).diff(x), unless it knows that x is real."""
+    real = {symbol: sp.Dummy(real=True) for symbol in derivative.free_symbols}
+    return derivative.xreplace(real).doit().xreplace({dummy: symbol for symbol, dummy in real.items()})
 
 
 def _inputs(listed: Sequence[sp.Basic | str], candidates: Sequence[sp.Basic]) -> tuple[sp.Basic, ...]:
@@ -97,12 +103,15 @@ def read(expr: Any, args: Any = None) -> Subject:
         shape: tuple[int, ...] = () if len(outputs) == 1 else (len(outputs),)
     else:
         items = list(expr) if is_group(expr) else [expr]
-        assignments, outputs = (), tuple(_right_side(_formula(item, listed or ())) for item in items)
+        assignments, outputs = (), tuple(_right_side(formula_of(item, listed or ())) for item in items)
         shape = expr.shape if isinstance(expr, sp.MatrixBase) else (len(items),) if is_group(expr) else ()
     if not outputs:
         raise SettingError("There is no formula to export: the list is empty.")
     if own is None:
-        own = tuple(sorted((node for node in nodes(outputs) if node.is_Symbol), key=_natural_order))
+        parts = list(nodes(outputs))
+        own = tuple(sorted((node for node in parts if node.is_Symbol), key=_natural_order))
+        if slopes := {node: _worked_out(node) for node in parts if node.is_Derivative and node not in (listed or ())}:
+            outputs = tuple(output.xreplace(slopes) for output in outputs)
     return Subject(Routine(own if listed is None else _inputs(listed, own), assignments, outputs), shape, categories)
 
 
@@ -110,15 +119,3 @@ def _natural_order(symbol: sp.Symbol) -> tuple[str, int, str]:
     """x2 comes before x10."""
     stem = symbol.name.rstrip("0123456789")
     return stem, len(symbol.name), symbol.name
-
-
-def to_latex(expr: Any, digits: int = 4) -> str:
-    r"""LaTeX for a formula or a fitted model, with constants rounded to `digits` significant digits.
-
-    >>> print(to_latex("3.71234*s/(0.85 + s)", digits=3))
-    \frac{3.71 s}{s + 0.85}
-    """
-    expr = getattr(expr, "expr_", expr)
-    if isinstance(expr, Routine | sp.MatrixBase):
-        return latex(expr, digits)
-    return latex([_formula(item, ()) for item in expr] if is_group(expr) else _formula(expr, ()), digits)

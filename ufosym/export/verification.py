@@ -6,15 +6,17 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import SettingError, VerificationError, suggestion
+from ufosym.core.ranges import Ranges, read_ranges
 from ufosym.core.sampling import scattered
+from ufosym.export.names import name_of
 from ufosym.export.plan import Plan
 from ufosym.export.reference import OutOfRange, Reference, Truth
 
@@ -39,20 +41,14 @@ def agrees(got: float, truth: Truth, epsilon: float, scale: float = 0.0) -> bool
     return abs(got - truth.value) <= 100 * truth.doubt + 200 * epsilon * max(abs(truth.value), scale)
 
 
-def _bounds(inputs: Sequence[sp.Basic], ranges: Mapping[Any, tuple[float, float]]) -> dict[int, tuple[float, float]]:
-    places, bounds = {str(symbol): place for place, symbol in enumerate(inputs)}, {}
-    for key, (low, high) in ranges.items():
-        if str(key) not in places:
-            raise SettingError(f"ranges names {str(key)!r}, which is not an argument.{suggestion(str(key), places)}")
-        if not -math.inf < low <= high < math.inf:
-            raise SettingError(f"The range of {key} must be finite and run from low to high, not {(low, high)}.")
-        bounds[places[str(key)]] = (low, high)
-    return bounds
-
-
-def _candidates(inputs: Sequence[sp.Basic], ranges: Mapping[Any, tuple[float, float]]) -> np.ndarray:
-    box = {inputs[place]: ends for place, ends in _bounds(inputs, ranges).items()}
-    return np.array([list(point.values()) for point in scattered(inputs, box, _CANDIDATES, _SCALES)], float)
+def _candidates(inputs: Sequence[sp.Basic], ranges: Ranges | None) -> np.ndarray:
+    """An argument such as q(t) is sampled as a symbol of that name."""
+    symbols = [item if item.is_Symbol else sp.Symbol(str(item)) for item in inputs]
+    box, names = read_ranges(ranges, symbols), [symbol.name for symbol in symbols]
+    for key in map(name_of, ranges or ()):
+        if key not in names:
+            raise SettingError(f"ranges names {key!r}, which is not an argument.{suggestion(key, names)}")
+    return np.array([list(point.values()) for point in scattered(symbols, box, _CANDIDATES, _SCALES)], float)
 
 
 def _samples(reference: Reference, candidates: np.ndarray) -> list[tuple[list[float], list[Truth]]]:
@@ -91,14 +87,12 @@ def _run(source: str, toolchain: Toolchain, points: Sequence[Sequence[float]]) -
     return np.array(done.stdout.split(), float).reshape(len(points), -1)
 
 
-def verify_source(
-    source: str, toolchain: Toolchain, plan: Plan, is_single: bool, ranges: Mapping[Any, tuple[float, float]] | None
-) -> None:
+def verify_source(source: str, toolchain: Toolchain, plan: Plan, is_single: bool, ranges: Ranges | None) -> None:
     """Raise unless the program in `source` prints the right values, and slopes if the plan has them."""
     routine, real = plan.subject.routine, np.float32 if is_single else np.float64
     epsilon = float(np.finfo(real).eps)
     reference = Reference(routine, epsilon, 1e30 if is_single else 1e300)
-    samples = _samples(reference, _candidates(routine.inputs, ranges or {}).astype(real))
+    samples = _samples(reference, _candidates(routine.inputs, ranges).astype(real))
     rows = _run(source, toolchain, [[*point, *plan.passed.values()] for point, _ in samples])
     rng, count = np.random.default_rng(0), len(routine.outputs)
     for (point, truths), row in zip(samples, rows):

@@ -157,11 +157,19 @@ def _in_order(let: Let, a: sp.Expr, b: sp.Expr) -> tuple[sp.Symbol, sp.Symbol]:
 
 
 def beta(let: Let, a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    """gamma(p) is reflected where it would underflow, and where its pole cancels that of gamma(p + q)."""
     (p, q), total = _in_order(let, a, b), let(a + b)
-    # Where the poles of gamma(p) and gamma(a + b) cancel, beta is (-1)**q * beta(q, 1 - a - b).
     poles_cancel = _is_whole(p) & _is_whole(q) & (q > 0) & (total <= 0)
-    sign = sp.Piecewise((_parity(q), poles_cancel), (1, True))
-    return let(sign) * _plain_beta(let, q, let(sp.Piecewise((1 - total, poles_cancel), (p, True))))
+    is_far = sp.Ne(sp.floor(p), p, evaluate=False) & (p < -50)
+    first = sp.Piecewise((total, is_far & (total > 0)), (q, True))
+    second = sp.Piecewise((1 - p, is_far & (total > 0)), (1 - total, poles_cancel | is_far), (p, True))
+    core, sine = let(_plain_beta(let, let(first), let(second))), _sine_of_turns(let, p)
+    return sp.Piecewise(
+        (_parity(q) * core, poles_cancel),
+        (sp.pi / (sine * q * core), is_far & (total > 0)),
+        (_sine_of_turns(let, p, let(-q)) / sine * core, is_far),
+        (core, True),
+    )
 
 
 def _plain_beta(let: Let, a: sp.Expr, b: sp.Expr) -> sp.Expr:

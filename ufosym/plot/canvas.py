@@ -11,8 +11,9 @@ from matplotlib.mathtext import MathTextParser
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.display import latex
-from ufosym.core.errors import DataError, SettingError, suggestion
+from ufosym.core.errors import DataError, SettingError, UnsupportedError, suggestion
 from ufosym.core.trees import size
+from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.display import first_step, rounded_text, target_names
 
 _MOST_POINTS = 5000
@@ -78,14 +79,30 @@ def spans_decades(values: np.ndarray) -> bool:
     return bool(len(values) and values.min() > 0 and np.quantile(values, 0.8) > 20 * np.quantile(values, 0.2))
 
 
+def reader(model: Any) -> Any:
+    """The fitted ufosym estimator that reads the model's table."""
+    first = first_step(model)
+    if not isinstance(first, SymbolicEstimator):
+        name = type(first).__name__
+        raise UnsupportedError(f"This plot needs a ufosym estimator, or a pipeline that starts with one, not a {name}.")
+    check_is_fitted(first)
+    return first
+
+
 def inputs(model: Any, X: Any) -> np.ndarray:
     """X as the numbers that the model's formula takes, a column for each of its symbols."""
-    check_is_fitted(first_step(model), "expr_")
-    return first_step(model)._read_inputs(X, reset=False)
+    return reader(model)._read_inputs(X, reset=False)
 
 
 def names(model: Any) -> list[str]:
-    return [symbol.name for symbol in first_step(model).symbols_]
+    return [symbol.name for symbol in reader(model).symbols_]
+
+
+def prediction(model: Any, X: Any, output: int) -> np.ndarray:
+    if not hasattr(model, "predict"):
+        raise UnsupportedError(f"This plot needs a model that predicts, not a {type(model).__name__}.")
+    values = model.predict(X)
+    return one_output(values, output, len(values))
 
 
 def place_of(model: Any, column: str | int) -> int:
@@ -99,7 +116,10 @@ def place_of(model: Any, column: str | int) -> int:
 
 def one_output(values: Any, output: int, rows: int) -> np.ndarray:
     """One column of predictions or targets."""
-    values = np.asarray(values, dtype=np.float64)
+    try:
+        values = np.atleast_1d(np.asarray(values, dtype=np.float64))
+    except (TypeError, ValueError) as error:
+        raise DataError(f"Only numbers can be drawn, not labels: {error}.") from None
     if len(values) != rows:
         raise DataError(f"X has {rows} rows, but y has {len(values)}.")
     values = values.reshape(rows, -1)

@@ -1,28 +1,29 @@
 """A model along one column, with the others held at typical values."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import sympy as sp
 from matplotlib.axes import Axes
 
 from ufosym.core.errors import SettingError
 from ufosym.core.routine import expressions
-from ufosym.estimators.display import first_step
 from ufosym.plot import canvas
 
 _STEPS = 300
 
 
 def _used_places(model: Any) -> list[int]:
-    model = first_step(model)
+    model = canvas.reader(model)
     used = set().union(*(tree.free_symbols for tree in expressions(model.expr_)))
     return [place for place, symbol in enumerate(model.symbols_) if symbol in used] or [0]
 
 
 def _categories(model: Any, place: int) -> list[Any] | None:
-    return first_step(model).categories_.get(canvas.names(model)[place])
+    return canvas.reader(model).categories_.get(canvas.names(model)[place])
 
 
 def _sweep(model: Any, values: np.ndarray, place: int, even: bool = False) -> np.ndarray:
@@ -49,7 +50,7 @@ def _as_table(model: Any, rows: np.ndarray) -> Any:
 
 
 def _predict(model: Any, rows: np.ndarray, output: int) -> np.ndarray:
-    return canvas.one_output(model.predict(_as_table(model, rows)), output, len(rows))
+    return canvas.prediction(model, _as_table(model, rows), output)
 
 
 def _draw_sweep(ax: Axes, model: Any, rows: np.ndarray, place: int, output: int) -> Any:
@@ -115,7 +116,7 @@ def slices(
     `columns` defaults to those that the formula uses. Several share one axis, from each one's least to its greatest.
     """
     values = canvas.inputs(model, X)
-    chosen = [columns] if isinstance(columns, str | int) else columns
+    chosen: Any = [columns] if isinstance(columns, str | Integral | sp.Symbol) else columns
     places = _used_places(model) if chosen is None else [canvas.place_of(model, column) for column in chosen]
     ax = canvas.axis(ax)
     ax.set_ylabel(f"predicted {canvas.target_label(model, None, output)}")

@@ -7,7 +7,6 @@ import sympy as sp
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import UnsupportedError
 from ufosym.plot import canvas
@@ -15,8 +14,8 @@ from ufosym.plot import canvas
 
 def front(model: Any, *, ax: Axes | None = None) -> Axes:
     """Error against size for each formula of `front_`, with the chosen one marked."""
-    check_is_fitted(model)
     if not hasattr(model, "front_"):
+        canvas.reader(model)
         raise UnsupportedError(f"This {type(model).__name__} has no front to draw.")
     ax, table = canvas.axis(ax), model.front_
     sizes, errors = table["size"].to_numpy(), table["error"].to_numpy(np.float64)
@@ -35,8 +34,8 @@ def front(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _values(model: Any, X: Any, y: Any, output: int) -> tuple[np.ndarray, np.ndarray]:
-    prediction = model.predict(X)
-    return canvas.one_output(y, output, len(prediction)), canvas.one_output(prediction, output, len(prediction))
+    prediction = canvas.prediction(model, X, output)
+    return canvas.one_output(y, output, len(prediction)), prediction
 
 
 def _undefined(prediction: np.ndarray) -> str:
@@ -53,7 +52,8 @@ def predicted(model: Any, X: Any, y: Any, *, output: int = 0, ax: Axes | None = 
     canvas.dots(ax, actual, prediction)
     ends = [np.nanmin(actual), np.nanmax(actual)]
     ax.plot(ends, ends, color=canvas.ink(), linewidth=0.8, zorder=0)
-    caption = _undefined(prediction) or f"$R^2$ = {r2_score(actual, prediction):.6g}"
+    known = np.isfinite(actual)
+    caption = _undefined(prediction) or f"$R^2$ = {r2_score(actual[known], prediction[known]):.6g}"
     ax.text(0.04, 0.96, caption, transform=ax.transAxes, verticalalignment="top")
     ax.set(xlabel=f"actual {name}", ylabel=f"predicted {name}")
     return ax

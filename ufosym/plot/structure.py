@@ -13,7 +13,7 @@ from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.numeric import evaluate
 from ufosym.core.routine import Routine, is_readable
 from ufosym.core.trees import size
-from ufosym.estimators.display import first_step, rounded_text
+from ufosym.estimators.display import rounded_text
 from ufosym.plot import canvas
 from ufosym.syntax import parse
 
@@ -49,7 +49,7 @@ def _terms(expr: sp.Expr) -> tuple[sp.Expr, ...]:
 def contributions(model: Any, X: Any, *, output: int = 0, ax: Axes | None = None) -> Axes:
     """The values that each term of the formula takes on the rows of X, the one that varies most at the top."""
     rows, formula = canvas.inputs(model, X), _formula_of(model)
-    rows, symbols = rows[canvas.thinned(np.arange(len(rows)), 1000)], first_step(model).symbols_
+    rows, symbols = rows[canvas.thinned(np.arange(len(rows)), 1000)], canvas.reader(model).symbols_
     terms = _terms(_outputs(formula, output))
     steps = formula.assignments if isinstance(formula, Routine) else ()
     values = evaluate(Routine(symbols, steps, terms), symbols, rows)
