@@ -4,11 +4,12 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 
 def lazy_names(
     package: str, homes: Mapping[str, str], subpackages: Sequence[str] = ()
-) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """The package's `__getattr__` and `__dir__`. `homes` gives the module of each name, relative to the package."""
 
     def load(name: str) -> object:

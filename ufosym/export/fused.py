@@ -27,7 +27,7 @@ def _unpacked(layout: Sequence[Any], values: Sequence[Any]) -> list[Any]:
     """The values of nested arguments, in a row."""
     if not hasattr(values, "__len__") or len(values) != len(layout):
         raise TypeError(f"The formula takes {len(layout)} values here, for {list(layout)}, not {values!r:.80}.")
-    row = []
+    row: list[Any] = []
     for item, value in zip(layout, values):
         row += _unpacked(item, value) if type(item) is list else (value,)
     return row
