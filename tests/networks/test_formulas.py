@@ -66,3 +66,14 @@ def test_domains_forms_and_parameters():
     assert separate("sin(a*x + y)", ["x", "y"]).parts == {x: sp.Symbol("a") * x, y: y}
     assert separate("sin(x*y) + x") is None
     assert separate("(x + y)^20 + x", max_terms=8) is None
+
+
+def test_a_form_that_holds_only_in_part_is_not_offered_for_all():
+    assert separate("x + y + max(x*y, 200)") is None
+    assert separate("x + y + 1e-40*x*y", form="sum") is None
+    found, point = separate("x*y - sqrt(1 - x^2)*sqrt(1 - y^2)"), {x: -0.9, y: -0.9}
+    assert not found.domain.subs(point) or float(found.expr.subs(point)) == pytest.approx(0.62)
+
+
+def test_a_quadratic_iterate_does_not_overflow():
+    assert sp.lambdify((x, n), iterate("2*x*(1 - x)"))(0.3, 20.0) == 0.5

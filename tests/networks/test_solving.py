@@ -52,6 +52,23 @@ KNOWN = [
     ("f(x + y) = (f(x) + f(y))/(1 - f(x)*f(y))", "differential equation", "tan(C1*x)", False),
     ("f(x + y) = f(x) + f(y); f(x*y) = f(x)*f(y)", "Cauchy I", "x", True),
     ("f(x + y)*f(x - y) = f(x)^2 - f(y)^2", "undetermined coefficients", "C2*sin(C1*x)", False),
+    ("f(x^y) = y*f(x)", "multiplicative equation", "C1*log(x)", True),
+    ("f(x*y) = f(x) + f(y) + sin(x*y) - sin(x) - sin(y)", "linear equation", "C1*log(x) + sin(x)", True),
+    ("f((x + y)/(1 - x*y)) = f(x) + f(y)", "Cauchy I", "C1*atan(x)", False),
+    ("f(x + y) = f(x) + f(y) + abs(x + y) - abs(x) - abs(y)", "undetermined coefficients", "C1*x + abs(x)", False),
+    ("f(x + y) = f(x)*f(y) - sin(x)*sin(y)", "undetermined coefficients", "cos(x)", False),
+    ("f(x + y) = (f(x) + f(y))/(1 + f(x)*f(y))", "differential equation", "tanh(C1*x)", False),
+    ("f(x*y) = f(x) + f(y); f(e) = 1", "Cauchy III", "log(x)/log(e)", True),
+    ("f(x + T) = f(x)", "Abel", "P(x/T)", True),
+    ("f(x + 2) = x*f(x)", "linear recurrence", "2^(x/2)*gamma(x/2)*P(x/2)", True),
+    ("f(x + 1) = f(x)^2", "Schröder", "exp(2^x*P(x))", False),
+    ("F(x*u, y*v) = F(x, y)*F(u, v)", "Cauchy IV", "x^C1*y^C2", True),
+    ("F((x + u)/2, (y + v)/2) = (F(x, y) + F(u, v))/2", "Jensen", "C1*x + C2*y + C3", True),
+    ("F(x + y, z) = F(x, z) + F(y, z)", "Cauchy I", "x*phi(y)", True),
+    ("F(x + y, t) = F(x, t) + F(y, t); F(x, s + t) = F(F(x, s), t)", "Cauchy I", "x*exp(C1*y)", True),
+    ("F(t*x, t*y) = t^k*F(x, y)", "homogeneity", "x^k*phi(y/x)", True),
+    ("F(x + t, y + t) = F(x, y) + t", "invariance", "x + phi(y - x)", True),
+    ("F(x, y) + F(y, x) = 0", "finite orbit", "(phi(x, y) - phi(y, x))/2", True),
 ]
 
 
@@ -94,6 +111,16 @@ def test_conditions_pin_the_constants(equation, conditions, expected):
     assert [branch["f"].expr for branch in solution.branches] == [expected]
 
 
+def test_a_recurrence_keeps_its_variable():
+    fibonacci = solve("a(n) = a(n - 1) + a(n - 2); a(0) = 0; a(1) = 1")
+    assert not fibonacci.constants and float(fibonacci.expr.subs("n", 12)) == pytest.approx(144)
+
+
+def test_measured_conditions_give_decimals():
+    found = solve("f(x + y) = g(x)*h(y); f(0.1) = 1.234567; f(2.7) = 9.87654; g(0) = 1")["f"]
+    assert len(str(found.expr)) < 50 and float(found(2.7)) == pytest.approx(9.87654, rel=1e-14)
+
+
 def test_a_condition_with_endless_solutions_is_not_complete():
     assert not solve("f(x + y) + f(x - y) = 2*f(x)*f(y)", "f(1) = 1/2").complete
 
@@ -124,6 +151,11 @@ def test_contradictions_are_proved(equation):
         ("f(x^2) = x^4 + 1; f(-1) = 7", UnsupportedError),
         ("f(x) > 1", UnsupportedError),
         ("f(x)^2 = -1", UnsupportedError),
+        ("f(x)^2 = -1 - x^2", UnsupportedError),
+        ("f(x + y) = f(x)*f(y) + max(x - 50, 0)", UnsupportedError),
+        ("f(x*y) = f(x)*f(y) + floor(x)", UnsupportedError),
+        ("exp(f(x + y)) = f(x) + tan(f(y))", UnsupportedError),
+        ("f(x + y) = f(x) + f(y) + 1/0", UnsupportedError),
         ("f(x^2 + 1) = f(x) + 1", UnsupportedError),
         ("f(x*y) = f(x)*f(y); f(-1) = 1", UnsupportedError),
         ("f(x) = f(x, y)", UnsupportedError),

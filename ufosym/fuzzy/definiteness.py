@@ -12,12 +12,11 @@ from functools import cached_property, reduce
 import sympy as sp
 
 from ufosym.core.intervals import Enclosure, Interval, add, holds_on_box, multiply, negate, reciprocal
+from ufosym.networks.elementary import KINKS
 from ufosym.networks.work import expansion_size
 
 Box = Mapping[sp.Symbol, tuple[float, float]]
 
-JUMPS = (sp.Piecewise, sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.frac, sp.Mod, sp.atan2, sp.acot, sp.factorial2)
-KINKS = (*JUMPS, sp.Abs, sp.Min, sp.Max)
 _CORE_HALVINGS = 24
 _SMALLEST_PIECE = 2.0**-32
 _MOST_TERMS = 5000

@@ -15,9 +15,10 @@ from ufosym.core.intervals import Enclosure, enclose, holds_on_box
 from ufosym.core.numeric import evaluate
 from ufosym.core.ranges import Ranges
 from ufosym.core.steps import inlined, substituted
-from ufosym.fuzzy.definiteness import JUMPS, KINKS, Box, Positivity, multiplied_out, resolved
+from ufosym.fuzzy.definiteness import Box, Positivity, multiplied_out, resolved
 from ufosym.fuzzy.sets import exact
 from ufosym.fuzzy.systems import System, read_system
+from ufosym.networks.elementary import JUMPS, KINKS
 
 _SAMPLES = 4000
 

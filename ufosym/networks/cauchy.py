@@ -6,103 +6,50 @@ continuity is enough. Products are sums of logarithms.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import sympy as sp
 
 from ufosym.networks import work
 from ufosym.networks.calls import Functions, calls, is_flat, placeholders, substitute
+from ufosym.networks.charts import Chart, X, find_chart
 from ufosym.networks.checking import vanishes
 from ufosym.networks.coefficients import Matcher, collected, constant
 from ufosym.networks.elementary import antiderivative, invert, tidy
-from ufosym.networks.equations import PARTLY_DETERMINED, Answer, System, constant_parts, listed, product_parts
+from ufosym.networks.equations import (
+    PARTLY_DETERMINED,
+    Answer,
+    System,
+    constant_parts,
+    has_known_terms,
+    logarithm_of,
+    product_parts,
+)
 
-X = sp.Dummy("x", real=True)
 _T = sp.Dummy("t", real=True)
+_SMALL = 0.5
 
 
-@dataclass(frozen=True)
-class Chart:
-    """d(t(argument)) is the sum over the variables of forms[argument][k] * rates[k] * d(variable k)."""
+def _isolate(
+    chart: Chart, call: sp.Expr, weights: dict[sp.Expr, sp.Expr], rest: sp.Expr, guess: bool
+) -> sp.Expr | None:
+    """A family in t that holds every solution for the function of `call`, if no other term has a parallel form.
 
-    t: sp.Expr
-    variables: tuple[sp.Symbol, ...]
-    rates: tuple[sp.Expr, ...]
-    forms: dict[sp.Expr, sp.Matrix]
-
-    @property
-    def is_uniform(self) -> bool:
-        """Whether the variables are in the same chart as the arguments."""
-        slope = self.t.diff(X)
-        return not any(work.cancel(r / slope.xreplace({X: v})).has(v) for v, r in zip(self.variables, self.rates))
-
-    @property
-    def is_standard(self) -> bool:
-        return self.t in (X, sp.log(X)) and self.is_uniform
-
-    @property
-    def positive(self) -> bool:
-        return self.t != X
-
-    def derivative(self, expr: sp.Expr, direction: sp.Matrix) -> sp.Expr:
-        return work.expand(sum(d * expr.diff(v) / r for d, v, r in zip(direction, self.variables, self.rates) if d))
-
-    def hypotheses(self, system: System) -> list[str]:
-        found = [f"{listed(system.unknowns)} continuous"]
-        if self.is_standard:
-            return [*found, f"{listed(self.variables)} {'positive' if self.positive else 'real'}"]
-        shown = self.t.xreplace({X: sp.Symbol("x")})
-        where = f" on an interval of positive x where {shown} is monotone" if self.positive else ""
-        return [*found, PARTLY_DETERMINED + where]
-
-
-def _positively(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> sp.Expr:
-    """A cheap normal form, for positive variables."""
-    forth = {v: sp.Dummy(positive=True) for v in variables}
-    result = work.cancel(sp.expand_log(expr.xreplace(forth)))
-    return result.xreplace({new: old for old, new in forth.items()})
-
-
-def _candidate_charts(arguments: Sequence[sp.Expr], variables: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:
-    yield X
-    yield sp.log(X)
-    for argument in arguments:
-        if len(present := [v for v in variables if argument.has(v)]) > 1:
-            # If t(A) = t(x) + t(y) then A_x/A_y = t'(x)/t'(y).
-            ratio = _positively(argument.diff(present[0]) / argument.diff(present[1]), variables)
-            slope = work.factor(ratio).as_independent(present[0], as_Add=False)[1]
-            if not slope.has(*present[1:]) and (t := antiderivative(slope, present[0])) is not None:
-                yield t.as_content_primitive()[1].xreplace({present[0]: X})
-            return
-
-
-def find_chart(system: System) -> Chart | None:
-    if set(system.unknowns.values()) != {1} or len(system.variables) < 2 or not is_flat(*system.residuals):
-        return None
-    variables = system.variables
-    arguments = sorted({call.args[0] for call in calls(*system.residuals)}, key=lambda a: (len(a.args), str(a)))
-    for t in _candidate_charts(arguments, variables):
-        normal = sp.cancel if t == X else lambda expr: _positively(expr, variables)
-        slopes = [[normal(t.diff(X).xreplace({X: a}) * a.diff(v)) for v in variables] for a in arguments]
-        rates = [next((slope for slope in column if slope != 0), sp.S.One) for column in zip(*slopes)]
-        if any(rate.has(*set(variables) - {v}) for v, rate in zip(variables, rates)):
-            continue
-        forms = {a: sp.Matrix([normal(s / r) for s, r in zip(row, rates)]) for a, row in zip(arguments, slopes)}
-        if not any(form.has(*variables) for form in forms.values()):
-            return Chart(t, variables, tuple(rates), forms)
-    return None
-
-
-def _isolate(chart: Chart, call: sp.Expr, weights: dict[sp.Expr, sp.Expr], rest: sp.Expr) -> sp.Expr | None:
-    """A family in t that holds every solution for the function of `call`, if no other term has a parallel form."""
+    With `guess`, known terms that are no polynomials are not integrated, but tried as they stand. The family then
+    holds every solution if it holds one.
+    """
     form = chart.forms[call.args[0]]
     others = [chart.forms[other.args[0]] for other in weights if other != call]
     across = [(form - other * form.dot(other) / (other.dot(other) or 1)).applyfunc(sp.cancel) for other in others]
     if form.is_zero_matrix or any(direction.is_zero_matrix for direction in across):
         return None
     directions = {sp.ImmutableMatrix(direction / direction.dot(form)) for direction in across}
-    rest = -rest / weights[call]
+    rest, shapes = -rest / weights[call], {}
+    if guess:
+        plain, curved = _by_kind(rest, chart)
+        lines = (_along(chart, call.args[0], term) for term in curved)
+        terms = (term for line in lines if line is not None for term in collected(line, [_T]))
+        rest, shapes = sp.Add(*plain), {term: 0 for term in terms if not term.is_polynomial(_T)}
     for direction in directions:
         rest = chart.derivative(rest, direction)
     particular = _along(chart, call.args[0], rest)
@@ -110,7 +57,15 @@ def _isolate(chart: Chart, call: sp.Expr, weights: dict[sp.Expr, sp.Expr], rest:
         particular = None if particular is None else antiderivative(particular, _T)
     if particular is None:
         return None
-    return particular + sum(constant() * _T**power for power in reversed(range(len(directions))))
+    powers = (_T**power for power in reversed(range(len(directions))))
+    return particular + sum(constant() * term for term in (*shapes, *powers))
+
+
+def _by_kind(rest: sp.Expr, chart: Chart) -> tuple[list[sp.Expr], list[sp.Expr]]:
+    """The terms of a sum that are polynomials in the variables and their charts, and the others."""
+    plain = {chart.t.xreplace({X: variable}): variable for variable in chart.variables}
+    terms = sp.Add.make_args(work.expand(sp.expand_log(rest, force=chart.positive)))
+    return sp.sift(terms, lambda term: bool(term.xreplace(plain).is_polynomial(*chart.variables)), binary=True)
 
 
 def _along(chart: Chart, argument: sp.Expr, expr: sp.Expr) -> sp.Expr | None:
@@ -128,7 +83,7 @@ def _along(chart: Chart, argument: sp.Expr, expr: sp.Expr) -> sp.Expr | None:
     return None
 
 
-def _linear_family(system: System, chart: Chart) -> Functions | None:
+def _linear_family(system: System, chart: Chart, guess: bool) -> Functions | None:
     """Each unknown as a function of t, with more constants than the equations will allow."""
     family: Functions = {}
     while len(family) < len(system.unknowns):
@@ -137,7 +92,7 @@ def _linear_family(system: System, chart: Chart) -> Functions | None:
         # The term with the fewest variables gives the plainest integrals.
         choices = [(call, *part) for part in parts if part for call in part[0]]
         choices.sort(key=lambda choice: len(choice[0].free_symbols))
-        found = ((call.name, _isolate(chart, call, weights, rest)) for call, weights, rest in choices)
+        found = ((call.name, _isolate(chart, call, weights, rest, guess)) for call, weights, rest in choices)
         name, body = next((pair for pair in found if pair[1] is not None), ("", None))
         if body is None:
             return None
@@ -152,8 +107,7 @@ def _in_x(family: Functions, chart: Chart) -> Functions:
 def _matched(system: System, chart: Chart, family: Functions, matcher: Matcher) -> list[Functions]:
     """The family's solutions. An unusual chart hides its identities, so the match is then made in its coordinates."""
     plain = _in_x(family, chart)
-    outside = [residual.xreplace(dict.fromkeys(calls(residual), sp.S.One)) for residual in system.residuals]
-    if chart.t in (X, sp.log(X)) or any(part.has(*chart.variables) for part in outside):
+    if chart.t in (X, sp.log(X)) or has_known_terms(system):
         return system.matched(plain, matcher, chart.positive)
     start, steps = dict.fromkeys(chart.variables, sp.S.Half), sp.Matrix(chart.variables)
     values = {}
@@ -170,24 +124,66 @@ def _has_pexider_shape(system: System, chart: Chart) -> bool:
     return len(system.residuals) == 1 and counts == [1] * len(chart.variables) + [len(chart.variables)]
 
 
-def _name(system: System, chart: Chart, product: bool) -> str:
-    numeral = ("I", "II", "III", "IV")[product + 2 * (chart.t == sp.log(X))]
-    return f"{'Cauchy' if len(system.unknowns) == 1 else 'Pexider'} {numeral}"
+def _slot_charts(system: System) -> list[Chart] | None:
+    """For functions of several arguments: a chart for each, if each has variables of its own in Pexider's shape."""
+    applications, arities = calls(*system.residuals), set(system.unknowns.values())
+    if len(system.residuals) > 1 or len(arities) > 1 or has_known_terms(system) or not is_flat(*applications):
+        return None
+    charts = []
+    for k in range(arities.pop()):
+        slot = system.narrowed(sp.Add(*(call.func(call.args[k]) for call in applications)))
+        if len(calls(*slot.residuals)) < len(applications) or (chart := find_chart(slot)) is None:
+            return None
+        if not (chart.is_standard and _has_pexider_shape(slot, chart)):
+            return None
+        charts.append(chart)
+    return charts if sum(len(chart.variables) for chart in charts) == len(system.variables) else None
+
+
+def _solve_linear(system: System, product: bool) -> Answer | None:
+    """The solutions of a linear equation. Where it is the logarithm of a `product`, it is named as that."""
+    matcher = Matcher()
+    if charts := _slot_charts(system) if max(system.unknowns.values()) > 1 else None:
+        # Pexider's equation in vectors has only affine solutions.
+        u, classic = placeholders(len(charts)), True
+        terms = [*(chart.t.xreplace({X: argument}) for chart, argument in zip(charts, u)), sp.S.One]
+        affine = {name: sp.Lambda(u, sum(constant() * term for term in terms)) for name in system.unknowns}
+        branches = system.matched(affine, matcher, any(chart.positive for chart in charts))
+    elif chart := find_chart(system):
+        charts, branches = [chart], []
+        if chart.is_standard and has_known_terms(system) and (family := _linear_family(system, chart, guess=True)):
+            branches = _matched(system, chart, family, matcher)
+        if not (branches and matcher.exhaustive):
+            if (family := _linear_family(system, chart, guess=False)) is None:
+                return Answer("linear equation", branches, False, positive=chart.positive) if branches else None
+            branches = _matched(system, chart, family, matcher := Matcher())
+        classic = _has_pexider_shape(system, chart) and not has_known_terms(system)
+        if not chart.is_standard and not branches:
+            return None
+    else:
+        return None
+    weights = (constant_parts(system.residuals[0], system.variables) or ({},))[0]
+    numeral = ("I", "II", "III", "IV")[product + 2 * all(chart.t == sp.log(X) for chart in charts)]
+    name = f"{'Cauchy' if len(system.unknowns) == 1 else 'Pexider'} {numeral}"
+    if not classic:
+        name = "multiplicative equation" if product else "linear equation"
+    elif not product and len(system.unknowns) == 1 and sum(weights.values()) == 0:
+        name = "Jensen"
+    hypotheses = list(dict.fromkeys(each for chart in charts for each in chart.hypotheses(system)))
+    answer = Answer(name, branches, matcher.exhaustive, hypotheses, positive=any(chart.positive for chart in charts))
+    if not charts[0].is_standard and not all(answer.holds(system, branch) for branch in branches):
+        # A chart such as atan adds only until it reaches the end of its branch.
+        answer.below, answer.complete = _SMALL, False
+        answer.hypotheses.append(f"the variables are small: it was checked from 0 to {_SMALL}, and fails further out")
+    return answer
 
 
 def solve_sums(system: System) -> Answer | None:
-    parts = [constant_parts(residual, system.variables) for residual in system.residuals]
-    if not parts[0] or (chart := find_chart(system)) is None or (family := _linear_family(system, chart)) is None:
-        return None
-    matcher = Matcher()
-    branches = _matched(system, chart, family, matcher)
-    if not chart.is_standard and not branches:
-        return None
-    name = "linear equation"
-    if _has_pexider_shape(system, chart) and not parts[0][1].has(*system.variables):
-        is_mean = len(system.unknowns) == 1 and sum(parts[0][0].values()) == 0
-        name = "Jensen" if is_mean else _name(system, chart, product=False)
-    return Answer(name, branches, matcher.exhaustive, chart.hypotheses(system), positive=chart.positive)
+    parts = constant_parts(system.residuals[0], system.variables)
+    if parts and len(system.residuals) == 1:  # Without any factor that is common to all terms.
+        residual = sum(weight * call for call, weight in parts[0].items()) + parts[1]
+        system = replace(system, residuals=(residual,))
+    return parts and _solve_linear(system, product=False)
 
 
 def zero_branches(system: System) -> list[Functions]:
@@ -211,37 +207,50 @@ def solve_products(system: System) -> Answer | None:
     if len(system.residuals) > 1 or (parts := product_parts(system.residuals[0])) is None:
         return None
     powers, value = parts
-    if len(powers) < len(calls(*system.residuals)) or (chart := find_chart(system)) is None:
+    if len(powers) < len(calls(*system.residuals)):
         return None
-    weight, varying = value.as_independent(*system.variables, as_Add=False)
-    known = sp.log(abs(weight)) + sp.expand_log(sp.log(varying), force=True)
-    logs = System((sum(power * call for call, power in powers.items()) - known,), system.variables)
-    if (family := _linear_family(logs, chart)) is None:
+    logs = replace(system, residuals=(logarithm_of(powers, value, system.variables),))
+    if (answer := _solve_linear(logs, product=True)) is None:
         return None
-    matcher, branches = Matcher(), []
     roots = [power for power in system.residuals[0].atoms(sp.Pow) if not power.exp.is_Integer]
     signless = bool(calls(*roots, *system.residuals[0].atoms(sp.Abs, sp.sign)))
-    for exponents in _matched(logs, chart, family, matcher):
+    matcher, branches = Matcher(), []
+    for exponents in answer.branches:
         if signless:
-            branches.append({name: sp.Lambda(X, tidy(sp.exp(f(X)))) for name, f in exponents.items()})
-            continue
-        # The constant terms come back as factors, which may be negative.
-        shapes = {name: f(X).as_independent(X, as_Add=True)[1] for name, f in exponents.items()}
-        scaled = {name: sp.Lambda(X, constant() * tidy(sp.exp(shape))) for name, shape in shapes.items()}
-        product = sp.Mul(*(substitute(call, scaled) ** power for call, power in powers.items()))
-        at_one_point = dict.fromkeys(system.variables, sp.S.One if chart.positive else sp.S.Zero)
-        factors = matcher.solutions([sp.powsimp(work.expand(product / value), force=True).xreplace(at_one_point) - 1])
-        branches += [{name: f.xreplace(values) for name, f in scaled.items()} for values in factors]
-    classic = _has_pexider_shape(system, chart) and not value.has(*system.variables)
-    hypotheses = chart.hypotheses(system)
+            branches.append({name: sp.Lambda(f.variables, tidy(sp.exp(f.expr))) for name, f in exponents.items()})
+        else:
+            branches += _with_signs(system, exponents, powers, value, answer.positive, matcher)
     joint = max(powers, key=lambda call: len(call.free_symbols))
+    is_classic = answer.family != "multiplicative equation" and PARTLY_DETERMINED not in " ".join(answer.hypotheses)
     if signless:
-        hypotheses.append("each function is positive, or zero everywhere")
-    elif not (classic and chart.is_standard and all(p * powers[joint] < 0 for c, p in powers.items() if c != joint)):
-        hypotheses.append("each function is zero everywhere or nowhere")
-    name = _name(system, chart, product=True) if classic else "multiplicative equation"
-    complete = matcher.exhaustive and bool(varying.is_positive or chart.positive or branches)
-    return Answer(name, branches + zero_branches(system), complete, hypotheses, positive=chart.positive)
+        answer.hypotheses.append("each function is positive, or zero everywhere")
+    elif not (is_classic and all(p * powers[joint] < 0 for call, p in powers.items() if call != joint)):
+        answer.hypotheses.append("each function is zero everywhere or nowhere")
+    varying = value.as_independent(*system.variables, as_Add=False)[1]
+    answer.complete &= matcher.exhaustive and bool(varying.is_positive or answer.positive or branches)
+    return replace(answer, branches=branches + zero_branches(system))
+
+
+def _with_signs(
+    system: System,
+    exponents: Functions,
+    powers: dict[sp.Expr, sp.Expr],
+    value: sp.Expr,
+    positive: bool,
+    matcher: Matcher,
+) -> list[Functions]:
+    """The constant terms of the logarithms come back as factors, which may be negative."""
+    shapes = {name: f.expr.as_independent(*f.variables, as_Add=True)[1] for name, f in exponents.items()}
+    scaled = {name: sp.Lambda(f.variables, constant() * tidy(sp.exp(shapes[name]))) for name, f in exponents.items()}
+    product = sp.Mul(*(substitute(call, scaled) ** power for call, power in powers.items()))
+    ratio = sp.powsimp(work.expand(product / value), force=True)
+    for level in (int(positive), sp.Rational(1, 3), 3):
+        there = ratio.xreplace(dict.fromkeys(system.variables, sp.S(level)))
+        if there != 0 and not there.has(sp.nan, sp.zoo, sp.I) and all(p.base != 0 for p in there.atoms(sp.Pow)):
+            factors = matcher.solutions([there - 1])
+            return [{name: f.xreplace(values) for name, f in scaled.items()} for values in factors]
+    matcher.exhaustive = False
+    return []
 
 
 def solve_dalembert(system: System) -> Answer | None:

@@ -1,4 +1,4 @@
-"""Identities checked at seeded random points, to 50 digits."""
+"""Checks of identities: exactly where multiplying out shows them, and else at seeded points to over 50 digits."""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -7,19 +7,22 @@ from typing import Any
 import mpmath
 import sympy as sp
 
+from ufosym.algebra.comparison import DIGITS, Pair
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.multiprecision import Evaluator, OutOfReach
 from ufosym.core.sampling import scattered
 from ufosym.networks.calls import INVERSE, calls, inverse_name, placeholders, substitute
-from ufosym.networks.work import spend
+from ufosym.networks.work import expansion_size, spend
 
-DIGITS = 50
+_SCALES = (0.9, 3.0, 0.5, 7.0)
+_FEW_TERMS = 100
+_ANALYTIC = (sp.exp, sp.log, sp.sin, sp.cos, sp.tan, sp.cot, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.asinh, sp.gamma)
 Point = dict[sp.Symbol, sp.Expr]
 
 
 def points(symbols: Iterable[sp.Symbol], count: int, positive: Collection[sp.Symbol] = ()) -> Iterator[Point]:
     ordered, box = sorted(symbols, key=sp.default_sort_key), dict.fromkeys(positive, (0.0, math.inf))
-    for point in scattered(ordered, box, count, scales=(0.9, 3.0, 0.5, 7.0)):
+    for point in scattered(ordered, box, count, _SCALES):
         yield {symbol: sp.N(value, DIGITS) for symbol, value in point.items()}
 
 
@@ -37,28 +40,60 @@ def values_at(exprs: Sequence[sp.Expr], point: Point) -> list[Any] | None:
     return None if is_extreme or any(value is None for value in values) else values
 
 
+def _has_pieces(node: sp.Basic) -> bool:
+    """Whether an identity that holds about one point may fail about another, as sqrt(x**2) = x does."""
+    if node.is_Pow:
+        return not (node.exp.is_Integer or node.base.is_Atom)
+    return isinstance(node, sp.Min | sp.Max) or (node.is_Function and node.func not in _ANALYTIC)
+
+
 def agree(
-    left: sp.Expr, right: sp.Expr, positive: Collection[sp.Symbol] = (), *, covering: bool = False, digits: int = 25
+    left: sp.Expr,
+    right: sp.Expr,
+    positive: Collection[sp.Symbol] = (),
+    *,
+    covering: bool = False,
+    below: float = math.inf,
 ) -> bool:
-    """Whether the two are equal wherever both are real. With `covering`, right must be real wherever left is."""
-    terms = [*sp.Add.make_args(left), *(-term for term in sp.Add.make_args(right))]
-    passed = 0
-    for point in points(left.free_symbols | right.free_symbols, 60, positive):
-        if (values := values_at(terms, point)) is None:
-            if covering and values_at([left], point):
-                return False
-            continue
-        with mpmath.workdps(DIGITS):
-            if abs(mpmath.fsum(values)) > (mpmath.fsum(values, absolute=True) + 1e-12) * 10.0**-digits:
-                return False
-        passed += 1
-        if passed == 12:
+    """Whether the two are equal wherever both are real, and the `positive` symbols lie between 0 and `below`.
+
+    With `covering`, right must be real wherever left is.
+    """
+    symbols = sorted(left.free_symbols | right.free_symbols, key=sp.default_sort_key)
+    if left.has(sp.I) or right.has(sp.I):
+        return False
+    try:
+        pair = Pair(left, right, symbols)
+    except UnsupportedError:
+        return False
+    count, landmarks, passed = 60, [], 0
+    if in_pieces := any(map(_has_pieces, pair.evaluator.nodes)):
+        count, landmarks = 120, pair.landmarks()
+    for point in scattered(symbols, dict.fromkeys(positive, (0.0, below)), count, _SCALES, landmarks):
+        spend(len(pair.evaluator.nodes) / 2)
+        values = pair.difference(point, is_generic=covering)
+        if values and values[0] is not None:
+            return False
+        passed += values == []
+        if not symbols or (passed == 12 and not in_pieces):
             break
-    return passed >= 4
+    return passed >= (4 if symbols else 1)
 
 
-def vanishes(expr: sp.Expr, positive: Collection[sp.Symbol] = ()) -> bool:
-    return expr == 0 or agree(expr, sp.S.Zero, positive)
+def vanishes(expr: sp.Expr, positive: Collection[sp.Symbol] = (), below: float = math.inf) -> bool:
+    if expr == 0 or (expansion_size(expr, angles=False) <= _FEW_TERMS and sp.expand(expr) == 0):
+        return True
+    first, *others = sp.Add.make_args(expr)
+    return agree(first, -sp.Add(*others), positive, below=below)
+
+
+def is_ever_real(expr: sp.Expr) -> bool:
+    """sqrt(-1 - x**2) is not, though its square cancels in an equation."""
+    roots = [power for power in expr.atoms(sp.Pow) if not (power.exp.is_Integer or power.base.is_Symbol)]
+    if not any(not root.base.is_positive for root in roots) and not expr.has(sp.log, sp.asin, sp.acos, sp.acosh):
+        return True
+    symbols, numbers = sorted(expr.free_symbols, key=sp.default_sort_key), sorted(map(float, expr.atoms(sp.Number)))
+    return any(values_at([expr], point) for point in scattered(symbols, {}, 120, landmarks=numbers))
 
 
 def with_samples(expr: sp.Expr, periodic: Collection[str] = ()) -> sp.Expr:

@@ -7,6 +7,7 @@ import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
+from ufosym.core.trees import size
 from ufosym.networks import work
 from ufosym.networks.checking import points, values_at, vanishes
 
@@ -66,6 +67,25 @@ def are_independent(functions: Sequence[sp.Expr], variables: Sequence[sp.Symbol]
     for axis in (1, 0):
         table /= np.abs(table).max(axis=axis, keepdims=True) + 1e-300
     return bool(np.linalg.matrix_rank(table, tol=1e-11) == len(functions))
+
+
+def _is_quick_to_solve(equation: sp.Expr, symbol: sp.Symbol) -> bool:
+    """sympy's solvers cannot be stopped. They get chains of functions, and low polynomials in kindred functions."""
+    parts = [node for node in equation.atoms(sp.Function, sp.Pow) if node.has(symbol)]
+    parts = [node for node in parts if not (node.is_Pow and node.exp.is_Integer)]
+    if equation.count(symbol) == 1:
+        return size(equation) <= 40
+    masked = equation.xreplace({part: sp.Dummy() for part in parts})
+    if size(equation) > 60 or masked.has(symbol) or len({isinstance(p, TrigonometricFunction) for p in parts}) > 1:
+        return False
+    rates = [part.args[-1].diff(symbol) * (sp.log(part.base) if part.is_Pow else 1) for part in parts]
+    if any(rate == 0 or rate.has(symbol) for rate in rates):
+        return False
+    if len(sp.Add.make_args(equation)) == 2 and all(part.is_Pow or part.func is sp.exp for part in parts):
+        return True
+    ratios = [sp.expand_log(rate / rates[0], factor=True) for rate in rates]
+    degree = max((abs(power.exp) for power in masked.atoms(sp.Pow) if power.exp.is_Integer), default=1)
+    return all(ratio.is_Rational and max(abs(ratio.p), ratio.q) * degree <= 4 for ratio in ratios)
 
 
 class Matcher:
@@ -152,7 +172,11 @@ class Matcher:
             roots = sp.roots(equation, symbol, cubics=False, quartics=False)
             self.exhaustive &= sum(roots.values()) == sp.degree(equation, symbol)
             return [root for root in roots if root.is_real is not False]
-        if equation.free_symbols == {symbol} and not equation.has(TrigonometricFunction):
+        if (
+            _is_quick_to_solve(equation, symbol)
+            and equation.free_symbols == {symbol}
+            and not equation.has(TrigonometricFunction)
+        ):
             every = sp.solveset(equation, symbol, sp.Reals)
             if every.is_FiniteSet or every is sp.S.EmptySet:
                 return [sp.expand_log(root, factor=True) for root in every]
@@ -164,6 +188,6 @@ class Matcher:
         if equation.is_polynomial(symbol):
             return list(sp.roots(equation, symbol, cubics=False, quartics=False))
         try:
-            return sp.solve(equation, symbol, simplify=False)
+            return sp.solve(equation, symbol, simplify=False) if _is_quick_to_solve(equation, symbol) else []
         except NotImplementedError:
             return []

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 
 import sympy as sp
 
+from ufosym.algebra.simplification import simplify
 from ufosym.core.trees import as_float, size
 from ufosym.networks import work
 from ufosym.networks.checking import points
 
+_INTEGRATING = 500  # Units of work for each node of an integrand.
+JUMPS = (sp.Piecewise, sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.frac, sp.Mod, sp.atan2, sp.acot, sp.factorial2)
+KINKS = (*JUMPS, sp.Abs, sp.Min, sp.Max)
 _INVERSE_PAIRS = [
     (sp.exp, sp.log),
     (sp.sinh, sp.asinh),
@@ -77,13 +81,31 @@ def mobius_matrix(expr: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, sp.Expr, sp.Exp
     return above.nth(1), above.nth(0), below.nth(1), below.nth(0)
 
 
+def _is_quick_to_integrate(expr: sp.Expr, x: sp.Symbol) -> bool:
+    """sympy's integrators cannot be stopped, and may search for minutes on anything larger."""
+    if expr.is_rational_function(x):
+        return size(expr) <= 80 and all(sp.degree(part, x) <= 2 for part, _ in sp.factor_list(sp.denom(expr), x)[1])
+    functions = [node for node in expr.atoms(sp.Function) if node.has(x)]
+    is_nested = any(part.has(*functions) for node in functions for part in node.args)
+    waves = expr.atoms(sp.exp, sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh) & {*functions}
+    if waves and not expr.xreplace({wave: sp.Dummy() for wave in waves}).is_polynomial(x):  # Such as exp(x)/x.
+        return False
+    return size(expr) <= 40 and len(functions) <= 2 and not is_nested and not expr.has(*KINKS)
+
+
 def antiderivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
     """An elementary integral, by sympy's quick methods only, with logarithms that are real for small positive x."""
     if expr.is_polynomial(x):
         return sp.expand(sp.Poly(expr, x).integrate().as_expr())
-    if size(expr) > 80:
+    is_rational = expr.is_rational_function(x)
+    expr = work.cancel(expr) if is_rational else min(expr, simplify(expr), key=size)
+    if not _is_quick_to_integrate(expr, x):
         return None
-    found = sp.integrate(expr, x, conds="none", **({} if expr.is_rational_function(x) else {"manual": True}))
+    work.spend(_INTEGRATING * size(expr))
+    try:
+        found = sp.integrate(expr, x, conds="none", **({} if is_rational else {"manual": True}))
+    except NotImplementedError:
+        return None
     if any(condition.has(x) for cases in found.atoms(sp.Piecewise) for _, condition in cases.args):
         return None
     general = next(points(expr.free_symbols - {x}, 1))  # Not a special value of a parameter, such as a rate of zero.

@@ -1,8 +1,9 @@
 """The problem that every method of solution receives, and the answer that it gives."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -12,13 +13,14 @@ from ufosym.core.errors import LimitError, UnsupportedError
 from ufosym.core.trees import size
 from ufosym.networks import work
 from ufosym.networks.calls import INVERSE, Functions, Names, calls, substitute
+from ufosym.networks.checking import is_ever_real, vanishes, with_samples
 from ufosym.networks.coefficients import Matcher
-from ufosym.networks.elementary import exact
+from ufosym.networks.elementary import KINKS, exact
 from ufosym.networks.reading import PRIME, read_statements
 
 Equations: TypeAlias = str | sp.Basic | Iterable[str | sp.Basic]
 _USUAL_VARIABLE = re.compile(r"[t-z]_?\d*")
-_USUAL_PARAMETER = re.compile(r"([a-dk]|alpha|beta|lambda|mu)_?\d*")
+_USUAL_PARAMETER = re.compile(r"([a-dkpqLT]|alpha|beta|lambda|mu|omega|tau)_?\d*")
 LARGEST_EQUATION = 400
 HIGHEST_POWER = 24
 PARTLY_DETERMINED = "the solution is determined only at the values that the arguments take"
@@ -37,6 +39,11 @@ class System:
     def unknowns(self) -> dict[str, int]:
         """The number of arguments of each unknown function."""
         return {call.name: len(call.args) for call in calls(*self.residuals)}
+
+    def narrowed(self, *residuals: sp.Expr) -> "System":
+        """Other equations, in those of the variables that they hold."""
+        variables = tuple(v for v in self.variables if any(residual.has(v) for residual in residuals))
+        return replace(self, residuals=residuals, variables=variables)
 
     def names(self) -> Names:
         return Names([*self.unknowns, *(symbol.name for symbol in self.originals)])
@@ -60,6 +67,19 @@ class Answer:
     uniqueness: list[str] = field(default_factory=list)
     positive: bool = False  # Solved for positive variables only.
     periodic: list[str] = field(default_factory=list)  # The free functions that have period 1.
+    below: float = math.inf  # Solved for positive variables up to this only.
+
+    def holds(self, system: System, branch: Functions) -> bool:
+        """Substitutes the branch, with sample functions in place of its free ones."""
+        if set(branch) != set(system.unknowns) or any(f.has(sp.I, sp.nan, sp.zoo) for f in branch.values()):
+            return False
+        if any(f.free_symbols & set(system.variables) for f in branch.values()):
+            return False
+        if not all(is_ever_real(with_samples(f.expr, self.periodic)) for f in branch.values()):
+            return False
+        residuals = (substitute(residual, branch) for residual in system.residuals)
+        positive = system.variables if self.positive else ()
+        return all(vanishes(with_samples(residual, self.periodic), positive, self.below) for residual in residuals)
 
 
 def read_equations(source: Equations, unknowns: Collection[str]) -> list[sp.Eq]:
@@ -89,7 +109,7 @@ def build_system(equations: Sequence[sp.Eq], parameters: Collection[str] | None)
     symbols = sorted(set().union(*(equation.free_symbols for equation in equations)), key=str)
     real = {symbol: sp.Symbol(symbol.name, real=True) for symbol in symbols}
     if parameters is None:
-        variables = [real[symbol] for symbol in symbols if _is_variable(symbol, calls(*equations))]
+        variables = [real[symbol] for symbol in symbols if _is_variable(symbol, equations)]
     else:
         variables = [real[symbol] for symbol in symbols if symbol.name not in parameters]
     differences = [exact(equation.lhs - equation.rhs).xreplace(real) for equation in equations]
@@ -100,12 +120,17 @@ def build_system(equations: Sequence[sp.Eq], parameters: Collection[str] | None)
     return System(tuple(residuals), tuple(variables), tuple(conditions), {new: old for old, new in real.items()})
 
 
-def _is_variable(symbol: sp.Symbol, applications: Sequence[sp.Expr]) -> bool:
+def _is_variable(symbol: sp.Symbol, equations: Sequence[sp.Eq]) -> bool:
     """As a reader would take it: a is a variable in f(a + b) = f(a) + f(b), and a fixed number in f(a*x) = f(x) + 1."""
-    if _USUAL_VARIABLE.fullmatch(symbol.name) or any(symbol in call.args for call in applications):
-        return True
+    applications = calls(*equations)
     inside = {each for call in applications for each in call.free_symbols}
     beside_usual = any(_USUAL_VARIABLE.fullmatch(each.name) for each in inside)
+    if _USUAL_VARIABLE.fullmatch(symbol.name):
+        return True
+    if beside_usual and all(len(calls(each)) == 1 for each in equations if each.has(symbol)):
+        return False  # A condition such as f(e) = 1.
+    if any(symbol in call.args for call in applications):
+        return True
     return symbol in inside and not (beside_usual and _USUAL_PARAMETER.fullmatch(symbol.name))
 
 
@@ -115,6 +140,8 @@ def _check(equations: Sequence[sp.Eq]) -> None:
     for power in (power for equation in equations for power in equation.atoms(sp.Pow)):
         if power.exp.is_Number and abs(power.exp) > HIGHEST_POWER:
             raise LimitError(f"The equations hold a power above {HIGHEST_POWER}.")
+    if any(equation.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I) for equation in equations):
+        raise UnsupportedError("The equations hold a value that is no real number, such as 1/0.")
     check_arities(calls(*equations))
     for call in calls(*equations):
         if call.name.endswith(INVERSE):
@@ -126,6 +153,18 @@ def check_arities(applications: Sequence[sp.Expr]) -> None:
     for call in applications:
         if arities.setdefault(call.name, len(call.args)) != len(call.args):
             raise UnsupportedError(f"{call.name} is used with {arities[call.name]} and {len(call.args)} arguments.")
+
+
+def is_smooth(system: System) -> bool:
+    """Whether the known functions can be differentiated. One around an unknown, as in abs(f(x)), does not count."""
+    kinks = (node for residual in system.residuals for node in residual.atoms(*KINKS))
+    return not any(node.has(*system.variables) and not calls(node) for node in kinks)
+
+
+def has_known_terms(system: System) -> bool:
+    """Whether a variable stands outside the unknown functions."""
+    hidden = {call: sp.Dummy() for call in calls(*system.residuals)}
+    return any(residual.xreplace(hidden).has(*system.variables) for residual in system.residuals)
 
 
 def linear_parts(residual: sp.Expr, applications: Sequence[sp.Expr]) -> tuple[dict[sp.Expr, sp.Expr], sp.Expr] | None:
@@ -167,6 +206,13 @@ def product_parts(residual: sp.Expr) -> tuple[dict[sp.Expr, sp.Expr], sp.Expr] |
         return None
     powers = {call: sp.S(found[symbol]) for call, symbol in stand_ins.items() if symbol in found}
     return powers, -second_weight / first_weight
+
+
+def logarithm_of(powers: dict[sp.Expr, sp.Expr], value: sp.Expr, variables: Sequence[sp.Symbol]) -> sp.Expr:
+    """The residual of a product, given by `product_parts`, in which each unknown stands for log of its size."""
+    weight, varying = value.as_independent(*variables, as_Add=False)
+    known = sp.log(abs(weight)) + sp.expand_log(sp.log(varying), force=True)
+    return sum(power * call for call, power in powers.items()) - known
 
 
 def listed(names: Iterable[object]) -> str:

@@ -87,7 +87,9 @@ def _polynomial_flow(polynomial: sp.Poly) -> _Flow | None:
     centre = -polynomial.nth(degree - 1) / (degree * polynomial.LC())
     centred = work.expand(polynomial.as_expr().xreplace({_U: _U + centre}) - centre)
     if centred == polynomial.LC() * _U**degree:
-        return _power_flow(polynomial.LC(), sp.Integer(degree)).seen_through(_U - centre, _U + centre)
+        unit = polynomial.LC() if degree == 2 else 1  # One power, as two would soon overflow and underflow.
+        flow = _power_flow(polynomial.LC() / unit, sp.Integer(degree))
+        return flow.seen_through(work.expand(unit * (_U - centre)), _U / unit + centre)
     scale = sp.real_root(2 ** (degree - 1) / polynomial.LC(), degree - 1) if degree > 2 else 2 / polynomial.LC()
     if work.expand(centred.xreplace({_U: scale * _U}) / scale - sp.chebyshevt(degree, _U)) != 0:
         return None
@@ -176,7 +178,7 @@ def abel_function(f: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
 def _extensions(formula: sp.Expr, x: sp.Symbol) -> Iterator[sp.Expr]:
     """A formula found for positive x: as it is, made even, and made odd."""
     plain = tidy(formula)
-    for form in sorted({plain, sp.factor_terms(plain), _normal(plain)}, key=lambda each: (size(each), str(each))):
+    for form in sorted({plain, sp.factor_terms(plain), _normal(plain)}, key=lambda each: (len(str(each)), str(each))):
         yield form.xreplace({_U: x})
     yield plain.xreplace({_U: abs(x)})
     yield sp.sign(x) * plain.xreplace({_U: abs(x)})

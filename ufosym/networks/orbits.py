@@ -1,20 +1,25 @@
 """Equations in one variable, which tie together the values on an orbit: a finite one, or Abel's and Schröder's."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 
 import sympy as sp
+from sympy.polys.matrices import DomainMatrix
 
+from ufosym.core.trees import size
 from ufosym.networks import work
 from ufosym.networks.calls import calls, is_flat, substitute
 from ufosym.networks.checking import points, values_at, vanishes
 from ufosym.networks.coefficients import Matcher, collected, constant, constants_of, expanded
-from ufosym.networks.elementary import invert, mobius_matrix, tidy
-from ufosym.networks.equations import PARTLY_DETERMINED, Answer, System, constant_parts, linear_parts
+from ufosym.networks.elementary import KINKS, invert, mobius_matrix, tidy
+from ufosym.networks.equations import PARTLY_DETERMINED, Answer, System, constant_parts, linear_parts, listed
 from ufosym.networks.iteration import abel_function
 
 LONGEST_ORBIT = 8
 HIGHEST_ORDER = 4
+_MOST_TERMS = 1000
+Point = tuple[sp.Expr, ...]
 
 
 def _normalised(system: System) -> list[tuple[list[sp.Expr], bool]]:
@@ -41,89 +46,100 @@ def _normalised(system: System) -> list[tuple[list[sp.Expr], bool]]:
 
 
 def _plain_arguments(expr: sp.Expr) -> sp.Expr:
-    return expr.xreplace({call: call.func(_normal(call.args[0])) for call in calls(expr)})
+    return expr.xreplace({call: call.func(*map(_normal, call.args)) for call in calls(expr)})
 
 
 def _normal(argument: sp.Expr) -> sp.Expr:
     return work.cancel(argument) if argument.is_rational_function() else argument
 
 
-def _orbit(maps: Sequence[sp.Expr], x: sp.Symbol) -> list[sp.Expr] | None:
-    if not all(mobius_matrix(each, x) for each in maps):
+def _orbit(maps: Sequence[Point], start: Point) -> list[Point] | None:
+    if len(start) == 1 and not all(mobius_matrix(each[0], start[0]) for each in maps):
         return None
-    orbit = [x]
+    orbit = [start]
     for point in orbit:
-        orbit += {image: 0 for each in maps if (image := _normal(each.xreplace({x: point}))) not in orbit}
+        images = (tuple(_normal(part.xreplace(dict(zip(start, point)))) for part in each) for each in maps)
+        orbit += {image: 0 for image in images if image not in orbit}
         if len(orbit) > LONGEST_ORBIT:
             return None
     return orbit
 
 
 def solve_finite_orbit(system: System) -> Answer | None:
-    """Substituting each map of a finite group gives as many equations as unknown values."""
-    for residuals, reversible in _normalised(system)[:1]:
-        x = system.variables[0]
-        fixed = {call: constant() for call in calls(*residuals) if not call.has(x)}
-        residuals = [residual.xreplace(fixed) for residual in residuals]
-        if (orbit := _orbit([call.args[0] for call in calls(*residuals)], x)) is None:
-            return None
-        equations = [_plain_arguments(r.xreplace({x: point})) for point in orbit for r in residuals]
-        values = [sp.Function(name)(point) for name in system.unknowns for point in orbit]
-        rows = [linear_parts(equation, values) for equation in equations]
-        if not all(rows):
-            return _solve_nonlinear(system, equations, values, len(orbit))
-        matrix = sp.Matrix([[row[0].get(value, 0) for value in values] for row in rows if row])
-        right = sp.Matrix([-row[1] for row in rows if row])
-        answer = _solve_linear(system, matrix, right, orbit)
-        if not reversible:
-            answer.hypotheses.append(PARTLY_DETERMINED)
-        matcher = Matcher()
-        answer.branches = [
-            {name: function.xreplace(found) for name, function in branch.items()}
-            for branch in answer.branches
-            for found in matcher.solutions([substitute(call, branch) - value for call, value in fixed.items()])
-        ]
-        answer.complete &= matcher.exhaustive and (bool(answer.branches) or not fixed)
-        return answer
-    return None
+    """Substituting each map of a finite group gives as many equations as unknown values.
+
+    The maps are Möbius maps of one variable, or permutations of several.
+    """
+    start, forms = system.variables, _normalised(system)
+    if len(start) > 1 and all(Counter(call.args) == Counter(start) for call in calls(*system.residuals)):
+        forms = [(list(system.residuals), True)]
+    if not forms:
+        return None
+    residuals, reversible = forms[0]
+    fixed = {call: constant() for call in calls(*residuals) if not call.has(*start)}
+    residuals = [residual.xreplace(fixed) for residual in residuals]
+    if (orbit := _orbit([call.args for call in calls(*residuals)], start)) is None:
+        return None
+    equations = [_plain_arguments(r.xreplace(dict(zip(start, point)))) for point in orbit for r in residuals]
+    values = [sp.Function(name)(*point) for name in system.unknowns for point in orbit]
+    rows = [linear_parts(equation, values) for equation in equations]
+    if not all(rows):
+        return _solve_nonlinear(system, equations, values, len(orbit))
+    matrix = sp.Matrix([[row[0].get(value, 0) for value in values] for row in rows if row])
+    answer = _solve_linear(system, matrix, sp.Matrix([-row[1] for row in rows if row]), orbit)
+    if not reversible:
+        answer.hypotheses.append(PARTLY_DETERMINED)
+    matcher = Matcher()
+    answer.branches = [
+        {name: function.xreplace(found) for name, function in branch.items()}
+        for branch in answer.branches
+        for found in matcher.solutions([substitute(call, branch) - value for call, value in fixed.items()])
+    ]
+    answer.complete &= matcher.exhaustive and (bool(answer.branches) or (reversible and not fixed))
+    return answer
 
 
-def _solve_linear(system: System, matrix: sp.Matrix, right: sp.Matrix, orbit: list[sp.Expr]) -> Answer:
+def _solve_linear(system: System, matrix: sp.Matrix, right: sp.Matrix, orbit: list[Point]) -> Answer:
     """The pseudo-inverse commutes with the group, so it gives a function; its projector gives the free part."""
-    x, names = system.variables[0], system.names()
-    kernel = matrix.nullspace(simplify=sp.cancel)
-    projector = sp.zeros(matrix.cols)
-    if kernel:
-        basis = sp.Matrix.hstack(*kernel)
-        projector = (basis * (basis.T * basis).inv() * basis.T).applyfunc(sp.cancel)
-    square = matrix.is_square and not kernel
-    inverse = matrix.inv() if square else (matrix.T * matrix + projector).applyfunc(sp.cancel).inv() * matrix.T
-    inverse = inverse.applyfunc(sp.cancel)
-    leftovers = (matrix * inverse - sp.eye(matrix.rows)).applyfunc(sp.cancel) * right
+    x, names = system.variables, system.names()
+    work.spend(20 * matrix.rows * sum(map(size, matrix)))
+    exact = DomainMatrix.from_Matrix(matrix).to_field().to_dense()
+    kernel = exact.nullspace()
+    if exact.is_square and not kernel.shape[0]:
+        inverse, projector, leftovers = exact.inv().to_Matrix(), sp.zeros(matrix.cols), []
+    else:
+        gram = exact.transpose() * exact
+        onto = kernel.transpose() * (kernel * kernel.transpose()).inv() * kernel if kernel.shape[0] else gram - gram
+        back = (gram + onto).inv() * exact.transpose()
+        inverse, projector = back.to_Matrix(), onto.to_Matrix()
+        leftovers = ((exact * back).to_Matrix() - sp.eye(matrix.rows)).applyfunc(sp.cancel) * right
     if not all(map(vanishes, leftovers)):
-        return Answer("finite orbit", [], not constants_of(right) and right.free_symbols <= {x})
-    free = sp.Matrix([g(point) for g in [names.function() for _ in system.unknowns] for point in orbit])
+        return Answer("finite orbit", [], not constants_of(right) and right.free_symbols <= set(x))
+    free = sp.Matrix([g(*point) for g in [names.function() for _ in system.unknowns] for point in orbit])
     branch = {}
     for name, row in zip(system.unknowns, range(0, matrix.cols, len(orbit))):
         branch[name] = sp.Lambda(x, _shortest(inverse[row, :].dot(right)) + projector[row, :].dot(free))
-    is_everywhere = not matrix.has(x) and all(point.is_polynomial(x) for point in orbit)
-    return Answer("finite orbit", [branch], True, [] if is_everywhere else ["x is no pole or singular point"])
+    is_everywhere = not matrix.has(*x) and all(part.is_polynomial(*x) for point in orbit for part in point)
+    return Answer(
+        "finite orbit", [branch], True, [] if is_everywhere else [f"{listed(x)} away from poles and singular points"]
+    )
 
 
 def _shortest(expr: sp.Expr) -> sp.Expr:
-    forms = [expr, work.expand(expr)]
-    if expr.is_rational_function():
-        forms.append(work.factor(expr))
-    elif expr.has(sp.Pow):
-        forms.append(work.expand(sp.radsimp(forms[1])))
-    return min(forms[1:], key=sp.count_ops)
+    joined = sp.together(expr)
+    if work.expansion_size(joined, angles=False) > _MOST_TERMS:
+        return joined
+    forms = [work.expand(expr), work.factor(expr) if expr.is_rational_function() else joined]
+    if any(not power.exp.is_Integer for power in expr.atoms(sp.Pow)):
+        forms.append(work.expand(sp.radsimp(forms[0])))
+    return min(forms, key=sp.count_ops)
 
 
 def _solve_nonlinear(system: System, equations: list[sp.Expr], values: list[sp.Expr], length: int) -> Answer | None:
     """A function may switch between roots from point to point, so these are never all the solutions."""
     if len(values) > 3:
         return None
-    x, stand_ins = system.variables[0], {value: constant() for value in values}
+    x, stand_ins = system.variables, {value: constant() for value in values}
     plain = [equation.xreplace(stand_ins) for equation in equations]
     if length == 1 and len(plain) == 1 and (root := invert(plain[0], stand_ins[values[0]], sp.S.Zero)) is not None:
         roots = [{stand_ins[values[0]]: root}, {stand_ins[values[0]]: -root}]
@@ -167,7 +183,7 @@ def _as_recurrence(weights: dict[sp.Expr, sp.Expr], x: sp.Symbol) -> tuple[sp.Ex
     return None
 
 
-def _modes(coefficients: list[sp.Expr], t: sp.Expr) -> list[sp.Expr] | None:
+def _modes(coefficients: list[sp.Expr], t: sp.Expr, periodic: bool) -> list[sp.Expr] | None:
     """Real solutions in t which, with periodic factors, make all solutions. A parameter is taken as positive."""
     r = sp.Dummy()
     roots = sp.roots(sp.Poly(coefficients[::-1], r), cubics=False, quartics=False)
@@ -177,8 +193,9 @@ def _modes(coefficients: list[sp.Expr], t: sp.Expr) -> list[sp.Expr] | None:
     for root, count in roots.items():
         if root.is_positive or not root.is_number:
             waves = [root**t]
-        else:
-            waves = [abs(root) ** t * wave(abs(sp.arg(root)) * t) for wave in (sp.cos, sp.sin)]
+        else:  # For a negative root, the sine is the cosine times a periodic function with poles.
+            pair = (sp.cos, sp.sin) if periodic or not root.is_negative else (sp.cos,)
+            waves = [abs(root) ** t * wave(abs(sp.arg(root)) * t) for wave in pair]
         modes += [tidy(wave) * t**k for wave in waves for k in range(count)]
     return list(dict.fromkeys(modes))
 
@@ -194,7 +211,7 @@ def _particular(system: System, residual: sp.Expr, t: sp.Expr, order: int) -> sp
         return -rest / weights[step] * t
     terms = list(collected(expanded(rest), [x]))
     for term in terms:
-        if len(terms) < 12 and not term.as_numer_denom()[1].is_Add and not term.has(sp.log):
+        if len(terms) < 12 and not term.as_numer_denom()[1].is_Add and not term.has(sp.log, *KINKS):
             terms += [key for key in collected(expanded(term.diff(x)), [x]) if key not in terms]
     for highest in range(order + 1):
         basis = dict.fromkeys(term * t**k for term, k in itertools.product(terms, range(highest + 1)))
@@ -208,7 +225,10 @@ def _solve_recurrence(
     system: System, residual: sp.Expr, step: sp.Expr, t: sp.Expr, coefficients: list[sp.Expr]
 ) -> Answer | None:
     x, (name,) = system.variables[0], system.unknowns
-    modes, particular = _modes(coefficients, t), _particular(system, residual, t, len(coefficients) - 1)
+    particular = _particular(system, residual, t, len(coefficients) - 1)
+    if t.could_extract_minus_sign():
+        t, coefficients = -t, coefficients[::-1]
+    modes = _modes(coefficients, t, periodic=not system.conditions)
     if modes is None or particular is None:
         return None
     names = system.names()
@@ -229,25 +249,26 @@ def _solve_recurrence(
 
 
 def solve_factorial(system: System) -> Answer | None:
-    """f(x + 1) = r(x)*f(x) with a rational r: each linear factor of r gives a gamma function."""
+    """f(x + h) = r(x)*f(x) with a rational r: each linear factor of r gives a gamma function."""
     if len(system.residuals) > 1 or len(system.unknowns) > 1:
         return None
     x, (name,) = system.variables[0], system.unknowns
     for (residual,), _ in _normalised(system):
         weights, rest = linear_parts(residual, calls(residual)) or ({}, 1)
         by_shift = {call.args[0] - x: weight for call, weight in weights.items()}
-        if rest != 0 or set(by_shift) not in ({0, 1}, {0, -1}):
+        if rest != 0 or len(by_shift) != 2 or not all(shift.is_Rational for shift in by_shift):
             continue
-        low = min(by_shift)
-        ratio = work.cancel(-by_shift[low] / by_shift[low + 1]).xreplace({x: x - low})
+        low, high = sorted(by_shift)
+        ratio, step = work.cancel(-by_shift[low] / by_shift[high]).xreplace({x: x - low}), high - low
         if not ratio.is_rational_function(x):
             continue
-        above, below = (sp.Poly(part, x) for part in sp.fraction(ratio))
+        above, below = (sp.Poly(part, x) for part in sp.fraction(ratio.xreplace({x: step * x})))
         gammas = [sp.gamma(x - r) ** (k * s) for p, s in ((above, 1), (below, -1)) for r, k in sp.roots(p).items()]
         periodic = [] if system.conditions else [system.names().function("P")]
         body = (periodic[0](x) if periodic else constant()) * (above.LC() / below.LC()) ** x * sp.Mul(*gammas)
+        body = body.xreplace({x: x / step})
         hypotheses = [f"{x} is beyond the zeros and poles of {ratio}", *(f"{p} has period 1" for p in periodic)]
-        pinned = [f"the values of {name} on an interval of length 1 fix the solution"]
+        pinned = [f"the values of {name} on an interval of length {step} fix the solution"]
         branch = {name: sp.Lambda(x, body)}
         return Answer("linear recurrence", [branch], bool(periodic), hypotheses, pinned, True, list(map(str, periodic)))
     return None

@@ -7,7 +7,8 @@ import sympy as sp
 
 from ufosym.networks import work
 from ufosym.networks.calls import Functions, calls, placeholders
-from ufosym.networks.cauchy import X, zero_branches
+from ufosym.networks.cauchy import zero_branches
+from ufosym.networks.charts import X
 from ufosym.networks.coefficients import Matcher, collected, constant, constants_of, expanded
 from ufosym.networks.equations import Answer, System, constant_parts, linear_parts, product_parts
 

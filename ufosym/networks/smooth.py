@@ -9,10 +9,11 @@ from ufosym.core.errors import LimitError
 from ufosym.networks import work
 from ufosym.networks.calls import Functions, calls, is_flat, placeholders, substitute
 from ufosym.networks.cauchy import zero_branches
+from ufosym.networks.charts import find_chart
 from ufosym.networks.checking import vanishes
 from ufosym.networks.coefficients import Matcher, collected, constant, constants_of, expanded
-from ufosym.networks.elementary import antiderivative, invert, tidy
-from ufosym.networks.equations import Answer, System, linear_parts
+from ufosym.networks.elementary import KINKS, antiderivative, invert, tidy
+from ufosym.networks.equations import Answer, System, has_known_terms, linear_parts, listed
 
 _HIGHEST_ORDER = 2
 _MOST_TRIAL_CONSTANTS, _TRIAL_CASES, _MOST_TRIAL_BRANCHES = 10, 120, 16
@@ -139,6 +140,8 @@ def _separable_flow(right: sp.Expr, f: sp.Symbol, x: sp.Symbol, origin: sp.Expr,
 def solve_smooth(system: System) -> Answer | None:
     if list(system.unknowns.values()) != [1] or len(system.variables) < 2 or not is_flat(*system.residuals):
         return None
+    if any(node.has(*system.variables) for residual in system.residuals for node in residual.atoms(*KINKS)):
+        return None
     (name,) = system.unknowns
     for neutral, (x, y) in itertools.product((sp.S.Zero, sp.S.One), itertools.permutations(system.variables[:3], 2)):
         reduction = _Reduction(system, x, y, neutral)
@@ -176,6 +179,12 @@ def _trial_bases(system: System, u: Sequence[sp.Symbol], rate: sp.Symbol) -> Ite
     yield [sp.exp(rate * x), x * sp.exp(rate * x)]
     yield [sp.exp(rate * x), sp.S.One]
     yield [1 / x, sp.S.One]
+    if len(system.unknowns) == 1 and any(calls(sp.denom(sp.together(r))) for r in system.residuals):
+        yield [sp.cos(rate * x) / sp.sin(rate * x)]
+    named = {node for r in system.residuals for node in r.atoms(sp.Function, sp.Min, sp.Max)}
+    if waves := {node.xreplace(dict.fromkeys(system.variables, x)) for node in named if not calls(node)}:
+        slopes = (wave.diff(x).as_independent(x, as_Add=False)[1] for wave in waves if not wave.has(*KINKS))
+        yield sorted({term for term in (*waves, *slopes, x) if term.has(x)} | {sp.S.One}, key=sp.default_sort_key)
     known = system.residuals[0].xreplace(dict.fromkeys(calls(system.residuals[0]), sp.S.Zero))
     terms = collected(expanded(known.xreplace(dict.fromkeys(system.variables, x))), [x])
     if not known.has(sp.nan, sp.zoo) and not known.is_polynomial(*system.variables):
@@ -188,18 +197,21 @@ def solve_by_trial(system: System) -> Answer | None:
     arguments = {name: placeholders(arity) for name, arity in arities.items()}
     branches: list[Functions] = []
     polynomials_done, refusal = False, None
+    chart = None if has_known_terms(system) else find_chart(system)
+    positive = chart is not None and chart.is_standard and chart.positive  # The same trials then serve in log(x).
+    logs = {argument: sp.log(argument) for u in arguments.values() for argument in u if positive}
     for bases in zip(*(_trial_bases(system, u, rate) for u in arguments.values())):
         is_polynomial = all(term.is_polynomial() for basis in bases for term in basis)
         if sum(map(len, bases)) > _MOST_TRIAL_CONSTANTS or (is_polynomial and polynomials_done):
             continue
         polynomials_done |= is_polynomial
         trial = {
-            name: sp.Lambda(u, sum(constant() * term for term in basis))
+            name: sp.Lambda(u, sum(constant() * tidy(term.xreplace(logs)) for term in basis))
             for (name, u), basis in zip(arguments.items(), bases)
         }
         try:
             with work.limited_work(_TRIAL_WORK):
-                branches += system.matched(trial, Matcher(_TRIAL_CASES))
+                branches += system.matched(trial, Matcher(_TRIAL_CASES), positive)
         except LimitError as error:
             refusal = error
     zeros = zero_branches(system)
@@ -209,4 +221,5 @@ def solve_by_trial(system: System) -> Answer | None:
         raise refusal
     branches.sort(key=lambda branch: -sum(f.expr.has(*f.variables) for f in branch.values()))
     del branches[_MOST_TRIAL_BRANCHES:]
-    return Answer("undetermined coefficients", branches + zeros, False) if branches else None
+    domain = [f"{listed(system.variables)} positive"] if positive else []
+    return Answer("undetermined coefficients", branches + zeros, False, domain, positive=positive) if branches else None

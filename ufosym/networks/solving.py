@@ -4,21 +4,31 @@ import itertools
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import sympy as sp
 
+from ufosym.algebra.simplification import simplify
 from ufosym.core.errors import LimitError, NoSolutionError, UnsupportedError
+from ufosym.core.trees import as_float, size
 from ufosym.networks import work
 from ufosym.networks.calls import INVERSE, Functions, calls, function_of, substitute
 from ufosym.networks.cauchy import solve_dalembert, solve_products, solve_sums
-from ufosym.networks.checking import vanishes, with_samples
 from ufosym.networks.coefficients import Matcher, constant, constants_of
-from ufosym.networks.elementary import invert, tidy
+from ufosym.networks.elementary import tidy
 from ufosym.networks.equations import PARTLY_DETERMINED, Answer, Equations, System, build_system, listed, read_equations
 from ufosym.networks.nested import solve_conjugacy, solve_nested
 from ufosym.networks.orbits import solve_factorial, solve_finite_orbit, solve_steps
 from ufosym.networks.products import solve_sincov, solve_sum_of_products
 from ufosym.networks.reading import PRIME
+from ufosym.networks.reductions import (
+    Solver,
+    solve_by_logarithms,
+    solve_invariance,
+    solve_one_first,
+    solve_passive,
+    solve_unwrapped,
+)
 from ufosym.networks.smooth import solve_by_trial, solve_smooth
 from ufosym.networks.solution import Branch, Solution
 
@@ -34,7 +44,9 @@ _METHODS = (
     solve_conjugacy,
     solve_steps,
     solve_factorial,
+    solve_invariance,
 )
+_REDUCTIONS = (solve_passive, solve_one_first, solve_unwrapped, solve_by_logarithms)
 _WORK, _TIDYING_WORK = 200_000, 40_000
 
 
@@ -80,7 +92,8 @@ def solve(
             assumed = f", assuming: {'; '.join(answer.hypotheses)}" if answer.hypotheses else ""
             raise NoSolutionError(f"No function satisfies {what}{assumed}.")
         raise UnsupportedError(f"No solution of {what} was found. That does not show that there is none.")
-    branches = [_published(system, functions, constraints) for functions, constraints in pinned]
+    decimals = any(equation.has(sp.Float) for equation in given)
+    branches = [_published(system, functions, constraints, decimals) for functions, constraints in pinned]
     branches = list({str(branch): branch for branch in branches}.values())
     if generic := set(system.originals) - set(system.variables):
         answer.hypotheses.append(f"general values of {listed(sorted(map(str, generic)))}")
@@ -89,26 +102,27 @@ def solve(
 
 
 def _general_answer(system: System) -> Answer:
-    partial: Answer | None = None
+    some: Answer | None = None
     refusal: LimitError | None = None
-    for method in (*_METHODS, _solve_one_first, _solve_unwrapped, solve_smooth, solve_by_trial):
+    reductions: list[Solver] = [partial(reduction, solve=_by_theorem) for reduction in _REDUCTIONS]
+    for method in (*_METHODS, *reductions, solve_smooth, solve_by_trial):
         try:
             if (answer := method(system)) is None:
                 continue
-            checked = [branch for branch in answer.branches if _satisfies(system, branch, answer)]
+            checked = [branch for branch in answer.branches if answer.holds(system, branch)]
         except LimitError as error:  # A later method may need less.
             refusal = error
             continue
         answer = replace(answer, branches=checked, complete=answer.complete and len(checked) == len(answer.branches))
-        if partial and not answer.complete:  # Neither is complete, so both may have something to add.
-            answer = replace(partial, branches=partial.branches + checked)
+        if some and not answer.complete:  # Neither is complete, so both may have something to add.
+            answer = replace(some, branches=some.branches + checked)
         if not answer.complete and all(f.expr == 0 for branch in answer.branches for f in branch.values()):
             continue  # That zero is a solution tells nobody anything.
         if answer.complete or method is not solve_smooth:
             return replace(answer, branches=_without_special_cases(answer.branches))
-        partial = answer
-    if partial:
-        return replace(partial, branches=_without_special_cases(partial.branches))
+        some = answer
+    if some:
+        return replace(some, branches=_without_special_cases(some.branches))
     raise refusal or UnsupportedError(
         "No method here solves this equation: it is of no known family, it reduces to no differential equation that "
         "can be integrated, and no trial family fits. That does not show that it has no solution."
@@ -116,73 +130,23 @@ def _general_answer(system: System) -> Answer:
 
 
 def _by_theorem(system: System) -> Answer | None:
-    answers = (method(system) for method in _METHODS)
-    return next((answer for answer in answers if answer and answer.complete), None)
-
-
-def _solve_one_first(system: System) -> Answer | None:
-    """Of several equations, one may have a known general solution, which the others then only narrow."""
-    for residual in system.residuals if len(system.residuals) > 1 else ():
-        variables = tuple(variable for variable in system.variables if residual.has(variable))
-        single = replace(system, residuals=(residual,), variables=variables)
-        if single.unknowns != system.unknowns or (answer := _by_theorem(single)) is None:
-            continue
-        matcher, branches = Matcher(), []
-        for branch in answer.branches:
-            if _satisfies(system, branch, answer):
-                branches.append(branch)
-            elif calls(*branch.values()):
-                matcher.exhaustive = False
-            else:
-                branches += system.matched(branch, matcher, answer.positive)
-        if matcher.exhaustive:
-            return replace(answer, branches=branches)
+    for method in (*_METHODS, partial(solve_passive, solve=_by_theorem)):
+        answer = method(system)
+        if answer and answer.complete and all(answer.holds(system, branch) for branch in answer.branches):
+            return answer
     return None
-
-
-def _solve_unwrapped(system: System) -> Answer | None:
-    """Where f is only ever seen inside one known function, as in 1/f or exp(f), that is the easier unknown."""
-    if len(system.unknowns) > 1:
-        return None
-    u, applications = sp.Dummy(), calls(*system.residuals)
-    wrapped = [
-        node for r in system.residuals for node in r.atoms(sp.Pow, sp.Function) if set(node.args) & {*applications}
-    ]
-    for wrapper in {node.xreplace(dict.fromkeys(applications, u)) for node in wrapped}:
-        stand_ins = {wrapper.xreplace({u: call}): sp.Dummy() for call in applications}
-        hidden = [residual.xreplace(stand_ins) for residual in system.residuals]
-        if calls(*hidden, wrapper) or wrapper.has(*system.variables) or (inverse := invert(wrapper, u, u)) is None:
-            continue
-        bare = dict(zip(stand_ins.values(), applications))
-        if answer := _by_theorem(replace(system, residuals=tuple(residual.xreplace(bare) for residual in hidden))):
-            branches = [
-                {name: sp.Lambda(f.variables, sign * inverse.xreplace({u: f.expr})) for name, f in branch.items()}
-                for branch in answer.branches
-                for sign in (1, -1)
-            ]
-            hypotheses = [*answer.hypotheses, "the equation holds wherever the solution is real"]
-            return replace(answer, branches=branches, complete=False, hypotheses=hypotheses)
-    return None
-
-
-def _satisfies(system: System, branch: Functions, answer: Answer) -> bool:
-    positive = system.variables if answer.positive else ()
-    if set(branch) != set(system.unknowns) or any(f.has(sp.I, sp.nan, sp.zoo) for f in branch.values()):
-        return False
-    if any(f.free_symbols & set(system.variables) for f in branch.values()):
-        return False
-    return all(vanishes(with_samples(substitute(r, branch), answer.periodic), positive) for r in system.residuals)
 
 
 def _without_special_cases(branches: list[Functions]) -> list[Functions]:
-    """The richest branch first. Those go that another gives with some of its constants at zero."""
+    """The richest branch first. Those go that another gives with some of its constants at zero, or one negated."""
 
-    def richness(branch: Functions) -> tuple[int, int]:
+    def richness(branch: Functions) -> tuple[int, int, int]:
         varying = sum(function.expr.has(*function.variables) for function in branch.values())
-        return -varying, -len(constants_of(*branch.values()))
+        return -varying, -len(constants_of(*branch.values())), sum(size(f.expr) for f in branch.values())
 
     def key(branch: Functions) -> tuple[sp.Expr, ...]:
         bodies = [branch[name](*sp.symbols(f"_u:{len(branch[name].variables)}")) for name in sorted(branch)]
+        bodies = [body.rewrite([sp.sinh, sp.cosh], sp.exp) for body in bodies]
         masked = dict.fromkeys(constants_of(*bodies), sp.Symbol("_c"))
         by_role = sorted(masked, key=lambda symbol: str([body.diff(symbol).xreplace(masked) for body in bodies]))
         numbered = {symbol: sp.Symbol(f"_c{k}") for k, symbol in enumerate(by_role)}
@@ -195,10 +159,10 @@ def _without_special_cases(branches: list[Functions]) -> list[Functions]:
             if is_new:
                 kept.append(branch)
                 symbols = constants_of(*branch.values())
-                for count in range(min(len(symbols), 3 if len(branches) > 1 else 0) + 1):
-                    for zeros in itertools.combinations(symbols, count):
-                        values = dict.fromkeys(zeros, sp.S.Zero)
-                        covered.add(key({name: f.xreplace(values) for name, f in branch.items()}))
+                zeros = (each for count in range(4) for each in itertools.combinations(symbols, count))
+                cases = [dict.fromkeys(each, sp.S.Zero) for each in (*zeros, symbols)] + [{c: -c} for c in symbols]
+                for values in cases if waiting else ():
+                    covered.add(key({name: f.xreplace(values) for name, f in branch.items()}))
     return kept + waiting
 
 
@@ -228,7 +192,7 @@ def _apply_conditions(system: System, answer: Answer) -> list[tuple[Functions, l
         for found in matcher.solutions([residual.xreplace(values) for residual in residuals]):
             constraints = [sp.Eq(back[s], value.xreplace(back)) for s, value in found.items() if s in back]
             functions = {name: f.xreplace(found).xreplace(back) for name, f in branch.items()}
-            if not system.conditions or constraints or _satisfies(system, functions, answer):
+            if not system.conditions or constraints or answer.holds(system, functions):
                 pinned.append((functions, constraints))
             else:
                 matcher.exhaustive = False
@@ -238,7 +202,20 @@ def _apply_conditions(system: System, answer: Answer) -> list[tuple[Functions, l
     return pinned
 
 
-def _published(system: System, functions: Functions, constraints: list[sp.Eq]) -> Branch:
+def _tidied(expr: sp.Expr, decimals: bool) -> sp.Expr:
+    """A sum of terms with a constant each reads best, so another form must be much shorter."""
+    plain = tidy(expr)
+    if decimals and any(max(abs(number.p), number.q) > 1000 for number in plain.atoms(sp.Rational)):
+        # Measured values make fractions and roots that nobody can read.
+        growing = {p: sp.exp(p.exp * sp.log(p.base)) for p in plain.atoms(sp.Pow) if p.base.is_Number and p.base > 0}
+        numbers = sp.powsimp(sp.nfloat(plain.xreplace(growing), 20).evalf(20))
+        return numbers.xreplace({number: as_float(number) for number in numbers.atoms(sp.Float)})
+    if not 7 <= size(plain) <= 100 or plain.is_polynomial():
+        return plain
+    return short if size(short := simplify(plain)) <= 0.7 * size(plain) else plain
+
+
+def _published(system: System, functions: Functions, constraints: list[sp.Eq], decimals: bool) -> Branch:
     """The branch over plain symbols, with its constants called C1, C2 and so on."""
     names = system.names()
     ordered = [functions[name] for name in system.unknowns]
@@ -248,13 +225,14 @@ def _published(system: System, functions: Functions, constraints: list[sp.Eq]) -
     own = {symbol.name: symbol for symbol in system.originals.values()}
     published = {}
     for name, function in zip(system.unknowns, ordered):
-        letters = (each for each in itertools.chain("xyzuvw", map("x{}".format, itertools.count(1))))
+        only = [system.variables[0].name] if len(system.variables) == len(function.variables) == 1 else "xyzuvw"
+        letters = itertools.chain(only, map("x{}".format, itertools.count(1)))
         usable = (letter for letter in letters if letter not in parameters and letter not in system.unknowns)
         arguments = tuple(
             own.get(letter, sp.Symbol(letter)) for letter in itertools.islice(usable, len(function.variables))
         )
         published[name] = function_of(
-            arguments, tidy(function.expr).xreplace(renaming | dict(zip(function.variables, arguments)))
+            arguments, _tidied(function.expr, decimals).xreplace(renaming | dict(zip(function.variables, arguments)))
         )
     return Branch(published, tuple(constants.values()), tuple(each.xreplace(renaming) for each in constraints))
 
