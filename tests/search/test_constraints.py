@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 import sympy as sp
 
-from ufosym import Constraints, UFORegressor, parse
+from ufosym import Constraints, UFORegressor, generate, parse
 from ufosym.core.errors import SettingError
+from ufosym.core.numeric import evaluate
 from ufosym.search.constraints import nesting
+from ufosym.search.shapes import _never_turns
 
 SYMBOLS = sp.symbols("x z")
 CORNERS = np.array([[0.0, 1.0], [100.0, 2.0]])
@@ -102,3 +104,23 @@ def test_limits_on_nesting_and_exponents():
             2,
             3,
         }
+
+
+def test_a_product_is_proved_monotonic_through_its_logarithm():
+    x, z = sp.symbols("x z")
+    admits = Constraints(monotonic={"x": 1}).bind([x, z], np.array([[0.125, 0.53], [0.45, 0.6]]), np.ones(2))
+    assert admits(z**10.3 * sp.exp(13.1 * x / z) / x**2.03)
+    assert not admits(z**10.3 * sp.exp(13.1 * x / z) / x**3.03)
+
+
+def test_a_proof_of_a_direction_is_never_wrong():
+    x, z = symbols = sp.symbols("x z")
+    grid = np.stack(np.meshgrid(np.linspace(-1, 2, 9), np.linspace(0.5, 3, 200)), axis=-1)[..., ::-1].reshape(-1, 2)
+    proofs = 0
+    for expr in generate("mold", 60, symbols=symbols, max_size=16, random_state=1):
+        values = evaluate(expr, symbols, grid).reshape(200, 9)
+        for way in (1, -1) if expr.has(x) and np.isfinite(values).all() else ():
+            if _never_turns(expr, x, way, {x: (0.5, 3.0), z: (-1.0, 2.0)}):
+                proofs += 1
+                assert (way * np.diff(values, axis=0)).min() >= -1e-12 * np.abs(values).max(), expr
+    assert proofs > 10

@@ -22,9 +22,9 @@ from ufosym.methods.optimisers import NAMED, OPTIMISER, Optimiser
 from ufosym.methods.stages import CANDIDATES, Stages
 from ufosym.methods.tuning import MODES, Tuned
 from ufosym.mold.pool import Pool
-from ufosym.search.constraints import is_defined_between
 from ufosym.search.outputs import share_blocks
 from ufosym.search.problem import Problem
+from ufosym.search.shapes import is_defined_between
 
 _PARTS = ("train", "validation", "test")
 

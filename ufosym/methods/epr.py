@@ -25,8 +25,8 @@ from ufosym.methods.optimisers import GeneticAlgorithm
 from ufosym.methods.scoring import Gene, Genome, Scorer
 from ufosym.mold.library import Library
 from ufosym.mold.pool import Pool
-from ufosym.search.constraints import is_defined_between
 from ufosym.search.outputs import weights_of
+from ufosym.search.shapes import is_defined_between
 
 _CANDIDATES = 200_000  # For each unit of effort.
 _SEARCH_ROWS = 256

@@ -22,8 +22,8 @@ from ufosym.estimators.validation import POSITIVE, Rule, instance_of, whole
 from ufosym.methods.base import FRACTION, Finished, Method, Rows, Run, widened
 from ufosym.methods.ideas import EXPERTS, Idea, Team, nodes
 from ufosym.mold.pool import Pool
-from ufosym.search.constraints import is_defined_between
 from ufosym.search.outputs import blocks_of, weights_of
+from ufosym.search.shapes import is_defined_between
 
 _CYCLES = 1200  # For each unit of effort.
 _PROPOSALS, _TRIED = 48, 4  # Ideas in a cycle, and the most promising of them that enter the regression.

@@ -1,8 +1,6 @@
 """`Constraints`: what the user knows about a formula's shape, as a test that every returned formula passes."""
 
-import math
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
@@ -10,20 +8,9 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import SettingError, suggestion
-from ufosym.core.intervals import Enclosure, Interval, holds_on_box
-from ufosym.core.numeric import evaluate
-from ufosym.core.trees import size
+from ufosym.search.shapes import Box, has_shape
 
 _DIRECTIONS: dict[object, int] = {"increasing": 1, "decreasing": -1, 1: 1, -1: -1}
-_LINES, _STEPS = 24, 17  # Where counterexamples are sought before a proof is tried.
-_MOST_BOXES = 64
-_RISING = (
-    *(sp.Add, sp.Max, sp.Min, sp.exp, sp.log, sp.tan, sp.asin, sp.atan, sp.erf, sp.sign, sp.floor, sp.ceiling),
-    *(sp.sinh, sp.tanh, sp.asinh, sp.acosh, sp.atanh),
-)
-_FALLING = (sp.acos, sp.erfc)
-
-Box = dict[sp.Symbol, tuple[float, float]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,13 +89,6 @@ class Constraints:
         return Admissible(self, directions, required, box, least=5e-324 if y.all() else 0.0)
 
 
-def is_defined_between(expr: sp.Expr, symbols: Sequence[sp.Symbol], X: np.ndarray) -> bool:
-    """Whether interval arithmetic shows that the formula has no pole or gap in the box around the rows."""
-    used = expr.free_symbols
-    box = {symbol: (float(x.min()), float(x.max())) for symbol, x in zip(symbols, X.T) if symbol in used}
-    return holds_on_box(lambda enclose: enclose(expr).defined, box, boxes=24)
-
-
 def nesting(expr: sp.Basic) -> int:
     """The depth of calls. A category's indicator is none.
 
@@ -146,11 +126,7 @@ class Admissible:
         if not (directions or limits.positive):
             return True
         least = self.least if limits.positive else -np.inf
-        return (
-            not _has_counterexample(expr, box, directions, least)
-            and _holds(lambda enclose: enclose(expr).defined and enclose(expr).low >= least, expr, box)
-            and all(_never_falls(way * expr, symbol, box) for symbol, way in directions.items())
-        )
+        return has_shape(expr, box, directions, least)
 
     def _allows_power(self, power: sp.Pow) -> bool:
         allowed = self.constraints.exponents
@@ -159,73 +135,3 @@ class Admissible:
         if isinstance(allowed, tuple):
             return bool(allowed[0] <= float(power.exp) <= allowed[1])
         return any(abs(float(power.exp) - float(value)) < 1e-12 for value in [1, *(allowed or ())])
-
-
-def _has_counterexample(expr: sp.Expr, box: Box, directions: dict[sp.Symbol, int], least: float) -> bool:
-    """Walks lines through the box, many along its edges. This turns most formulas away at a tenth of a proof's cost."""
-    lines = max(len(directions), 1)
-    shares = np.clip(np.random.default_rng(0).uniform(-0.5, 1.5, (lines, _LINES, _STEPS, len(box))), 0, 1)
-    for k, (symbol, way) in enumerate(directions.items()):
-        shares[k] = shares[k, :, :1]
-        shares[k, :, :, list(box).index(symbol)] = np.linspace(0, 1, _STEPS)[::way]
-    low, high = np.reshape(list(box.values()), (-1, 2)).T
-    points = np.clip(low + shares * (high - low), low, high).reshape(lines * _LINES * _STEPS, -1)
-    values = evaluate(expr, list(box), points).reshape(shares.shape[:-1])
-    if not (np.isfinite(values).all() and values.min() >= least):
-        return True
-    return bool(directions) and np.diff(values).min() < -1e-13 * np.abs(values).max()
-
-
-def _may_jump(expr: sp.Expr, symbol: sp.Symbol, box: Box) -> bool:
-    """Whether the formula may have a step that its derivative does not show."""
-    enclose = Enclosure(box)
-    conditions = [condition for part in expr.atoms(sp.Piecewise) for _, condition in part.args]
-    if any(condition.has(symbol) and enclose.truth(condition) is None for condition in conditions):
-        return True
-    return any(call.has(symbol) and enclose(call.args[0]).holds(0) for call in expr.atoms(sp.acot, sp.atan2))
-
-
-def _holds(test: Callable[[Enclosure], bool], expr: sp.Expr, box: Box) -> bool:
-    """Splits the box along the columns that recur in `expr`. For the others, splitting would tighten nothing."""
-    uses = Counter(node for node in sp.preorder_traversal(expr) if node.is_Symbol)
-    split = {symbol: ends for symbol, ends in box.items() if uses[symbol] > 1}
-    return holds_on_box(lambda part: test(Enclosure(box | {key: part(key) for key in split})), split, _MOST_BOXES)
-
-
-def _sign(value: Interval) -> int:
-    return 1 if value.low >= 0 else -1 if value.high <= 0 else 0
-
-
-def _direction(node: sp.Basic, symbol: sp.Symbol, enclose: Enclosure) -> int:
-    """1 or -1 if the chain rule shows a direction by signs alone, else 0. The node must be defined on the box."""
-    if node == symbol:
-        return 1
-    moving = [part for part in node.args if part.has(symbol)]
-    if node.is_Mul:
-        others = [[_sign(enclose(other)) for other in node.args if other is not part] for part in moving]
-        pulls = [math.prod(signs) for signs in others]
-    elif node.is_Pow and node.exp.is_Number:
-        pulls = [_sign(enclose(node.exp)) * (1 if float(node.exp) % 2 == 1 else _sign(enclose(node.base)))]
-    elif isinstance(node, sp.Abs | sp.cosh):
-        pulls = [_sign(enclose(node.args[0]))]
-    else:
-        pulls = [isinstance(node, _RISING) - isinstance(node, _FALLING)] * len(moving)
-    ways = {pull and pull * _direction(part, symbol, enclose) for pull, part in zip(pulls, moving)}
-    return ways.pop() if len(ways) == 1 else 0
-
-
-def _never_falls(expr: sp.Expr, symbol: sp.Symbol, box: Box) -> bool:
-    enclose = Enclosure(box)
-    if enclose(expr).defined and _direction(expr, symbol, enclose) == 1:
-        return True
-    if _may_jump(expr, symbol, box):
-        return False
-    real = {column: sp.Symbol(column.name, real=True) for column in box}
-    slope = sp.diff(expr.as_independent(symbol, as_Add=True)[1].xreplace(real), real[symbol])
-    box = {real[column]: ends for column, ends in box.items()}
-    if Enclosure(box)(slope).low >= 0:
-        return True
-    # Over one denominator, the terms that would only cancel in small boxes cancel outright.
-    above, below = sp.fraction(sp.together(slope))
-    joined = (sp.expand_mul(above) if size(above) < 60 else above) / below
-    return _holds(lambda part: part(joined).low >= 0 or part(slope).low >= 0, slope, box)

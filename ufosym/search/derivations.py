@@ -14,10 +14,10 @@ from ufosym.core.losses import reweight
 from ufosym.core.numeric import Fitter, evaluate, fitting_table, run
 from ufosym.core.trees import size
 from ufosym.mold.generation import LARGEST_SIZE, Derivation, Grammar, GrammarLike
-from ufosym.search.constraints import is_defined_between
 from ufosym.search.front import Front
 from ufosym.search.problem import Budget, Problem, Report, Result
 from ufosym.search.sentences import PLACEHOLDER, SentenceReader
+from ufosym.search.shapes import is_defined_between
 
 _TRIALS = 16_000  # Derivations tried for each unit of effort.
 _ROWS = 256  # Rows that the search looks at. Its finalists see them all.
