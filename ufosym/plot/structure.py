@@ -8,7 +8,6 @@ import sympy as sp
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from ufosym.convert import to_sympy
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.numeric import evaluate
 from ufosym.core.routine import Routine, is_readable
@@ -26,6 +25,8 @@ def _formula_of(model: Any) -> Any:
     """A hybrid has no `expr_` of its own."""
     if hasattr(model, "expr_"):
         return model.expr_
+    from ufosym.convert import to_sympy  # It loads most of scikit-learn.
+
     check_is_fitted(model)
     return to_sympy(model)
 
