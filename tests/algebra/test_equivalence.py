@@ -96,3 +96,19 @@ def test_a_vanishing_term_hides_no_difference():
 def test_a_proof_does_not_hide_a_gap_far_out():
     verdict = equivalent("(sqrt(x + 10^6) + 1)*(sqrt(x + 10^6) - 1)", "x + 999999")
     assert not verdict and verdict.counterexample[x] < -(10**6)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "same"),
+    [
+        ("6.6e-34*x = 1e-33", "6.6e-34*x = 2e-33", False),
+        ("x = 20000", "x = 30000", False),
+        ("10^50*(x^2 - 2) = 0", "x^2 = 2", True),
+        ("sqrt(x^2 - 2) = 0", "x^2 = 2", True),
+        ("(x^2 - 2)^3 = 0", "x^2 = 2", True),
+        ("x*(1 - tanh(x)) = 0", "x = 0", True),
+        ("0.1*x = 0.3", "x = 3", True),
+    ],
+)
+def test_equations_are_judged_at_any_scale(a, b, same):
+    assert bool(equivalent(a, b)) is same

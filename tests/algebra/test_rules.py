@@ -243,7 +243,10 @@ MATCHES = {
         "(a^2 - 2)/(a - sqrt(2))",
     ),
     "complete a power": ("a^2 + 2*a*b + b^2 + 1", "a^3 + 3*a^2 + 3*a + b"),
-    "open the calls inside": ("Abs(a - 5) + a", "exp(atan(tan(a)))", "b*sinh(log(a))"),
+    "recognise a constant": ("a*cos(pi/7)*cos(2*pi/7)*cos(3*pi/7)", "a + cos(pi/9) - cos(2*pi/9) - cos(4*pi/9)"),
+    "recognise a multiple angle": ("asin(3*a - 4*a^3)", "acos(4*a^3 - 3*a)", "asinh(2*a*sqrt(1 + a^2))"),
+    "write in powers of one power": ("(a^(2*b) - 1)/(a^b - 1)", "1/(1 + a^b) + 1/(1 + a^(-b))"),
+    "open the calls inside": ("Abs(a - 5) + a", "tanh(log(a))*(a^2 + 1)", "exp(atan(tan(a)))", "b*sinh(log(a))"),
 }
 
 

@@ -1,5 +1,6 @@
 import csv
 import itertools
+import math
 import subprocess
 import sys
 from contextlib import suppress
@@ -56,6 +57,24 @@ def test_hard_case_is_as_short_as_its_target(row, assert_keeps_values):
         ("Piecewise((exp(2*x), x >= 0), (exp(-2*x), True))", None, "exp(2*Abs(x))"),
         ("gamma(x + 1)*gamma(y + 2)/gamma(x + y + 3)", None, "beta(y + 2, x + 1)"),
         ("1/sqrt(1 - x^2/y^2) - x^2/(y^2*sqrt(1 - x^2/y^2))", None, "sqrt(1 - x^2/y^2)"),
+        ("cos(pi/7)*cos(2*pi/7)*cos(4*pi/7)", None, "-1/8"),
+        ("x*tan(pi/9)*tan(2*pi/9)*tan(4*pi/9)", None, "sqrt(3)*x"),
+        (" + ".join(f"cos(x + {2 * k}*pi/5)" for k in range(5)), None, "0"),
+        ("(1 + tan(x))/(1 - tan(x))", None, "tan(x + pi/4)"),
+        ("(x^(2*y) - 1)/(x^y - 1)", None, "x^y + 1"),
+        ("asin(3*x - 4*x^3)", {"x": (-0.4, 0.4)}, "3*asin(x)"),
+        ("asin(3*x - 4*x^3)", {"x": (-0.4, 0.9)}, "asin(3*x - 4*x^3)"),
+        ("asinh(2*x*sqrt(1 + x^2))", None, "2*asinh(x)"),
+        ("atan(sinh(x)) - asin(tanh(x))", None, "0"),
+        ("Abs(1 - x^2) + x^2", {"x": (0.1, 1)}, "1"),
+        ("x^2 + 2*x*y + y^2 + u^2 - 2*u*v + v^2", None, "(x + y)^2 + (u - v)^2"),
+        ("log(x + 1) = 0", None, "x = 0"),
+        ("sqrt(x) = 3", None, "x = 9"),
+        ("x^2 = 9", None, "x^2 = 9"),
+        ("x/3 + 1/2 < 2", None, "x < 9/2"),
+        ("(x > 1) & (x >= 2) & (y < 0)", None, "(x >= 2) & (y < 0)"),
+        ("(x > 1) & (x < 0)", None, "False"),
+        ("(log(x) > 0) | (log(x) < 1)", None, "(log(x) > 0) | (log(x) < 1)"),
         ("y*(0.5*x + 1.5)^1000000000", None, "y*(0.5*x + 1.5)^1000000000"),
     ],
 )
@@ -97,6 +116,14 @@ def test_relations_keep_exactly_their_solutions(relation):
 def test_a_pole_may_go_only_where_it_hides_no_solution():
     assert simplify("(x - 2)/x = 0") == sp.Eq(x, 2)
     assert simplify("(x^2 - 1)/(x - 1) = 2").subs(x, 1) is not sp.true
+
+
+def test_acot_keeps_its_value_at_zero():
+    assert value_at(simplify("acot(7*(1 - x)/pi)"), {x: 1}) == pytest.approx(math.pi / 2)
+
+
+def test_a_vast_factorial_is_not_computed():
+    assert simplify(sp.factorial(10**9 * ONE)).args == (10**9,)
 
 
 def test_no_overflow_is_brought_in():

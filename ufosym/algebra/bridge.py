@@ -205,8 +205,8 @@ def _write_call(term: Term) -> sp.Basic:
     head, args = term.head, [write(argument) for argument in term.args]
     if head is sp.Abs and term.deep & t.SYMBOL and not term.deep & t.ASSUMED:  # sympy would bring in re(x).
         return head(-args[0] if _sympy_flips(term.args[0]) else args[0], evaluate=False)
-    if head in t.TRIG_HEADS and term.args[0].head is sp.acot and term.deep & t.SYMBOL:  # sympy would add a pole at 0.
-        return head(*args, evaluate=False)
+    if term.deep & t.SYMBOL and (head is sp.acot or (head in t.TRIG_HEADS and term.args[0].head is sp.acot)):
+        return head(*args, evaluate=False)  # sympy would change the value at 0, or add a pole there.
     if head in _QUIET_HEADS and _is_quiet_argument(head, term.args[0]):
         return head(*args, evaluate=False)
     if head is not sp.Pow and any(call_is_too_large(head.__name__, argument) for argument in args):
@@ -220,7 +220,7 @@ def _write_call(term: Term) -> sp.Basic:
 def _is_quiet_argument(head: Any, u: Term) -> bool:
     if u.deep & (t.SYMBOL | t.ASSUMED | t.NONREAL) != t.SYMBOL or u.surface & t.CONSTANT or u.kind == CALL:
         return False
-    return not ((head in ODD or head in EVEN) and _sympy_flips(u)) and head is not sp.acot
+    return not ((head in ODD or head in EVEN) and _sympy_flips(u))
 
 
 def _sympy_flips(u: Term) -> bool:

@@ -1,7 +1,8 @@
-"""Tells a true difference between two formulas at a point from the noise of rounding."""
+"""Tells a true difference at a point, between two formulas or the sides of an equation, from the noise of rounding."""
 
+import itertools
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import mpmath
@@ -11,7 +12,9 @@ from ufosym.algebra.bridge import holds_complex
 from ufosym.core.multiprecision import Disturbance, Evaluator, OutOfReach
 from ufosym.core.sampling import Point
 
-DIGITS, _MOST_DIGITS = 60, 1000
+_DIGITS, _MOST_DIGITS = 60, 1000
+_NUDGE, _FLOAT_NUDGE = 1e-30, 1e-13  # Relative to a root: more than its error, and less than a true difference.
+_MOST_BRACKETS = 8
 _SATURATING = (sp.tanh, sp.coth, sp.erf, sp.erfc)
 
 
@@ -35,7 +38,7 @@ class Pair:
         """The sizes of the formulas' numbers."""
         return sorted(abs(float(node)) for node in self.evaluator.nodes if node.is_Number and node.is_finite)
 
-    def values(self, point: Point, digits: int = DIGITS, disturb: Disturbance | None = None) -> list[Any]:
+    def values(self, point: Point, digits: int = _DIGITS, disturb: Disturbance | None = None) -> list[Any]:
         """None for a formula that is not real at the point."""
         with mpmath.workdps(digits):
             found = self.evaluator(point, disturb)
@@ -47,22 +50,22 @@ class Pair:
             a, b = values = self.values(point)
             if not any(_is_real(values)) or not (is_generic or all(_is_real(values))):
                 return None
-            if all(_is_real(values)) and abs(_gap(a, b)) <= abs(a) * 10.0 ** (5 - DIGITS):
+            if all(_is_real(values)) and abs(_gap(a, b)) <= abs(a) * 10.0 ** (5 - _DIGITS):
                 return []
-            digits = DIGITS + int(2 * min(self._spread(point), _MOST_DIGITS))
+            digits = _DIGITS + int(2 * min(self.spread(point), _MOST_DIGITS))
             if digits > _MOST_DIGITS:
-                found, digits = self._despite_jolts(point, values), DIGITS
+                found, digits = self._despite_jolts(point, values), _DIGITS
             else:
                 found = self._at_rising_precision(point, values, digits, is_generic)
-            if found and all(_is_real(found)) and abs(_gap(*found)) <= self.float_slack(point, found, digits):
+            if found and all(_is_real(found)) and abs(_gap(*found)) <= self._float_slack(point, found, digits):
                 return []
             return found
         except OutOfReach:
             return None
 
-    def _spread(self, point: Point) -> float:
+    def spread(self, point: Point) -> float:
         """About how many digits lie between 1 and the largest or smallest thing computed, and so could cancel."""
-        with mpmath.workdps(DIGITS):
+        with mpmath.workdps(_DIGITS):
             values = self.evaluator.trace(point)
         places, nodes = self.evaluator.places, self.evaluator.nodes
         saturating = [abs(values[places[node.args[0]]] or 0) for node in nodes if node.func in _SATURATING]
@@ -88,17 +91,17 @@ class Pair:
 
         def jolted(place: int, value: Any) -> Any:
             is_rounded = nodes[place].args and isinstance(value, mpmath.mpf | mpmath.mpc)
-            return value + value * rng.uniform(-1, 1) * 10.0 ** (5 - DIGITS) if is_rounded else value
+            return value + value * rng.uniform(-1, 1) * 10.0 ** (5 - _DIGITS) if is_rounded else value
 
         for _ in range(8):
-            moved = self.values(point, DIGITS, jolted)
+            moved = self.values(point, _DIGITS, jolted)
             if _is_real(moved) != _is_real(values):
                 return None
             if all(_is_real(values)) and abs(_gap(*moved) - _gap(*values)) > abs(_gap(*values)) * 1e-6:
                 return None
         return values
 
-    def float_slack(self, point: Point, exact: list[Any], digits: int = DIGITS) -> Any:
+    def _float_slack(self, point: Point, exact: list[Any], digits: int = _DIGITS) -> Any:
         """How far the rounding of the Floats can move the two values."""
         if not self.floats:
             return 0
@@ -114,3 +117,61 @@ class Pair:
             moved = self.values(point, digits, wobbled)
             slack += 8 * sum(abs(_gap(*both)) for both in zip(moved, exact)) if all(_is_real(moved)) else mpmath.inf
         return slack
+
+
+class Equation:
+    """Finds and tests solutions. No tolerance is absolute, so the scale of the sides does not matter."""
+
+    def __init__(self, equation: sp.Eq, symbols: Sequence[sp.Symbol]) -> None:
+        self.pair = Pair(equation.lhs - equation.rhs, sp.S.Zero, symbols)
+
+    def _residual(self, point: Point) -> Any:
+        try:
+            return self.pair.values(point)[0]
+        except OutOfReach:
+            return None
+
+    def _beside(self, point: Point, symbol: sp.Symbol, nudge: float = _NUDGE) -> list[Any]:
+        """The residuals to either side, of those that are real."""
+        with mpmath.workdps(_DIGITS):
+            at = mpmath.mpmathify(point[symbol])
+            moved = [at + side * nudge * (abs(at) + nudge) for side in (1, -1)]
+        return [found for u in moved if (found := self._residual(point | {symbol: u})) is not None]
+
+    def fails_at(self, root: Point, symbol: sp.Symbol, is_rounded: bool) -> bool:
+        """Whether it is false by more than an error in `symbol` explains. That is more if Floats gave the root."""
+        if not (found := self.pair.difference(root)):
+            return False
+        is_exact = not is_rounded and not isinstance(root[symbol], mpmath.mpf)
+        beside = [] if is_exact else self._beside(root, symbol, _FLOAT_NUDGE if is_rounded else _NUDGE)
+        return not beside or (found[0] is not None and all(abs(found[0]) > 2 * abs(u - found[0]) for u in beside))
+
+    def roots(self, symbol: sp.Symbol, points: list[Point]) -> Iterator[Point]:
+        """Solutions found by moving one symbol of a few sampled points."""
+        stops = sorted({point[symbol] for point in points if not isinstance(point[symbol], complex)})
+        stops = [stop for k, stop in enumerate(stops) if k % 2 == 0 or stop % 1 == 0]
+        for start in points[: 3 if len(points[0]) > 1 else 1]:
+            profile = [(stop, self._residual(start | {symbol: stop})) for stop in stops]
+            for stop, residual in profile:
+                if residual == 0 and self.pair.spread(start | {symbol: stop}) < _DIGITS / 2:  # Not 1 - tanh(1000).
+                    yield start | {symbol: stop}
+            signs = [(stop, u) for stop, u in profile if not isinstance(u, mpmath.mpc) and not symbol.is_integer]
+            crossings = [(a, b) for (a, u), (b, v) in itertools.pairwise(signs) if u and v and u * v < 0]
+            for bracket in sorted(crossings, key=lambda ends: abs(ends[0]))[:_MOST_BRACKETS]:
+                yield from self._root_between(start, symbol, bracket)
+
+    def _root_between(self, start: Point, symbol: sp.Symbol, bracket: tuple[float, float]) -> Iterator[Point]:
+        """Nothing if the sign changes at a pole, a jump or a gap."""
+        scale = self._residual(start | {symbol: bracket[0]})
+        with mpmath.workdps(_DIGITS):
+            try:
+                at = mpmath.findroot(
+                    lambda u: self._residual(start | {symbol: u}) / scale, bracket, solver="anderson", verify=False
+                )
+            except (TypeError, ZeroDivisionError):
+                return
+        root = start | {symbol: at}
+        if bracket[0] <= at <= bracket[1] and (left := self._residual(root)) is not None:
+            beside = self._beside(root, symbol)
+            if beside and abs(left) < 1e-10 * min(map(abs, beside)):
+                yield root

@@ -1,5 +1,7 @@
 """Simplifies equations and inequalities. Their solutions must stay the same, so here no domain may widen."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,16 +9,18 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import Reader, write
+from ufosym.algebra.bridge import Reader, holds_complex, write
 from ufosym.algebra.engine import Engine
-from ufosym.algebra.facts import bounds, is_defined, is_nonnegative, is_nonzero, truth, weak_sign
+from ufosym.algebra.facts import bounds, is_defined, is_nonnegative, is_nonzero, is_positive, truth, weak_sign
 from ufosym.algebra.numbers import content, is_float, over
 from ufosym.algebra.polynomials import common_powers, divided, factored, multiply_out, scale_of
-from ufosym.algebra.terms import ATOM, NUMBER, SUM, Term
+from ufosym.algebra.terms import ATOM, NUMBER, PRODUCT, SUM, Term
 from ufosym.core.intervals import SIGNS_THAT_SATISFY, enclose_call
 from ufosym.core.trees import size
 
 _INCREASING = {sp.exp, sp.log, sp.sinh, sp.tanh, sp.asin, sp.atan, sp.asinh, sp.acosh, sp.atanh, sp.erf}
+_MOST_BOUNDS = 12
+_INVERSES = {sp.exp: sp.log, sp.log: sp.exp, sp.sinh: sp.asinh, sp.asinh: sp.sinh}
 _ZERO_ONLY_AT_ZERO = {sp.Abs, sp.sign, sp.sinh, sp.tanh, sp.asin, sp.atan, sp.asinh, sp.atanh, sp.erf}
 
 Sides = tuple[Term, Term]
@@ -99,8 +103,12 @@ class Relation:
         on_both = [part for part in left.parts if part in right.parts and is_defined(part)]
         yield "cancel across the sides", (left - self.store.add(on_both), right - self.store.add(on_both))
         yield "divide both sides", self._divided(left, right)
+        if right.kind == NUMBER and left.kind == PRODUCT and left.coefficient > 0:
+            yield "divide both sides", (left.rest, right / left.coefficient)
         if left.head is right.head and left.head in _INCREASING:
             yield "undo a function on both sides", (left.args[0], right.args[0])
+        if self.head is sp.Eq and not right.deep & (t.SYMBOL | t.NONREAL) and (solved := _undone(left, right)):
+            yield "undo a function on both sides", solved
         if left.coefficient == right.coefficient == 1 and len(left.powers) == len(right.powers) == 1:
             (a, e), (b, k) = left.powers[0], right.powers[0]
             if e == k and e > 0 and not gap.deep & t.NONREAL and (e % 2 or (is_nonnegative(a) and is_nonnegative(b))):
@@ -155,7 +163,22 @@ class Relation:
 
     def _keeps_solutions(self, left: Term, right: Term) -> bool:
         lost = self.restrictions - self._restrictions(write(left), write(right))
-        return all(found[0] == "nonzero" and self._fails_at_root(found[1], left, right) for found in lost)
+        return all(
+            self._holds_at_solution(found, left, right)
+            or (found[0] == "nonzero" and self._fails_at_root(found[1], left, right))
+            for found in lost
+        )
+
+    def _holds_at_solution(self, restriction: Restriction, left: Term, right: Term) -> bool:
+        """x = 9 needs no word that x is not negative."""
+        holds = {"nonzero": is_nonzero, "nonnegative": is_nonnegative}.get(restriction[0])
+        if holds is None or self.head is not sp.Eq or right.deep & t.SYMBOL:
+            return False
+        try:
+            there = t.substitute(restriction[1], left, right)
+        except ArithmeticError:
+            return False
+        return not there.deep & t.SYMBOL and is_defined(there) and holds(there)
 
     def _fails_at_root(self, pole: Term, left: Term, right: Term) -> bool:
         """A pole may go if the new relation is false there anyway."""
@@ -169,6 +192,46 @@ class Relation:
                     return False
                 return truth(self.store.call(self.head, there, self.store.zero)) is False
         return False
+
+
+def _undone(left: Term, value: Term) -> Sides | None:
+    """From f(u) = value to u = a constant, where there is just one."""
+    if left.deep & t.NONREAL:
+        return None
+    if left.head in _INVERSES and (left.head is not sp.exp or is_positive(value)):
+        return left.args[0], value.apply(_INVERSES[left.head])
+    if left.coefficient == 1 and len(left.powers) == 1 and is_positive(value):
+        base, e = left.powers[0]
+        if e != 1 and (e % 2 or is_nonnegative(base)):
+            return base, value ** over(1, e)
+    return None
+
+
+def without_implied_bounds(logic: sp.And | sp.Or) -> sp.Basic:
+    """Of the comparisons of one formula with numbers, drops those that change nothing: x > 1 beside x > 2."""
+    joined, kept = all if logic.func is sp.And else any, list(logic.args)
+    groups = defaultdict(list)
+    for part in logic.args:
+        if is_relation(part) and part.rhs.is_Number and part.rhs.is_finite:
+            groups[part.lhs].append(part)
+
+    def truths(parts: list[sp.Rel], stops: list[sp.Expr]) -> list[bool]:
+        return [joined(sp.sign(u - sp.Rational(p.rhs)) in SIGNS_THAT_SATISFY[p.func] for p in parts) for u in stops]
+
+    for subject, parts in groups.items():
+        if not 2 <= len(parts) <= _MOST_BOUNDS or holds_complex(subject):
+            continue
+        ends = sorted({sp.Rational(part.rhs) for part in parts})
+        stops = [ends[0] - 1, *ends, *((a + b) / 2 for a, b in itertools.pairwise(ends)), ends[-1] + 1]
+        wanted = truths(parts, stops)
+        if not any(wanted) or (all(wanted) and subject.is_Symbol):  # Any other subject may be undefined.
+            kept = [*(part for part in kept if part not in parts), sp.true if wanted[0] else sp.false]
+            continue
+        for part in list(parts):
+            if len(parts) > 1 and truths(others := [other for other in parts if other is not part], stops) == wanted:
+                parts = others
+                kept.remove(part)
+    return logic.func(*kept)
 
 
 def is_relation(expr: sp.Basic) -> bool:

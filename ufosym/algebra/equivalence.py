@@ -9,7 +9,7 @@ import mpmath
 import sympy as sp
 
 from ufosym.algebra.bridge import Reader, holds_complex
-from ufosym.algebra.comparison import DIGITS, Pair
+from ufosym.algebra.comparison import Equation, Pair
 from ufosym.algebra.engine import Engine
 from ufosym.algebra.equations import is_relation
 from ufosym.algebra.facts import is_nonzero
@@ -21,14 +21,13 @@ from ufosym.algebra.store import Store
 from ufosym.algebra.terms import HYPERBOLIC_HEADS, TRIG_HEADS, Term
 from ufosym.core.errors import UfosymError, UnsupportedError
 from ufosym.core.intervals import Enclosure
-from ufosym.core.multiprecision import OutOfReach
 from ufosym.core.ranges import Box, Ranges, read_ranges
 from ufosym.core.sampling import Point, on_edges, scattered
 from ufosym.core.trees import leaves_first, symbols_of
 
 _MOST_POINTS, _FEWEST_POINTS, _NODE_VISITS = 200, 40, 40_000
 _FIRST_POINTS = 16
-_PROOF_WORK = 300_000
+_PROOF_WORK, _PROOF_NODES = 300_000, 500  # A longer formula gets no more work for its proof.
 _MEROMORPHIC = {sp.Add, sp.Mul, sp.exp, *TRIG_HEADS, *HYPERBOLIC_HEADS}
 
 
@@ -128,7 +127,7 @@ def _proves(a: sp.Expr, b: sp.Expr, box: Box, up_to_a_factor: bool = False) -> b
             first, second = read(a), read(b)
             if not up_to_a_factor and _is_provably_zero(first - second):
                 return True
-            engine = Engine(store, rule_index(), first.size + second.size)
+            engine = Engine(store, rule_index(), min(first.size + second.size, _PROOF_NODES))
             first, second = engine.best(first).term, engine.best(second).term
             if up_to_a_factor:
                 ratio = engine.best(first / second).term
@@ -168,16 +167,11 @@ def _compare_values(pair: Pair, points: Iterator[tuple[Point, bool]], agreed: in
 
 def _compare_equations(a: sp.Eq, b: sp.Eq, symbols: list[sp.Symbol], box: Box) -> Verdict:
     """Solves each equation along lines through the box, and tries the solutions in the other."""
-    differences = a.lhs - a.rhs, b.lhs - b.rhs
-    gaps = Pair(*differences, symbols)
-    points, agreed = [point for point, _ in _points(gaps, symbols, box)], 0
+    equations = Equation(a, symbols), Equation(b, symbols)
+    points, agreed = [point for point, _ in _points(Pair(a.lhs - a.rhs, b.lhs - b.rhs, symbols), symbols, box)], 0
     for own, symbol in itertools.product((0, 1), symbols[:6]):
-        for root in itertools.islice(_roots(Pair(differences[own], sp.S.Zero, symbols), symbol, points), 6):
-            try:
-                values = gaps.values(root)
-            except OutOfReach:
-                continue
-            if values[1 - own] is None or abs(values[1 - own]) > 1e-25 + gaps.float_slack(root, values):
+        for root in itertools.islice(equations[own].roots(symbol, points), 6):
+            if equations[1 - own].fails_at(root, symbol, is_rounded=(a, b)[own].has(sp.Float)):
                 place = {key: _plain(value) for key, value in root.items()}
                 return Verdict("different", place, (own == 0, own == 1), agreed)
             agreed += 1
@@ -186,29 +180,3 @@ def _compare_equations(a: sp.Eq, b: sp.Eq, symbols: list[sp.Symbol], box: Box) -
         a.func is b.func is sp.Eq and _proves(a.lhs - a.rhs, b.lhs - b.rhs, box, up_to_a_factor=True)
     )
     return _finish(Verdict("sampled", points=agreed), is_proved)
-
-
-def _roots(gap: Pair, symbol: sp.Symbol, points: list[Point]) -> Iterator[Point]:
-    """Points where `gap` is 0, found by moving one symbol of a few sampled points."""
-    stops = sorted({point[symbol] for point in points if not isinstance(point[symbol], complex)})
-    stops = [stop for k, stop in enumerate(stops) if abs(stop) <= 1e4 and (k % 2 == 0 or stop % 1 == 0)] or stops
-    for start in points[: 3 if len(points[0]) > 1 else 1]:
-
-        def value(at: Any, start: Point = start) -> Any:
-            try:
-                return gap.values(start | {symbol: at})[0]
-            except OutOfReach:
-                return None
-
-        profile = [(stop, value(stop)) for stop in sorted(set(stops))]
-        for (low, first), (high, last) in itertools.pairwise(profile):
-            if first == 0 or last == 0:
-                yield start | {symbol: low if first == 0 else high}
-            elif first is not None and last is not None and first * last < 0 and not symbol.is_integer:
-                with mpmath.workdps(DIGITS):
-                    try:
-                        root = mpmath.findroot(value, (low, high), solver="anderson", verify=False)
-                    except (TypeError, ZeroDivisionError):  # The bracket holds a gap in the domain.
-                        continue
-                if low <= root <= high and (left := value(root)) is not None and abs(left) < 1e-50:
-                    yield start | {symbol: root}

@@ -1,8 +1,10 @@
 """Forms in which equal formulas look alike, and the test for zero that rests on them."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator
+from fractions import Fraction
 
 import sympy as sp
 
@@ -19,9 +21,18 @@ from ufosym.algebra.polynomials import (
     together,
     unscaled_product,
 )
-from ufosym.algebra.terms import CALL, PRODUCT, SUM, Term, change_calls, remembered, surface_calls, transform
+from ufosym.algebra.store import prime_powers
+from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, change_calls, remembered, surface_calls, transform
 
 _HIGHEST_OPENED_MULTIPLE = 8
+_FINEST_TURN = 180
+_ROOT = sp.Dummy()
+# sqrt(2) is 2*cos(pi/4), sqrt(3) is 2*cos(pi/6), and sqrt(5) is 1 + 4*cos(2*pi/5).
+_ROOTS_AS_TURNS = {
+    2: [Fraction(1, 4), Fraction(-1, 4)],
+    3: [Fraction(1, 6), Fraction(-1, 6)],
+    5: [Fraction(0), *2 * [Fraction(2, 5), Fraction(-2, 5)]],
+}
 
 
 def as_logarithm(call: Term) -> Term:
@@ -56,9 +67,16 @@ def open_roots(term: Term) -> Term:
     return unscaled_product(store, opened.coefficient, opened.powers) if opened.kind == PRODUCT else opened
 
 
+def _as_one_wave(base: Term, exponent: Number) -> Term:
+    """Under a root, 1 + sinh(u)**2 is better as cosh(u)**2."""
+    if type(exponent) is int or base.kind != SUM or not base.surface & (t.TRIG | t.HYPERBOLIC) or base.size > 30:
+        return base
+    return next((form for form in pythagorean_forms(in_unit_angles(base, False)) if form.kind != SUM), base)
+
+
 def _standard_node(node: Term) -> Term:
     if node.kind == PRODUCT and node.surface & t.ROOT:
-        node = open_roots(node)
+        node = open_roots(node.store.product(node.coefficient, [(_as_one_wave(b, e), e) for b, e in node.powers]))
         return change_calls(node, lambda call: _standard_node(call) if call.head is sp.Abs else call)
     if node.kind != CALL or node.head is sp.Piecewise:
         return node
@@ -69,6 +87,8 @@ def _standard_node(node: Term) -> Term:
         a, b = node.args
         gap = change_calls((a - b).apply(sp.Abs), _standard_node)
         return (a + b + (gap if node.head is sp.Max else -gap)) * HALF
+    if node.head is sp.Heaviside and node.args[1] is node.store.number(HALF):
+        return (1 + node.args[0].apply(sp.sign)) * HALF
     if node.head is sp.erfc:
         return 1 - node.args[0].apply(sp.erf)
     if node.head is sp.sinc and is_nonzero(node.args[0]):
@@ -106,13 +126,54 @@ def trig_as_exponentials(call: Term) -> Term:
     return from_sides(call.head, (down - up) * call.store.imaginary_unit * HALF, (up + down) * HALF)
 
 
+def _half_turns(part: Term) -> tuple[Term, list[Fraction]]:
+    """A monomial as one free of roots of unity, times the sum of exp(I*pi*r) over some r."""
+    store, kept, turns = part.store, [], [Fraction(0)]
+    for base, e in part.powers:
+        if base is store.imaginary_unit:
+            turns = [r + HALF for r in turns]
+        elif base.kind == NUMBER and e == HALF and base.coefficient in (2, 3, 5, 6, 10, 15, 30):
+            for prime in prime_powers(base.coefficient):
+                turns = [r + own for r in turns for own in _ROOTS_AS_TURNS[prime]]
+        elif base.head is sp.exp:
+            unit = store.pi * store.imaginary_unit
+            angle = store.add([p for p in base.args[0].parts if p.rest is unit and not is_float(p.coefficient)])
+            turns = [r + angle.coefficient for r in turns]
+            kept.append(((base.args[0] - angle).apply(sp.exp), 1))
+        else:
+            kept.append((base, e))
+    return store.product(part.coefficient, kept), turns
+
+
+def _cancels_around_the_circle(total: Term) -> bool:
+    """Whether a sum is 0 as its roots of unity are: 1 + exp(2*I*pi/7) + ... + exp(12*I*pi/7) is."""
+    if total.kind != SUM or total.surface & t.FLOAT or not (total.deep & t.NONREAL and total.deep & t.CONSTANT):
+        return False
+    groups = defaultdict(list)
+    for rest, turns in map(_half_turns, total.args):
+        groups[rest.powers] += [(rest.coefficient, r) for r in turns]
+    for members in groups.values():
+        steps = math.lcm(*(r.denominator for _, r in members))
+        if len(members) < 2 or steps > _FINEST_TURN:
+            return False
+        total.store.work += 10 * steps
+        weights = [sp.QQ(0)] * (2 * steps)
+        for weight, r in members:
+            weights[-1 - int(r * steps) % (2 * steps)] += sp.QQ(weight.numerator, weight.denominator)
+        if not sp.Poly(weights, _ROOT, domain=sp.QQ).rem(sp.cyclotomic_poly(2 * steps, _ROOT, polys=True)).is_zero:
+            return False
+    return True
+
+
 def vanishes(term: Term) -> bool:
     """Whether the numerator multiplies out to 0, with every wave written in exponentials."""
     for _ in range(3):  # Squaring a root can bring new calls to the surface.
         fraction = together(change_calls(change_calls(term, hyperbolic_as_exponentials), trig_as_exponentials))
         above = multiply_out(split_fraction(fraction)[0])
-        if above is term.store.zero or above is term:
-            return above is term.store.zero
+        if above is term.store.zero or _cancels_around_the_circle(above):
+            return True
+        if above is term:
+            break
         term = above
     return False
 

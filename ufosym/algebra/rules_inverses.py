@@ -9,7 +9,7 @@ from typing import Any
 import sympy as sp
 
 from ufosym.algebra import terms as t
-from ufosym.algebra.facts import is_nonzero, is_positive, is_within, weak_sign
+from ufosym.algebra.facts import is_defined, is_nonzero, is_positive, is_within, weak_sign
 from ufosym.algebra.normal_forms import as_logarithm, is_zero, open_roots, turn
 from ufosym.algebra.numbers import HALF, content, over, tidy
 from ufosym.algebra.polynomials import common_powers, factored, multiply_out
@@ -178,6 +178,34 @@ def _constant_angle(total: Term) -> Term | None:
         if is_within(total, values[0] - reach, values[0] + reach) and is_zero(turn((total - guess) * laps) - 1):
             return guess
     return None
+
+
+def _proportions(call: Term, inverse: Term) -> Iterator[tuple[int, int]]:
+    """Small m and n for which m*call - n*inverse looks constant."""
+    own, other = typical_values(call), typical_values(inverse)
+    for m, n in ((1, 1), (1, 2), (1, 3), (1, 4), (2, 1)):
+        for signed in (n, -n):
+            gaps = [m * a - signed * b for a, b in zip(own, other)]
+            if all(abs(gap - gaps[0]) < 1e-9 for gap in gaps):
+                yield m, signed
+
+
+@rule(sp.asin, sp.acos, sp.atan, sp.asinh, sp.acosh, sp.atanh, bold=True)
+def recognise_a_multiple_angle(term: Term) -> Iterator[Term]:
+    """Guesses from values that asin(3*x - 4*x**3) is 3*asin(x), and proves it."""
+    u, is_circular = term.args[0], term.surface & t.INVERSE
+    if not u.repeats or u.deep & (t.FLOAT | t.NONREAL) or u.kernels.bit_count() > 1 or u.size > 40:
+        return
+    kernel = u
+    while kernel.kind in (SUM, PRODUCT):
+        kernel = max(kernel.children, key=lambda child: child.kernels)
+    for head in (t.INVERSE_HEADS if is_circular else t.INVERSE_HYPERBOLIC_HEADS)[:3]:
+        inverse = kernel.apply(head)
+        for m, n in _proportions(term, inverse) if is_defined(inverse) else ():
+            if not is_circular and is_zero(as_logarithm(term) ** m - as_logarithm(inverse) ** n):
+                yield inverse * over(n, m)
+            elif is_circular and (constant := _constant_angle(term * m - inverse * n)):
+                yield (inverse * n + constant) * over(1, m)
 
 
 @rule(sp.Add, needs=t.INVERSE, bold=True)

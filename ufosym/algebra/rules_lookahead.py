@@ -7,6 +7,7 @@ import sympy as sp
 from ufosym.algebra import rules_inverses, rules_waves
 from ufosym.algebra import terms as t
 from ufosym.algebra.facts import weak_sign
+from ufosym.algebra.polynomials import factored, regrouped
 from ufosym.algebra.rule import rule
 from ufosym.algebra.terms import CALL, Term, change_calls, remembered
 
@@ -27,3 +28,5 @@ def open_the_calls_inside(term: Term) -> Iterator[Term]:
     if any(part.surface & _CAN_OPEN and any(_opened(c) is not c for c in t.surface_calls(part)) for part in parts):
         opened = [change_calls(part, _opened) for part in parts]
         yield term.store.call(term.head, *opened) if term.kind == CALL else opened[0]
+        if term.kind != CALL and opened[0].repeats and opened[0].surface & t.DENOMINATOR and not term.deep & t.FITTED:
+            yield regrouped(factored(opened[0]))

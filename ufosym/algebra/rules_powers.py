@@ -1,5 +1,6 @@
 """Rules for roots, powers, exponentials and logarithms."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from ufosym.algebra.facts import is_integer, is_nonnegative, is_nonzero, is_posi
 from ufosym.algebra.normal_forms import open_logarithms, open_roots
 from ufosym.algebra.numbers import HALF, as_decimal, bits, content, is_float, over, tidy
 from ufosym.algebra.openings import open_log, open_power
-from ufosym.algebra.polynomials import factored, multiply_out, primitive, regrouped
+from ufosym.algebra.polynomials import factored, multiply_out, primitive, regrouped, scale_of
 from ufosym.algebra.probes import typical_values
 from ufosym.algebra.rule import exchanged, replaced, rule
 from ufosym.algebra.rules_sums import best_scale, fraction_forms
@@ -188,6 +189,21 @@ def merge_nested_powers(term: Term) -> Iterator[Term]:
             yield inner ** (exponent * over(1, scale))
     if exponent.surface & t.LOG and is_positive(base):
         yield (exponent * base.apply(sp.log)).apply(sp.exp)
+
+
+@rule(sp.Add, sp.Mul, needs=t.POWER, avoids=t.FITTED, bold=True)
+def write_in_powers_of_one_power(term: Term) -> Iterator[Term]:
+    """Where x**n is defined, x**(2*n) is its square and x**-n its reciprocal, whatever the sign of x."""
+    calls = [call for call in surface_calls(term) if call.head is sp.Pow]
+    lowered = {}
+    for call, unit in itertools.permutations(sorted(calls, key=lambda call: call.cost), 2) if len(calls) < 9 else ():
+        (base, exponent), (other, step) = call.args, unit.args
+        n = over(scale_of(exponent), scale_of(step))
+        is_multiple = base is other and type(n) is int and abs(n) <= 8 and step * n is exponent
+        if is_multiple and unit not in lowered and (n != -1 or t.looks_negative(exponent)):
+            lowered[call] = unit**n
+    if lowered:
+        yield from fraction_forms(change_calls(term, lambda call: lowered.get(call, call)))
 
 
 @rule(sp.exp, bold=True)

@@ -305,6 +305,7 @@ def complete_a_power(term: Term) -> Iterator[Term]:
             rest = total - multiply_out(power)
             if len(rest.parts) < len(total.args) - 1:
                 yield power + rest
+                yield power + factor(rest)
     constant = [part for part in total.args if part.kind == NUMBER]
     if constant and len(total.args) > 3:
         yield factor(exchanged(total, constant)) + constant[0]

@@ -170,6 +170,8 @@ def _candidate_angles(calls: list[Term]) -> list[Term]:
     angles = list(dict.fromkeys(call.args[0] for call in calls))[:4]
     mixed = [form for a, b in itertools.combinations(angles, 2) for form in (a + b, a - b)]
     found = [angle * k for angle in angles + mixed for k in (1, HALF)] + [angle * k for angle in angles for k in (2, 3)]
+    if calls[0].surface & t.TRIG:
+        found += [angle + angle.store.pi * Fraction(k, 4) for angle in found[:2] for k in (1, -1)]
     return list(dict.fromkeys(angle for angle in found if angle.deep & t.SYMBOL))
 
 
@@ -221,6 +223,24 @@ def recognise_one_function(term: Term) -> Iterator[Term]:
         for guess in guesses:
             if guess.cost < pure.cost + 2 and guess is not pure and vanishes(pure - guess):
                 yield term - pure + guess if term.kind == SUM else replaced(term, dict(pure.powers), guess)
+
+
+@rule(sp.Add, sp.Mul, needs=t.CONSTANT, avoids=t.FLOAT | t.NONREAL, bold=True)
+def recognise_a_constant(term: Term) -> Iterator[Term]:
+    """Guesses that waves at fractions of pi amount to a fraction or its root, as cos(pi/5)*cos(2*pi/5) does."""
+    store = term.store
+    if term.kind == SUM:
+        constant = store.add([part for part in term.args if not part.deep & t.SYMBOL])
+    else:
+        constant = store.product(1, [pair for pair in term.powers if not pair[0].deep & t.SYMBOL])
+    if not constant.surface & t.TRIG or constant.kind == CALL or not abs(value := typical_values(constant)[0]) < 1e3:
+        return
+    square = _simple_fraction(value**2)
+    guess = _simple_fraction(value)
+    if guess is not None or square is not None:
+        short = store.number(square) ** HALF * (-1 if value < 0 else 1) if guess is None else store.number(guess)
+        if vanishes(constant - short):
+            yield term - constant + short if term.kind == SUM else replaced(term, dict(constant.powers), short)
 
 
 @rule(sp.Add, sp.Mul, needs=WAVES, avoids=t.FITTED, bold=True)

@@ -20,7 +20,7 @@ from ufosym.algebra import terms as t
 from ufosym.algebra.bridge import Reader, holds_complex, write
 from ufosym.algebra.derivation import Derivation, Step
 from ufosym.algebra.engine import Engine, RuleIndex, explain, index_rules
-from ufosym.algebra.equations import Relation, is_relation
+from ufosym.algebra.equations import Relation, is_relation, without_implied_bounds
 from ufosym.algebra.identities import IDENTITIES
 from ufosym.algebra.inputs import apply_to_formulas, read_expression
 from ufosym.algebra.numbers import float_arithmetic
@@ -133,6 +133,8 @@ def _steps(expr: sp.Basic, box: Box, rules: RuleIndex, every_step: bool) -> Iter
         for index, part in enumerate(expr.args):
             for name, parts[index] in _derive(part, box, rules, every_step):
                 yield Step(name, expr.func(*parts))
+        if isinstance(logic := expr.func(*parts), sp.And | sp.Or) and (short := without_implied_bounds(logic)) != logic:
+            yield Step("drop implied bounds", short)
     if not expr.args or not (isinstance(expr, sp.Expr) or is_relation(expr)):
         return
     store = Store(box)
