@@ -157,4 +157,5 @@ def test_linear_data_need_one_rule():
 
 
 def test_it_is_a_scikit_learn_estimator():
-    check_estimator(TakagiSugenoRegressor(max_rules=2), on_skip=None)
+    repeats = {"check_sample_weight_equivalence_on_dense_data": "Repeating a row changes the count of rows."}
+    check_estimator(TakagiSugenoRegressor(max_rules=2), expected_failed_checks=repeats, on_skip=None)

@@ -7,12 +7,13 @@ from matplotlib.figure import Figure
 from scipy.optimize import brentq
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_validate
+from sklearn.model_selection import KFold, cross_validate
 from sklearn.utils.estimator_checks import check_estimator
 
 import ufosym
 from ufosym.core.errors import DataError, LimitError, SettingError
-from ufosym.networks import FunctionalNetworkClassifier, FunctionalNetworkRegressor, IterateRegressor
+from ufosym.fuzzy import TakagiSugenoRegressor
+from ufosym.networks import FunctionalNetwork, FunctionalNetworkClassifier, FunctionalNetworkRegressor, IterateRegressor
 from ufosym.networks.selection import Selector, empty_model
 
 X = np.random.default_rng(0).uniform(0.2, 1.5, (120, 3))
@@ -29,7 +30,8 @@ a, b, c = X.T
     ids=lambda estimator: type(estimator).__name__,
 )
 def test_scikit_learn_protocol(estimator):
-    check_estimator(estimator, on_skip=None)
+    repeats = {"check_sample_weight_equivalence_on_dense_data": "Repeating a row changes the count of rows."}
+    check_estimator(estimator, expected_failed_checks=repeats, on_skip=None)
 
 
 @pytest.mark.parametrize("selection", ["exhaustive", "forward-backward", "backward-forward"])
@@ -106,6 +108,9 @@ def test_offset_and_categorical_columns():
     "settings, error",
     [
         ({"family": "polynomal"}, SettingError),
+        ({"family": {"x0": 3}}, SettingError),
+        ({"cv": 1}, SettingError),
+        ({"cv": 500}, DataError),
         ({"family": {"x7": "fourier"}}, SettingError),
         ({"family": ["log(t - 1)"]}, DataError),
         ({"degree": 9, "selection": "exhaustive"}, LimitError),
@@ -133,6 +138,12 @@ def test_learned_iterates(family, flow):
         assert model.predict(x[:, None], n) == pytest.approx(flow(x, n), abs=1e-6)
 
 
+def test_an_iterate_through_a_fixed_point_uses_the_family():
+    x = np.linspace(10, 900, 40)
+    model = IterateRegressor().fit(x[:, None], 2 * x / (1 + x / 500))
+    assert model.predict(x[:, None], 2.5) == pytest.approx(2**2.5 * x / (1 + (2**2.5 - 1) * x / 500), rel=1e-9)
+
+
 def test_breast_cancer():
     scores = cross_validate(FunctionalNetworkClassifier(), *load_breast_cancer(return_X_y=True), return_estimator=True)
     assert scores["test_score"].mean() >= 0.96
@@ -146,3 +157,43 @@ def test_probabilities_match_multinomial_logistic_regression():
     model = FunctionalNetworkClassifier(degree=1, selection=None).fit(data, labels)
     assert model.predict_proba(data) == pytest.approx(expected, abs=1e-4)
     assert model.predict_proba(1e6 * data).sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "estimator, law",
+    [
+        (FunctionalNetworkRegressor(), np.sqrt(a + b)),
+        (FunctionalNetworkRegressor("associative"), a + b + c),
+        (FunctionalNetworkRegressor("separable", cv=KFold(3)), a * b),
+        (FunctionalNetworkRegressor("nested", degree=2), (a - b) ** 2),
+        (FunctionalNetwork("d = p(x)*q(y) + r(z)", degree=1), a * b + c),
+        (IterateRegressor(column=0, degree=2), a / 2 + 0.3),
+        (TakagiSugenoRegressor(max_rules=1), a - b),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_rows_of_little_weight_count_for_little(estimator, law):
+    weight = np.resize([1e3, 1e3, 1e3, 1e-9, 0], len(X))
+    spoiled = np.where(weight < 1, law + 0.1 * np.cos(20 * c), law)
+    assert estimator.fit(X, spoiled, weight).predict(X) == pytest.approx(law, abs=1e-4)
+
+
+def test_weighted_probabilities_match_logistic_regression():
+    labels, weight = a + np.sin(40 * b) > 1, np.resize([0.25, 1.75], len(X))
+    standard = (X - weight @ X / len(X)) / np.sqrt(np.cov(X.T, aweights=weight, ddof=0).diagonal())
+    expected = LogisticRegression(C=2, tol=1e-10).fit(standard, labels, weight).predict_proba(standard)
+    model = FunctionalNetworkClassifier(degree=1, selection=None).fit(X, labels, 7 * weight)
+    assert model.predict_proba(X) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_nested_model_takes_categories_and_a_limit_on_terms():
+    table = pd.DataFrame({"a": a, "site": pd.Categorical(np.resize(list("pqrstu"), len(X)))})
+    y = a + np.resize([0, 3, 1, 5, 2, 2.5], len(X))
+    assert FunctionalNetworkRegressor("nested").fit(table, y).predict(table) == pytest.approx(y, abs=1e-7)
+    assert len(FunctionalNetworkRegressor("nested", max_terms=2).fit(X, a + b + c).expr_.free_symbols) == 2
+
+
+@pytest.mark.parametrize("law, cause", [(3.7 * a * (1.5 - a), "rises and falls"), (a + np.sin(7 * a) / 8, "several")])
+def test_a_map_with_no_conjugacy_is_refused(law, cause):
+    with pytest.raises(DataError, match=cause):
+        IterateRegressor(family="polynomial").fit(X[:, :1], law)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lstsq, qr, solve_triangular
+from scipy.linalg import lapack, lstsq, qr
 
 from ufosym.core.errors import DataError
 
@@ -119,9 +119,9 @@ class Subset:
         block = self._table[place : len(self.chosen)]
         del self.chosen[place]
         if later := self.chosen[place:]:
-            rotation, triangle = np.linalg.qr(block[:, later], mode="complete")
-            block[:] = rotation.T @ block
-            block[:, later] = triangle
+            mirrors, factors = lapack.dgeqrf(block[:, later])[:2]
+            block[:] = lapack.dormqr("L", "T", mirrors, factors, block, 64 * block.shape[1])[0]
+            block[:, later] = np.triu(mirrors)
 
     def gains(self) -> np.ndarray:
         """For every column, how far adding it lowers the squared error: 0 for chosen and dependent ones."""
@@ -133,23 +133,22 @@ class Subset:
 
     def losses(self) -> np.ndarray:
         """For each of `chosen`, in its order, how far dropping it raises the squared error."""
-        return (self.coefficients() * self._lengths[self.chosen]) ** 2 / self._variances()
+        inverse = self._inverse()
+        return (inverse @ self._table[: len(inverse), -1]) ** 2 / np.einsum("ij,ij->i", inverse, inverse)
 
     def coefficients(self) -> np.ndarray:
         """One for each of `chosen`, in its order."""
-        return self._back_substituted(self._table[: len(self.chosen), -1]) / self._lengths[self.chosen]
+        if not self.chosen:
+            return np.zeros(0)
+        rows = self._table[: len(self.chosen)]
+        return lapack.dtrtrs(rows[:, self.chosen], rows[:, -1])[0] / self._lengths[self.chosen]
 
     def standard_errors(self) -> np.ndarray:
         """One for each of `chosen`, with the noise estimated from the residuals; inf if there are too few rows."""
         freedom = self.rows - len(self.chosen)
         noise = self.squared_error / freedom if freedom > 0 else np.inf
-        return np.sqrt(noise * self._variances()) / self._lengths[self.chosen]
+        return np.sqrt(noise) * np.linalg.norm(self._inverse(), axis=1) / self._lengths[self.chosen]
 
-    def _variances(self) -> np.ndarray:
-        inverse = self._back_substituted(np.eye(len(self.chosen)))
-        return np.einsum("ij,ij->i", inverse, inverse)
-
-    def _back_substituted(self, right: np.ndarray) -> np.ndarray:
-        if not self.chosen:
-            return right
-        return solve_triangular(self._table[: len(self.chosen), self.chosen], right, check_finite=False)
+    def _inverse(self) -> np.ndarray:
+        """Of the chosen columns' triangle. LAPACK is called directly, as the checks around it take longer than it."""
+        return lapack.dtrtri(self._table[: len(self.chosen), self.chosen])[0] if self.chosen else np.zeros((0, 0))

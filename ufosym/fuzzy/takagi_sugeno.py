@@ -1,20 +1,23 @@
 """`TakagiSugenoRegressor`: fuzzy rules with linear conclusions, learned from a table."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import sympy as sp
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.routine import Routine
+from ufosym.core.seeds import generator
 from ufosym.core.steps import Steps, affine
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import whole
 from ufosym.fuzzy.partition import Split, learn_rules
 from ufosym.fuzzy.rules import quoted
 from ufosym.fuzzy.sets import exact, sigmoid
+from ufosym.methods.base import Rows
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TakagiSugenoRegressor(SymbolicRegressor):
     """A few linear models, blended by rules such as `IF speed IS above 40 AND load IS below 3`.
 
@@ -45,18 +48,17 @@ class TakagiSugenoRegressor(SymbolicRegressor):
     IF x0 IS above ... THEN y = ... + 1*x0
     """
 
+    max_rules: int = 8
+    random_state: Any = 0
+
     _rules = {"max_rules": whole(1)}
 
-    def __init__(self, *, max_rules: int = 8, random_state: Any = 0) -> None:
-        self.max_rules = max_rules
-        self.random_state = random_state
-
-    def fit(self, X: Any, y: Any) -> Self:
-        X, y = self._read_table(X, y)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        rows = Rows.read(self, X, y, sample_weight)
         self.target_ = self.target_names_[0] if self.target_names_ else "y"
         while sp.Symbol(self.target_) in self.symbols_:
             self.target_ += "_"
-        premises, table = learn_rules(X, y, self.max_rules, check_random_state(self.random_state))
+        premises, table = learn_rules(rows, self.max_rules, generator(self.random_state))
         self.intercept_, self.coef_ = table[:, 0], table[:, 1:]
         self.sets_: dict[str, dict[str, sp.Expr]] = {symbol.name: {} for symbol in self.symbols_}
         self.premises_ = [[self._named_set(*clause) for clause in premise] for premise in premises]

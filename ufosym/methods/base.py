@@ -86,7 +86,7 @@ class Rows:
 
     def squared_error(self, expr: sp.Expr) -> float:
         """Infinite if the formula is undefined on a row."""
-        error = float(self.weight @ (evaluate(expr, self.symbols, self.X) - self.y) ** 2)
+        error = float(self.weight @ (evaluate(expr, self.symbols, self.X).ravel() - self.y) ** 2)
         return math.inf if math.isnan(error) else error
 
     def root_mean(self, squared_error: float) -> float:

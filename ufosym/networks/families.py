@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -17,9 +16,15 @@ from ufosym.networks.reading import read_formula
 NAMES = ("polynomial", "exponential", "fourier", "power")
 MOST_TERMS = 3000
 Family = str | Sequence[str | sp.Expr]
+
+
+def _is_family(value: object) -> bool:
+    return isinstance(value, str | sp.Expr) or (isinstance(value, list | tuple) and len(value) > 0)
+
+
 FAMILY = Rule(
     "a family's name, a list of names and of formulas in one variable, or a dict of those",
-    lambda value: isinstance(value, str | list | tuple | Mapping) and len(value) > 0,
+    lambda value: all(map(_is_family, value.values())) if isinstance(value, Mapping) else _is_family(value),
 )
 
 
@@ -52,9 +57,13 @@ def _named(name: str, x: sp.Symbol, degree: int, low: float, high: float) -> lis
     return [x**k for k in orders] + singular
 
 
+def family_of(family: Family | Mapping[str, Family], name: str) -> Family:
+    return family.get(name, "polynomial") if isinstance(family, Mapping) else family
+
+
 def basis(family: Family | Mapping[str, Family], x: sp.Symbol, degree: int, values: np.ndarray) -> list[sp.Expr]:
     """The family's functions of x, without the constant, for the given values of x. A dict has a family by name."""
-    chosen = family.get(x.name, "polynomial") if isinstance(family, Mapping) else family
+    chosen = family_of(family, x.name)
     low, high = float(values.min()), float(values.max())
     terms = []
     for entry in [chosen] if isinstance(chosen, str | sp.Expr) else chosen:
@@ -68,18 +77,6 @@ def basis(family: Family | Mapping[str, Family], x: sp.Symbol, degree: int, valu
             raise SettingError(f"A family's functions have one variable, unlike {formula}.")
         terms += [formula.xreplace({symbol: x}) for symbol in formula.free_symbols]
     return list(dict.fromkeys(terms))
-
-
-def column_bases(model: Any, family: Any, X: np.ndarray) -> list[list[sp.Expr]]:
-    """A basis for each column of an estimator. A categorical one has an indicator for each value but the first."""
-    bases = []
-    for symbol, values in zip(model.symbols_, X.T):
-        if symbol.name in model.categories_:
-            codes = range(1, len(model.categories_[symbol.name]))
-            bases.append([sp.Piecewise((1, sp.Eq(symbol, code)), (0, True)) for code in codes])
-        else:
-            bases.append(basis(family, symbol, model.degree, values))
-    return bases
 
 
 def check_family_keys(family: object, known: Sequence[str]) -> None:

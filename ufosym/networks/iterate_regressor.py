@@ -1,39 +1,35 @@
 """`IterateRegressor`: every iterate of a map, learned from pairs (x, f(x))."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 import sympy as sp
+from numpy.polynomial import Chebyshev
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.numeric import evaluate
+from ufosym.core.lowering import lower
+from ufosym.core.numeric import evaluate, run
 from ufosym.core.routine import Routine
-from ufosym.core.subsets import solve
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import whole
-from ufosym.networks.families import FAMILY, NAMES, basis, combination, table
+from ufosym.methods.base import Rows
+from ufosym.networks.conjugacy import Conjugacy, Pairs, slope_at_fixed_point, smooth_map
+from ufosym.networks.families import check_family_keys
+from ufosym.networks.learner import Learner
 from ufosym.networks.monotone import solved
-from ufosym.networks.neurons import LearnedNeurons
 from ufosym.networks.reading import read_formula
-from ufosym.networks.scales import Slopes
-from ufosym.networks.selection import CRITERION, EXACT, SELECTION, Selector, coefficients, empty_model, term_cost
+
+_STEPS = sp.Dummy("n")
+_program = lru_cache(maxsize=8)(lower)
 
 
-@dataclass(frozen=True)
-class _Conjugacy:
-    """g(f(x)) = multiplier * g(x) + shift, with g rising."""
-
-    g: sp.Expr
-    multiplier: float
-    shift: float
-    length: float
-    family: Any
-
-
-class IterateRegressor(LearnedNeurons, SymbolicRegressor):
+@dataclass(eq=False, repr=False, kw_only=True)
+class IterateRegressor(SymbolicRegressor, Learner):
     """Learn a monotone g with g(f(x)) = g(x) + 1, so that the n-th iterate of f is g⁻¹(g(x) + n) for any real n.
 
     Where f has a fixed point among the data, no such g exists, and Schröder's g(f(x)) = s*g(x) is learned instead.
@@ -63,99 +59,52 @@ class IterateRegressor(LearnedNeurons, SymbolicRegressor):
     (array([0.40546511]), np.float64(0.4054651081081644))
     """
 
-    _rules = {
-        "family": FAMILY,
-        "degree": whole(1),
-        "selection": SELECTION,
-        "criterion": CRITERION,
-        "column": whole(0).or_none(),
-    }
+    family: Any = "auto"
+    degree: int = 10
+    column: int | None = None
 
-    def __init__(
-        self,
-        *,
-        family: Any = "auto",
-        degree: int = 10,
-        selection: str | None = "auto",
-        criterion: str = "mdl",
-        column: int | None = None,
-    ) -> None:
-        self.family = family
-        self.degree = degree
-        self.selection = selection
-        self.criterion = criterion
-        self.column = column
+    _rules = Learner._rules | {"column": whole(0).or_none()}
 
-    def fit(self, X: Any, y: Any) -> Self:
-        X, y = self._read_table(X, y)
-        if (self.column is None and X.shape[1] > 1) or (self.column or 0) >= X.shape[1]:
-            raise DataError(f"X has {X.shape[1]} columns. A map has one variable: pass it alone, or name its `column`.")
-        symbol, x = self.symbols_[self.column or 0], X[:, self.column or 0]
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        rows = Rows.read(self, X, y, sample_weight)
+        if (self.column is None and len(self.symbols_) > 1) or (self.column or 0) >= len(self.symbols_):
+            raise DataError(
+                f"X has {len(self.symbols_)} columns. A map has one variable: pass it alone, or name its `column`."
+            )
+        symbol, x, y = self.symbols_[self.column or 0], rows.X[:, self.column or 0], rows.y
+        check_family_keys(self.family, [symbol.name])
         if np.ptp(x) == 0:
             raise DataError(f"A map cannot be learned from {len(x)} sample(s) at a single point.")
-        found = self._schroder(symbol, x, y)
-        moving = y != x  # A fixed point at the end of the range is where g is infinite.
-        if moving.sum() > 1 and ((y >= x).all() or (y <= x).all()):
-            families = NAMES if self.family == "auto" else [self.family]
-            abel = [fit for family in families for fit in self._abel(family, symbol, x[moving], y[moving])]
-            found = abel + found * (self.family == "auto" or not moving.all())
+        curve = smooth_map(x, y, rows.weight, self.degree + 4)
+        found = [each for each in self._conjugacies(symbol, x, y, rows.weight, curve) if each.length < np.inf]
         if not found:
             raise DataError("No monotone g in the family fits these pairs. Try another family, or 'auto'.")
         best = min(found, key=lambda conjugacy: conjugacy.length)
-        values = np.append(x[moving], y[moving]) if best.shift else np.append(x, y)
+        values = np.append(x[y != x], y[y != x]) if best.shift else np.append(x, y)
         self.family_, self.description_length_ = best.family, best.length
         self.multiplier_, self.shift_ = best.multiplier, best.shift
         self._clear_neurons()
-        self._keep_neuron("g", [symbol], best.g, values)
+        self._keep_neuron("g", [symbol], g := best.g, values)
         image = sp.Symbol("y" if symbol.name != "y" else "y1")
-        self.equation_ = sp.Eq(best.g.xreplace({symbol: image}), self._after(sp.S.One), evaluate=False)
-        self.expr_ = self.iterate(1)
+        self.equation_ = sp.Eq(g.xreplace({symbol: image}), self._after(sp.S.One), evaluate=False)
+        step = self.iterate(1)
+        _require_conjugacy(x, rows, curve, step)
+        self.expr_ = step
         return self
 
-    def _selector(self, rows: int, candidates: int) -> Selector:
-        return Selector(self.selection, term_cost(self.criterion, rows, candidates), max(rows // 2, 1))
-
-    def _abel(self, family: Any, symbol: sp.Symbol, x: np.ndarray, y: np.ndarray) -> list[_Conjugacy]:
-        """A fit for each degree, as a high one may bend g where no pair holds it straight."""
-        values, shift = np.append(x, y), np.sign(y[0] - x[0])
-        every = basis(family, symbol, self.degree, values)
-        steps = table(every, [symbol], y[:, None]) - table(every, [symbol], x[:, None])
-        slopes = Slopes(every, symbol, y, (values.min(), values.max()))
-        sizes = {tuple(basis(family, symbol, degree, values)) for degree in range(1, self.degree + 1)}
-        found = []
-        for terms in sorted(sizes, key=len):
-            places = [every.index(term) for term in terms if term in every]
-            if not places or (self.selection == "exhaustive" and len(places) > 16):
-                continue
-            selector = self._selector(len(x), len(places))
-            model = selector.select(empty_model(steps[:, places], np.full(len(x), shift), 0), len(places), few=4)
-            weights = np.zeros(len(every))
-            weights[places] = coefficients(model, len(places))
-            if (length := selector.length(model) - slopes.log_jacobian(weights)) < np.inf:
-                found.append((length, weights))
-        best = sorted(found, key=lambda pair: pair[0])[:1]
-        return [_Conjugacy(combination(weights, every), 1.0, shift, length, family) for length, weights in best]
-
-    def _schroder(self, symbol: sp.Symbol, x: np.ndarray, y: np.ndarray) -> list[_Conjugacy]:
-        """Polynomials fitted to f give its fixed point and its slope there, and then g is linear in its weights."""
-        values, found = np.append(x, y), []
-        middle, half = (x.max() + x.min()) / 2, np.ptp(x) / 2
-        for degree in range(1, max(min(self.degree + 4, len(x) // 3), 1) + 1):
-            powers = np.polynomial.chebyshev.chebvander((x - middle) / half, degree)
-            gap = np.polynomial.Chebyshev(solve(powers, y - x), domain=(x.min(), x.max()))
-            roots: list[Any] = [root.real for root in gap.trim(1e-14 * half).roots() if abs(root.imag) < 1e-9 * half]
-            fixed: float = min(roots, key=lambda root: abs(root - middle), default=middle)
-            multiplier = float(1 + gap.deriv()(fixed))
-            terms = [(symbol - as_float(fixed)) ** k for k in range(1, min(degree, self.degree) + 1)]
-            defects = table(terms, [symbol], y[:, None]) - multiplier * table(terms, [symbol], x[:, None])
-            selector = self._selector(len(x), len(terms))
-            empty = empty_model(-defects[:, 1:], defects[:, 0], 0)
-            model = selector.select(replace(empty, floor=EXACT**2 * float(y @ y)), len(terms) - 1, few=0)
-            weights = np.append(1.0, coefficients(model, len(terms) - 1))
-            jacobian = Slopes(terms, symbol, y, (values.min(), values.max())).log_jacobian(weights)
-            if (length := selector.length(model) + 2 * selector.cost - jacobian) < np.inf:
-                found.append(_Conjugacy(combination(weights, terms), multiplier, 0.0, length, "polynomial"))
-        return found
+    def _conjugacies(
+        self, symbol: sp.Symbol, x: np.ndarray, y: np.ndarray, weight: np.ndarray, curve: Chebyshev
+    ) -> Iterator[Conjugacy]:
+        moving = y != x  # A fixed point at the end of the range is where Abel's g is infinite.
+        drifts, slope = moving.sum() > 1 and ((y >= x).all() or (y <= x).all()), slope_at_fixed_point(curve)
+        for family in self._families():
+            pairs = Pairs(family, symbol, self.degree, x, y, weight)
+            if drifts:
+                inner = (
+                    pairs if moving.all() else Pairs(family, symbol, self.degree, x[moving], y[moving], weight[moving])
+                )
+                yield from inner.abel(np.sign(np.sum(y - x)), self._selector)
+            yield from pairs.schroder(slope, self._selector)
 
     def _after(self, n: sp.Expr) -> sp.Expr:
         """g of the n-th iterate."""
@@ -178,13 +127,26 @@ class IterateRegressor(LearnedNeurons, SymbolicRegressor):
         """The n-th iterate at each row, for one n or one for each row; NaN where g does not reach that far."""
         if np.ndim(n) == 0 and n == 1:
             return super().predict(X)
-        inputs, steps = self._read_inputs(X, reset=False), sp.Dummy("n")
+        inputs = self._read_inputs(X, reset=False)
         if np.ndim(n) and np.shape(n) != (len(inputs),):
             raise DataError(f"n has shape {np.shape(n)}, but there are {len(inputs)} rows.")
         values = np.column_stack([inputs, np.broadcast_to(np.asarray(n, dtype=float), len(inputs))])
-        return evaluate(self.iterate(steps), (*self.symbols_, steps), values).ravel()
+        return run(_program(self.iterate(_STEPS), (*self.symbols_, _STEPS)), values).ravel()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # It reads one column.
         return tags
+
+
+def _require_conjugacy(x: np.ndarray, rows: Rows, curve: Chebyshev, step: Any) -> None:
+    """Refuses a fit that misses badly because no g exists. A map that a g happens to follow closely may stay."""
+    grid = np.unique(x)
+    rises, moves = np.diff(curve(grid)), curve(grid) - grid
+    turns, crossings = rises.min() < 0 < rises.max(), np.count_nonzero(np.diff(np.sign(moves[1:-1])))
+    if (not turns and crossings < 2) or len(grid) < 3 * len(curve):  # A curve through few points shows nothing.
+        return
+    misses = np.nan_to_num(evaluate(step, rows.symbols, rows.X).ravel() - rows.y)
+    if rows.weight @ misses**2 > 100 * rows.weight @ (curve(x) - rows.y) ** 2 + 1e-4 * rows.variation:
+        cause = "both rises and falls" if turns else "has several fixed points"
+        raise DataError(f"The map {cause} on the range of x, so no monotone g exists. Fit a narrower range.")

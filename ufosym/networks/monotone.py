@@ -8,8 +8,8 @@ import sympy as sp
 
 from ufosym.core.numeric import evaluate
 from ufosym.core.routine import Routine
+from ufosym.core.steps import Steps, clamped, greatest, substituted
 from ufosym.core.trees import as_float
-from ufosym.networks.calls import Names
 from ufosym.networks.elementary import invert
 
 _BISECTIONS, _NEWTON_STEPS = 36, 2
@@ -55,6 +55,7 @@ def closed_inverse(h: sp.Expr, y: sp.Symbol, s: sp.Symbol, low: float, high: flo
     return None
 
 
+@lru_cache(maxsize=8)  # Each prediction of an iterate asks again.
 def solved(
     h: sp.Expr, y: sp.Symbol, total: sp.Expr, inputs: Sequence[sp.Symbol], span: tuple[float, float], beyond: str
 ) -> sp.Expr | Routine:
@@ -65,8 +66,8 @@ def solved(
     """
     s = sp.Dummy()
     low, high = increasing_range(h, y, *span)
-    least, most = map(as_float, at(h, y, [low, high]))
     if (inverse := closed_inverse(h, y, s, *span)) is not None:
+        least, most = map(as_float, at(h, y, [low, high]))
         width = float(most - least)
         probes = at(inverse, s, [float(least) - 1e6 * width, float(most) + 1e6 * width, -1e300, 1e300])
         if beyond == "clipped" and np.isnan(probes[::2]).all():
@@ -74,22 +75,23 @@ def solved(
         if beyond == "clipped" and np.isnan(probes[1::2]).all():
             total = sp.Min(most, total, evaluate=False)
         return inverse.xreplace({s: total})
-    names = Names(symbol.name for symbol in inputs)
-    goal, guess = sp.Symbol(names.fresh(["goal"])), as_float((low + high) / 2)
-    steps = [(goal, sp.Min(most, sp.Max(least, total, evaluate=False), evaluate=False))]
-    if beyond == "undefined":
-        raw = sp.Symbol(names.fresh(["total"]))
-        steps = [(raw, total), (goal, sp.Piecewise((raw, (least <= raw) & (raw <= most)), (sp.nan, True)))]
+    return _by_bisection(h, y, total, Steps(inputs), (low, high), beyond)
+
+
+def _by_bisection(
+    h: sp.Expr, y: sp.Symbol, total: sp.Expr, steps: Steps, ends: tuple[float, float], beyond: str
+) -> Routine:
+    least, most = map(as_float, at(h, y, ends))
+    total = steps.assign(total, "total")
+    inside = sp.Piecewise((total, (least <= total) & (total <= most)), (sp.nan, True))
+    goal = steps.assign(inside if beyond == "undefined" else clamped(total, least, most), "goal")
     shape = sp.horner(h, y) if h.is_polynomial(y) and not any(p.base.is_Add for p in h.atoms(sp.Pow)) else h
-    width, slope = (high - low) / 2, slope_of(h, y)
-    for k in range(_BISECTIONS + _NEWTON_STEPS):
-        gap = sp.Add(goal, -shape.xreplace({y: guess}))
-        if k < _BISECTIONS:
-            width /= 2
-            move = as_float(width) * sp.sign(gap, evaluate=False)
-        else:  # Never further than the bisection left open, however flat h is.
-            newton = gap / sp.Max(slope.xreplace({y: guess}), as_float(1e-300), evaluate=False)
-            move = sp.Max(as_float(-width), sp.Min(as_float(width), newton, evaluate=False), evaluate=False)
-        steps.append((symbol := sp.Symbol(names.numbered("y")), guess + move))
-        guess = symbol
-    return Routine(tuple(inputs), tuple(steps), (guess,))
+    gap, reach = goal - shape, sp.Dummy()
+    bisection = y + reach * sp.sign(gap, evaluate=False)
+    # Never further than the bisection left open, however flat h is.
+    newton = y + clamped(gap / greatest(slope_of(h, y), as_float(1e-300)), -reach, reach)
+    guess = as_float(sum(ends) / 2)
+    for k, step in enumerate([bisection] * _BISECTIONS + [newton] * _NEWTON_STEPS):
+        width = (ends[1] - ends[0]) / 2 ** (min(k + 1, _BISECTIONS) + 1)
+        guess = steps.assign(substituted(step, {y: guess, reach: as_float(width)}), "y")
+    return steps.routine([guess])

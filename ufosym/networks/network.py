@@ -11,8 +11,9 @@ from ufosym.core.errors import DataError, SettingError
 from ufosym.core.numeric import evaluate
 from ufosym.core.seeds import generator
 from ufosym.estimators.base import SymbolicRegressor
-from ufosym.estimators.validation import whole
-from ufosym.networks.calls import INVERSE, Functions, Names, calls, function_of, inverse_name, is_call, substitute
+from ufosym.estimators.validation import Rule, whole
+from ufosym.methods.base import Rows
+from ufosym.networks.calls import INVERSE, Functions, calls, function_of, inverse_name, is_call, substitute
 from ufosym.networks.drawing import svg
 from ufosym.networks.equations import listed
 from ufosym.networks.families import FAMILY, check_family_keys
@@ -58,7 +59,11 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
     d = k(p(x) + q(y) + r(z))
     """
 
-    _rules = {"family": FAMILY, "degree": whole(1), "criterion": CRITERION.or_none()}
+    _rules = {
+        "family": Rule(f"{FAMILY.words}, but not 'auto'", lambda f: f != "auto" and FAMILY.test(f)),
+        "degree": whole(1),
+        "criterion": CRITERION.or_none(),
+    }
     _reduction = Reduction()
 
     def __init__(
@@ -156,33 +161,34 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
         chosen = concrete_functions(dict.fromkeys(links, "u") | dict(neurons), applications)
         return {name: function_of(f.variables, substitute(f.expr, chosen)) for name, f in general.items()}
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the neurons of the reduced network. Named columns are matched to units; others go by position."""
         topology = reduce_topology(self._topology())[0]
         wanted = [unit.name for unit in topology.outputs]
         if isinstance(y, pd.DataFrame) and set(wanted) <= set(y.columns):
             y = y[wanted]
-        X, y = self._read_table(X, y, multi_output=True)
-        Y = y.reshape(len(y), -1)
+        rows = Rows.read(self, X, y, sample_weight, multi_output=True)
+        Y = rows.y.reshape(len(rows), -1)
         if Y.shape[1] != len(wanted):
             raise DataError(f"y has {Y.shape[1]} column(s), but the network's outputs are {listed(wanted)}.")
         if not topology.arities:
             raise SettingError("The network has no unknown neuron to learn.")
         check_family_keys(self.family, list(topology.arities))
-        programme = Programme(topology, X[:, self._columns_of(topology)], Y, self.family, self.degree)
+        ordered = Rows(rows.X[:, self._columns_of(topology)], Y, rows.weight, topology.inputs)
+        programme = Programme(topology, ordered, self.family, self.degree)
         values = programme.fit(generator(self.random_state), self.criterion)
-        names = Names(symbol.name for symbol in self.symbols_)
-        self.expr_ = programme.formula(values, [names.numbered("v") for _ in programme.applications], self.symbols_)
+        self.expr_ = programme.formula(values, self.symbols_)
         self.target_names_ = wanted
         self._clear_neurons()
         for name, (neuron, arguments) in programme.learned(values).items():
             self._keep_neuron(name, neuron.variables, neuron.expr, arguments)
         if len(topology.formulas) == 1 and not isinstance(self.family, Mapping):
-            self._try_linear_form(topology.formulas[0], X, Y[:, 0])
+            self._try_linear_form(topology.formulas[0], Rows(rows.X, Y[:, 0], rows.weight, self.symbols_))
         return self
 
-    def _try_linear_form(self, tree: sp.Expr, X: np.ndarray, y: np.ndarray) -> None:
+    def _try_linear_form(self, tree: sp.Expr, rows: Rows) -> None:
         """In k(p(x) + q(y) + ...), it may be the inverse of k that the family holds. That fit is linear."""
+        X, y = rows.X, rows.y
         parts = sp.Add.make_args(tree.args[0]) if is_call(tree) and len(tree.args) == 1 else ()
         inputs = [part.args[0] for part in parts if is_call(part) and len(part.args) == 1 and part.args[0].is_Symbol]
         if len(parts) < 2 or len(set(inputs)) < len(parts) or np.ptp(y) == 0:
@@ -197,13 +203,12 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
             degree=self.degree, **{"criterion": self.criterion} if self.criterion else {"selection": None}
         )
         try:
-            errors = linear.fit(columns, y).predict(columns) - y
+            errors = linear.fit(columns, y, rows.weight).predict(columns) - y
         except DataError:  # The family has no monotone member that fits.
             return
         h = linear.neurons_["f" if shared else "h"]
         outer = closed_inverse(h.expr, h.variables[0], u, y.min(), y.max())
-        before = evaluate(self.expr_, self.symbols_, X).ravel() - y
-        if outer is None or not errors @ errors < before @ before:
+        if outer is None or not rows.weight @ errors**2 < rows.squared_error(self.expr_):
             return
         self.expr_ = linear.expr_.xreplace(dict(zip(linear.symbols_, inputs)))
         level = linear.equation_.rhs.as_coeff_Add()[0]

@@ -12,10 +12,12 @@ from ufosym.core.errors import DataError, LimitError
 from ufosym.core.lowering import lower
 from ufosym.core.numeric import Fitter, evaluate, fitting_table, run_with_jacobian
 from ufosym.core.routine import Routine
+from ufosym.core.steps import Steps
 from ufosym.core.subsets import Subset, solve
 from ufosym.core.trees import as_float
+from ufosym.methods.base import Rows
 from ufosym.networks.calls import INVERSE, function_of, inverse_name, is_call, placeholders
-from ufosym.networks.families import basis, standardised, table
+from ufosym.networks.families import basis, family_of, standardised, table
 from ufosym.networks.selection import gaussian_misfit, term_cost
 from ufosym.networks.topology import Topology
 
@@ -50,8 +52,11 @@ class _Neuron:
 class Programme:
     """Least squares on the outputs, on the gaps between values that must coincide, and on g(g_inv(u)) - u."""
 
-    def __init__(self, topology: Topology, X: np.ndarray, Y: np.ndarray, family: Any, degree: int) -> None:
+    def __init__(self, topology: Topology, rows: Rows, family: Any, degree: int) -> None:
+        """`rows` has a column for each of the topology's inputs, and a target for each of its outputs."""
+        X, Y = rows.X, rows.y.reshape(len(rows), -1)
         self.topology, self.X, self.Y, self.family, self.degree = topology, X, Y, family, degree
+        self._trust = np.sqrt(rows.weight)
         self.neurons: dict[str, _Neuron] = {}
         self.applications: dict[sp.Expr, sp.Symbol] = {}
         self._columns: dict[sp.Symbol, np.ndarray] = dict(zip(topology.inputs, X.T))
@@ -87,7 +92,7 @@ class Programme:
 
     def _new_neuron(self, call: sp.Expr, values: np.ndarray, level: tuple[float, float] | None) -> _Neuron:
         arguments, factors = placeholders(len(call.args)), []
-        family = self.family.get(call.name, "polynomial") if isinstance(self.family, Mapping) else self.family
+        family = family_of(self.family, call.name)
         for u, given, column in zip(arguments, call.args, values.T):
             terms = basis(family, u, self.degree, column)
             if family == "polynomial" and terms and given not in self.topology.inputs:
@@ -116,7 +121,8 @@ class Programme:
         switches = np.repeat(np.eye(len(self._fitted)), len(rows), axis=0)
         X = np.column_stack([np.tile(self.X[rows], (len(self._fitted), 1)), switches])
         spreads = [y.std() or self.Y.std() or 1.0 if y.any() else 1.0 for _, y in self._fitted]
-        return fitting_table(X, np.concatenate([y[rows] for _, y in self._fitted]), 1 / np.repeat(spreads, len(rows)))
+        factors = np.outer(1 / np.array(spreads), self._trust[rows]).ravel()
+        return fitting_table(X, np.concatenate([y[rows] for _, y in self._fitted]), factors)
 
     def _fitter(self, free: Sequence[sp.Symbol]) -> Fitter:
         switches = placeholders(len(self._fitted))
@@ -125,8 +131,13 @@ class Programme:
         inputs = (*self.topology.inputs, *switches)
         return Fitter(lower(Routine(inputs, self.assignments(zeros), (total,)), inputs, dict.fromkeys(free, 0.0)))
 
-    def fit(self, rng: np.random.Generator, criterion: str | None) -> dict[sp.Symbol, sp.Expr]:
-        """The coefficients. Starts race on a sample of the rows; with a criterion, needless terms then go."""
+    def fit(
+        self, rng: np.random.Generator, criterion: str | None, max_terms: int | None = None
+    ) -> dict[sp.Symbol, sp.Expr]:
+        """The coefficients. Starts race on a sample of the rows; with a criterion, needless terms then go.
+
+        `max_terms` limits the terms of the neurons that read inputs alone.
+        """
         fitter, sample = (
             self._fitter(self.weights),
             rng.permutation(len(self.X))[: _RACING_ROWS + 3 * len(self.weights)],
@@ -143,6 +154,12 @@ class Programme:
         if not np.isfinite(best.squared_error):
             raise DataError("The network has no finite value on some rows, from any start.")
         values, error = dict(zip(self.weights, best.values)), best.squared_error
+        if max_terms is not None:
+            direct = {call.name for call in self.applications if set(call.args) <= set(self.topology.inputs)}
+            counted = {weight for name in direct for weight in self.neurons[name].weights[1:]}
+            while (excess := len(counted & set(values)) - max_terms) > 0:
+                dropped = self._least_useful(values, every, counted, (excess + 1) // 2, np.inf)
+                values, error = self._without(values, dropped, every)
         if criterion is not None:
             values, error = self._pruned(values, error, every, criterion)
         self.misfit = gaussian_misfit(error * (self.Y.var() or 1.0), every.shape[1], 0.0)
@@ -156,45 +173,53 @@ class Programme:
         cost, floor = term_cost(criterion, rows, len(values)), _EXACT**2 * rows
         batch = len(values)
         droppable = {weight for neuron in self.neurons.values() for weight in neuron.weights[1:]}
-        while batch:
-            free, program = list(values), self._fitter(list(values)).program
-            program.code["number"][program.parameter_rows] = start = np.array(list(values.values()))
-            prediction, slopes = run_with_jacobian(program, data[:-2].T)
-            order = sorted(range(len(free)), key=lambda k: free[k] in droppable)
-            subset = Subset(slopes, data[-2] - prediction + slopes @ start, data[-1] ** 2, chosen=order)
-            dropped: list[int] = []
-            while len(dropped) < batch and (options := [k for k in subset.chosen if free[k] in droppable]):
-                loss, k = min((loss, k) for loss, k in zip(subset.losses(), subset.chosen) if k in options)
-                now = subset.squared_error
-                if gaussian_misfit(now + loss, rows, floor) - gaussian_misfit(now, rows, floor) > cost:
-                    break
-                subset.drop(k)
-                dropped.append(k)
-            if not dropped:
-                break
-            kept = [k for k in range(len(free)) if k not in dropped]
-            fit = self._fitter([free[k] for k in kept]).fit(data, start[kept], 200, 1e-10)
-            rise = gaussian_misfit(fit.squared_error, rows, floor) - gaussian_misfit(error, rows, floor)
-            if rise < cost * len(dropped):
-                values, error = dict(zip((free[k] for k in kept), fit.values)), fit.squared_error
+        while batch and (dropped := self._least_useful(values, data, droppable, batch, cost)):
+            fewer, refitted = self._without(values, dropped, data)
+            if gaussian_misfit(refitted, rows, floor) - gaussian_misfit(error, rows, floor) < cost * len(dropped):
+                values, error = fewer, refitted
             else:
                 batch = len(dropped) // 2
         return values, error
 
-    def formula(self, values: Mapping[sp.Symbol, sp.Expr], names: Sequence[str], inputs: tuple[sp.Symbol, ...]) -> Any:
-        """The outputs as plain formulas where those stay short. `names` are free for a routine's assignments."""
-        needed = set().union(*(output.free_symbols for output in self.outputs))
-        steps: list[tuple[sp.Symbol, sp.Expr]] = []
-        for symbol, value in reversed(self.assignments(values)):
-            if symbol in needed:
-                needed |= value.free_symbols
-                steps.insert(0, (symbol, value))
-        nodes: dict[sp.Basic, int] = {}
-        for symbol, value in steps:
+    def _least_useful(
+        self, values: dict[sp.Symbol, float], data: np.ndarray, droppable: set[sp.Symbol], most: int, cost: float
+    ) -> list[sp.Symbol]:
+        """Weights that each add less than `cost` to the misfit when they go."""
+        rows, free, program = data.shape[1], list(values), self._fitter(list(values)).program
+        program.code["number"][program.parameter_rows] = start = np.array(list(values.values()))
+        prediction, slopes = run_with_jacobian(program, data[:-2].T)
+        # Neurons can trade factors, so some column depends on the rest and is held. Let it be one that matters most.
+        effects = abs(start) * slopes.std(axis=0)
+        order = sorted(range(len(free)), key=lambda k: (free[k] in droppable, effects[k]))
+        moving = Subset(slopes, prediction, data[-1] ** 2, chosen=order).chosen
+        subset = Subset(slopes, data[-2] - prediction + slopes[:, moving] @ start[moving], data[-1] ** 2, chosen=moving)
+        floor, dropped = _EXACT**2 * rows, list[sp.Symbol]()
+        while len(dropped) < most and (options := [k for k in subset.chosen if free[k] in droppable]):
+            loss, k = min((loss, k) for loss, k in zip(subset.losses(), subset.chosen) if k in options)
+            now = subset.squared_error
+            if gaussian_misfit(now + loss, rows, floor) - gaussian_misfit(now, rows, floor) > cost:
+                break
+            subset.drop(k)
+            dropped.append(free[k])
+        if cost == np.inf and not dropped:  # Those that are left all depend on other weights.
+            return [weight for weight in free if weight in droppable][-most:]
+        return dropped
+
+    def _without(
+        self, values: dict[sp.Symbol, float], dropped: list[sp.Symbol], data: np.ndarray
+    ) -> tuple[dict[sp.Symbol, float], float]:
+        kept = [weight for weight in values if weight not in dropped]
+        fit = self._fitter(kept).fit(data, np.array([values[weight] for weight in kept]), 200, 1e-10)
+        return dict(zip(kept, fit.values)), fit.squared_error
+
+    def formula(self, values: Mapping[sp.Symbol, sp.Expr], inputs: tuple[sp.Symbol, ...]) -> Any:
+        """The outputs as plain formulas where those stay short, and else as a routine."""
+        steps, named, nodes = Steps(inputs), dict[sp.Symbol, sp.Expr](), dict[sp.Basic, int]()
+        for symbol, value in self.assignments(values):
+            named[symbol] = steps.assign(value.xreplace(named), "v")
+        routine = steps.routine(output.xreplace(named) for output in self.outputs)
+        for symbol, value in routine.assignments:
             nodes[symbol] = sum(nodes.get(node, 1) for node in sp.preorder_traversal(value))
-        plain = {symbol: sp.Symbol(name) for (symbol, _), name in zip(steps, names)}
-        named = tuple((plain[symbol], value.xreplace(plain)) for symbol, value in steps)
-        routine = Routine(inputs, named, tuple(output.xreplace(plain) for output in self.outputs))
         if max(nodes.values(), default=0) > 400:
             return routine
         return routine.inlined() if len(self.outputs) > 1 else routine.inlined()[0]

@@ -1,29 +1,46 @@
 """`FunctionalNetworkRegressor`: the standard functional networks, learned from a table."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import sympy as sp
-from sklearn.base import clone
 from sklearn.model_selection import KFold, check_cv
 
 from ufosym.core.errors import DataError
 from ufosym.core.numeric import evaluate
+from ufosym.core.seeds import generator
 from ufosym.estimators.base import SymbolicRegressor
-from ufosym.estimators.validation import one_of, whole
+from ufosym.estimators.validation import Rule, one_of, whole
+from ufosym.methods.base import Rows
 from ufosym.networks.calls import Names, substitute
-from ufosym.networks.families import FAMILY, NAMES, basis, check_family_keys, column_bases, combination, products, table
+from ufosym.networks.families import (
+    basis,
+    check_family_keys,
+    combination,
+    family_of,
+    table,
+)
+from ufosym.networks.learner import Learner
 from ufosym.networks.monotone import at, increasing_range, solved
-from ufosym.networks.neurons import LearnedNeurons
 from ufosym.networks.programme import Programme
 from ufosym.networks.scales import Slopes, fit_scale, without_needless_intercept
-from ufosym.networks.selection import CRITERION, SELECTION, Selector, coefficients, empty_model, term_cost
+from ufosym.networks.selection import coefficients, empty_model, term_cost
 from ufosym.networks.topology import Topology
 
+_FOLDS = Rule(
+    "a number of folds from 2 up, a splitter, a list of splits or None",
+    lambda cv: (
+        int(cv) > 1 if isinstance(cv, Integral) else cv is None or isinstance(cv, list) or hasattr(cv, "get_n_splits")
+    ),
+)
 
-class FunctionalNetworkRegressor(LearnedNeurons, SymbolicRegressor):
+
+@dataclass(eq=False, repr=False)
+class FunctionalNetworkRegressor(SymbolicRegressor, Learner):
     """Learn the functions in one of the standard functional networks.
 
     Parameters
@@ -64,92 +81,77 @@ class FunctionalNetworkRegressor(LearnedNeurons, SymbolicRegressor):
     [y**2, x0, x1**2]
     """
 
-    _rules = {
+    model: str = "additive"
+    _: KW_ONLY
+    max_terms: int | None = None
+    interactions: int = 2
+    cv: Any = None
+
+    _rules = Learner._rules | {
         "model": one_of("additive", "associative", "separable", "nested"),
-        "family": FAMILY,
-        "degree": whole(1),
-        "selection": SELECTION,
-        "criterion": CRITERION,
         "max_terms": whole(1).or_none(),
         "interactions": whole(1),
+        "cv": _FOLDS,
     }
 
-    def __init__(
-        self,
-        model: str = "additive",
-        *,
-        family: Any = "polynomial",
-        degree: int = 3,
-        selection: str | None = "auto",
-        criterion: str = "mdl",
-        max_terms: int | None = None,
-        interactions: int = 2,
-        cv: Any = None,
-    ) -> None:
-        self.model = model
-        self.family = family
-        self.degree = degree
-        self.selection = selection
-        self.criterion = criterion
-        self.max_terms = max_terms
-        self.interactions = interactions
-        self.cv = cv
-
-    def fit(self, X: Any, y: Any) -> Self:
-        inputs, y = self._read_table(X, y)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        rows = Rows.read(self, X, y, sample_weight)
         target = sp.Symbol(Names(map(str, self.symbols_)).fresh([*self.target_names_, "y"]))
         check_family_keys(self.family, [symbol.name for symbol in (*self.symbols_, target)])
-        families = NAMES if self.family == "auto" else [self.family]
-        errors = (
-            [self._held_out_errors(family, target, inputs, y) for family in families] if self.cv is not None else []
-        )
-        if errors:
-            best = int(np.argmin([np.nan_to_num(each, nan=np.inf).mean() for each in errors]))
-            self.cv_errors_ = errors[best]
-        elif len(families) > 1:
-            best = int(np.argmin([self._learn(family, target, inputs, y, required=False) for family in families]))
-        else:
-            best = 0
-        self.family_ = families[best]
-        self._learn(self.family_, target, inputs, y)
-        return self
-
-    def _held_out_errors(self, family: Any, target: sp.Symbol, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-        twin, errors = clone(self), []
-        twin.symbols_, twin.categories_ = self.symbols_, self.categories_
-        folds = KFold(self.cv, shuffle=True, random_state=0) if isinstance(self.cv, Integral) else check_cv(self.cv)
-        for train, test in folds.split(X, y):
-            fitted = twin._learn(family, target, X[train], y[train], required=self.family != "auto") < np.inf
-            predictions = evaluate(twin.expr_, self.symbols_, X[test]).ravel() if fitted else np.inf
-            errors.append(np.sqrt(np.mean((predictions - y[test]) ** 2)))
-        return np.array(errors)
-
-    def _selector(self, rows: int, candidates: int) -> Selector:
-        most = max(min(self.max_terms or rows, rows // 2), 1)
-        return Selector(self.selection, term_cost(self.criterion, rows, candidates), most)
-
-    def _learn(self, family: Any, target: sp.Symbol, X: np.ndarray, y: np.ndarray, required: bool = True) -> float:
-        """Sets the fitted state and returns its description length, which is infinite if the family has no model."""
-        self._clear_neurons()
-        self.description_length_ = np.inf
-        if np.ptp(y) <= 1e-14 * abs(y[0]):
-            self._keep(target, target, combination([y[0]], [sp.S.One]), [], 0.0)
-        else:
-            getattr(self, f"_learn_{self.model}")(family, target, X, y)
-        if required and self.description_length_ == np.inf:
+        families = self._families()
+        self.__dict__.pop("cv_errors_", None)
+        if self.cv is not None:
+            folds = self._folds(rows, sample_weight)
+            errors = [self._held_out_errors(family, target, rows, folds) for family in families]
+            chosen = int(np.argmin([np.nan_to_num(each, nan=np.inf).mean() for each in errors]))
+            self.cv_errors_, families = errors[chosen], [families[chosen]]
+        best = min((self._learned(family, target, rows) for family in families), key=lambda m: m.description_length_)
+        if best.description_length_ == np.inf:
             raise DataError(
                 f"No monotone function of {target} in the family fits. Give the target its own, as in "
                 f"family={{{target.name!r}: 'polynomial', ...}}, or use model='separable'."
             )
-        return self.description_length_
+        self.__dict__.update({name: value for name, value in vars(best).items() if name.endswith("_")})
+        return self
+
+    def _folds(self, rows: Rows, sample_weight: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+        if isinstance(self.cv, Integral):
+            if int(self.cv) > len(rows):
+                raise DataError(f"{len(rows)} rows cannot make {self.cv} folds.")
+            return list(KFold(self.cv, shuffle=True, random_state=0).split(rows.X))
+        # The caller's splits number the rows of weight zero too.
+        kept = np.asarray(sample_weight, dtype=float) > 0 if np.ndim(sample_weight) else np.full(len(rows), True)
+        places, splits = np.cumsum(kept) - 1, check_cv(self.cv).split(kept, rows.y[np.cumsum(kept) - 1])
+        return [(places[train][kept[train]], places[test][kept[test]]) for train, test in splits]
+
+    def _held_out_errors(
+        self, family: Any, target: sp.Symbol, rows: Rows, folds: list[tuple[np.ndarray, np.ndarray]]
+    ) -> np.ndarray:
+        fits = ((self._learned(family, target, rows[train]), rows[test]) for train, test in folds if len(test))
+        return np.array([
+            held.root_mean(held.squared_error(fit.expr_)) if fit.description_length_ < np.inf else np.inf
+            for fit, held in fits
+        ])  # fmt: skip
+
+    def _learned(self, family: Any, target: sp.Symbol, rows: Rows) -> Self:
+        """A fitted copy. Its description length is infinite if the family has no model."""
+        twin = copy.copy(self)
+        twin._clear_neurons()
+        twin.family_, twin.description_length_ = family, np.inf
+        if np.ptp(rows.y) <= 1e-14 * abs(rows.y[0]):
+            twin._keep(target, target, combination([rows.y[0]], [sp.S.One]), [], 0.0)
+        else:
+            getattr(twin, f"_learn_{self.model}")(family, target, rows)
+        return twin
 
     def _keep(self, solution: Any, left: sp.Expr, right: sp.Expr, terms: Sequence[sp.Expr], length: float) -> None:
         self.expr_ = right if solution is left else solution
         self.equation_ = sp.Eq(left, right, evaluate=False)
         self.terms_, self.description_length_ = list(terms), length
 
-    def _learn_additive(self, family: Any, target: sp.Symbol, X: np.ndarray, y: np.ndarray) -> None:
-        terms = [sp.S.One, *products(column_bases(self, family, X), 1)]
+    def _learn_additive(self, family: Any, target: sp.Symbol, rows: Rows) -> None:
+        X, y = rows.X, rows.y
+        terms = self._terms(family, X, 1)
         # y itself is always a candidate for h, unless the target has been given a family of its own.
         scale = basis(family, target, self.degree, y)
         if self.family == "auto":  # The usual transformations, whatever the inputs' family is.
@@ -159,8 +161,8 @@ class FunctionalNetworkRegressor(LearnedNeurons, SymbolicRegressor):
             scale = _finite(scale, target, y)
             scale = scale if any(term.diff(target).is_number for term in scale) else [target, *scale]
         span, free = (y.min(), y.max()), table(terms, self.symbols_, X)
-        selector = self._selector(len(y), len(terms) + len(scale) - 1)
-        fit = fit_scale(table(scale, [target], y[:, None]), free, Slopes(scale, target, y, span), selector)
+        selector = self._selector(len(y), len(terms) + len(scale) - 1, self.max_terms)
+        fit = fit_scale(table(scale, [target], y[:, None]), free, rows.weight, Slopes(scale, target, y, span), selector)
         if fit is None:
             return
         h, total = combination(fit.scale, scale), combination(fit.weights, terms)
@@ -175,7 +177,8 @@ class FunctionalNetworkRegressor(LearnedNeurons, SymbolicRegressor):
         self._keep_neuron("h", [target], h, y)
         self._keep_additive(total, self.symbols_, X)
 
-    def _learn_associative(self, family: Any, target: sp.Symbol, X: np.ndarray, y: np.ndarray) -> None:
+    def _learn_associative(self, family: Any, target: sp.Symbol, rows: Rows) -> None:
+        X, y = rows.X, rows.y
         if self.categories_:
             raise DataError("The associative model needs every column on the target's scale, so none is categorical.")
         values = np.append(X, y)
@@ -183,7 +186,8 @@ class FunctionalNetworkRegressor(LearnedNeurons, SymbolicRegressor):
         scaled = table(terms, [target], y[:, None]) - sum(table(terms, [target], column[:, None]) for column in X.T)
         count = X.shape[1]
         level = np.full((len(y), 1), count - 1.0)  # What a constant in f adds.
-        fit = fit_scale(scaled, level, Slopes(terms, target, y, span), self._selector(len(y), len(terms)))
+        selector = self._selector(len(y), len(terms), self.max_terms)
+        fit = fit_scale(scaled, level, rows.weight, Slopes(terms, target, y, span), selector)
         if fit is None:
             return
         f = combination([*fit.scale, *fit.weights], [*terms, sp.S.One])
@@ -195,30 +199,30 @@ class FunctionalNetworkRegressor(LearnedNeurons, SymbolicRegressor):
         )
         self._keep_neuron("f", [target], f, values)
 
-    def _learn_separable(self, family: Any, target: sp.Symbol, X: np.ndarray, y: np.ndarray) -> None:
-        terms = [sp.S.One, *products(column_bases(self, family, X), self.interactions)]
-        selector = self._selector(len(y), len(terms))
-        model = selector.select(empty_model(table(terms, self.symbols_, X), y, 1), len(terms) - 1)
+    def _learn_separable(self, family: Any, target: sp.Symbol, rows: Rows) -> None:
+        X, y = rows.X, rows.y
+        terms = self._terms(family, X, self.interactions)
+        selector = self._selector(len(y), len(terms), self.max_terms)
+        model = selector.select(empty_model(table(terms, self.symbols_, X), y, 1, weight=rows.weight), len(terms) - 1)
         weights = coefficients(without_needless_intercept(model, selector), len(terms))
         chosen = [terms[k] for k in sorted(model.terms)]
         self._keep(target, target, combination(weights, terms), chosen, selector.length(model))
         self._keep_additive(self.expr_, self.symbols_, X)
 
-    def _learn_nested(self, family: Any, target: sp.Symbol, X: np.ndarray, y: np.ndarray) -> None:
+    def _learn_nested(self, family: Any, target: sp.Symbol, rows: Rows) -> None:
         names = {f"f_{symbol}": symbol for symbol in self.symbols_}
         tree = sp.Function("k")(sp.Add(*(sp.Function(name)(symbol) for name, symbol in names.items())))
-        if isinstance(family, Mapping):
-            family = {name: family[s.name] for name, s in (names | {"k": target}).items() if s.name in family}
-        programme = Programme(Topology(self.symbols_, {target: (tree,)}, (target,)), X, y[:, None], family, self.degree)
-        values = programme.fit(np.random.default_rng(0), self.criterion if self.selection else None)
-        free = Names(map(str, self.symbols_))
-        solution = programme.formula(values, [free.numbered("v") for _ in programme.applications], self.symbols_)
+        families = {name: family_of(family, symbol.name) for name, symbol in (names | {"k": target}).items()}
+        families |= {name: self._indicators(s) for name, s in names.items() if s.name in self.categories_}
+        programme = Programme(Topology(self.symbols_, {target: (tree,)}, (target,)), rows, families, self.degree)
+        values = programme.fit(generator(0), self.criterion if self.selection else None, self.max_terms)
+        solution = programme.formula(values, self.symbols_)
         learned = programme.learned(values)
         for name, (neuron, arguments) in learned.items():
             self._keep_neuron(name, neuron.variables, neuron.expr, arguments)
         parts = [sp.Add.make_args(neuron.expr) for neuron in self.neurons_.values()]
         terms = [term.as_coeff_Mul()[1] for part in parts for term in part if term.free_symbols]
-        length = programme.misfit + term_cost(self.criterion, len(y), len(values)) * len(terms)
+        length = programme.misfit + term_cost(self.criterion, len(rows), len(values)) * len(terms)
         self._keep(solution, target, substitute(tree, self.neurons_), terms, length)
 
     def __sklearn_tags__(self) -> Any:

@@ -14,7 +14,15 @@ import sympy as sp
 
 from ufosym.networks.families import table
 from ufosym.networks.monotone import slope_of
-from ufosym.networks.selection import EXACT, MOST_EXHAUSTIVE, LinearModel, Selector, coefficients, empty_model
+from ufosym.networks.selection import (
+    EXACT,
+    MOST_EXHAUSTIVE,
+    LinearModel,
+    Selector,
+    coefficients,
+    empty_model,
+    shrunk_table,
+)
 
 _FEW_SCALE_TERMS = 4
 
@@ -30,6 +38,27 @@ class Slopes:
         self.on_grid = table(slopes, [symbol], np.linspace(*inside, 257)[:, None])
         self.rises = np.diff(table(terms, [symbol], np.array(span)[:, None]), axis=0)[0]
         self.width, self.reach = span[1] - span[0], max(map(abs, span))
+        self._steadiness = abs(self.rises) / (abs(self.on_grid).max(axis=0, initial=0.0) + 1e-300)
+
+    def floor(self, rows: int) -> float:
+        """The squared error of an exact fit: the same for every choice of terms, so that they compare."""
+        return rows * (EXACT * max(self.width, self.reach)) ** 2
+
+    def steadiest(self, chosen: Sequence[int]) -> int:
+        """The term whose weight is best left to make the scale rise by `width`."""
+        return max(chosen, key=self._steadiness.__getitem__)
+
+    def constrained(self, columns: np.ndarray, pivot: int, others: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The columns and the target of a fit for the other weights, which makes the scale's sum of `columns` small."""
+        leading = columns[:, pivot] / self.rises[pivot]
+        return np.outer(leading, self.rises[others]) - columns[:, others], self.width * leading
+
+    def completed(self, pivot: int, others: list[int], weights: Sequence[float] | np.ndarray) -> np.ndarray:
+        """A weight for every term, given those of the others."""
+        scale = np.zeros(len(self.rises))
+        scale[others] = weights
+        scale[pivot] = (self.width - scale @ self.rises) / self.rises[pivot]
+        return scale
 
     def log_jacobian(self, weights: np.ndarray) -> float:
         """Minus infinity unless the scale rises throughout."""
@@ -54,11 +83,12 @@ def without_needless_intercept(model: LinearModel, selector: Selector) -> Linear
     return smaller if smaller.misfit < model.misfit + np.log(model.rows) / 2 else model
 
 
-def fit_scale(scaled: np.ndarray, free: np.ndarray, slopes: Slopes, selector: Selector) -> ScaledFit | None:
+def fit_scale(
+    scaled: np.ndarray, free: np.ndarray, weight: np.ndarray, slopes: Slopes, selector: Selector
+) -> ScaledFit | None:
     """The best subset of h's columns with its best subset of the free ones, of which the first is the constant."""
     rows, count = scaled.shape
-    triangle = np.column_stack([free, scaled])
-    triangle = np.asarray(np.linalg.qr(triangle, mode="r")) if rows > triangle.shape[1] else triangle
+    triangle = shrunk_table(np.column_stack([free, scaled]), weight)
     free, scaled = triangle[:, :-count], triangle[:, -count:]
     fits: dict[frozenset[int], ScaledFit | None] = {}
 
@@ -92,23 +122,19 @@ def _fit_terms(
     rows: int,
     near: ScaledFit | None,
 ) -> ScaledFit | None:
-    rises = slopes.rises
-    pivot = max(chosen, key=lambda k: abs(rises[k]) / (np.abs(slopes.on_grid[:, k]).max() + 1e-300))
+    pivot = slopes.steadiest(chosen)
     others = [k for k in chosen if k != pivot]
-    if rises[pivot] == 0 or (others and len(chosen) > rows // 4):
+    if slopes.rises[pivot] == 0 or (others and len(chosen) > rows // 4):
         return None
-    floor = rows * (EXACT * max(slopes.width, slopes.reach)) ** 2  # The same for every choice, so that they compare.
-    leading = scaled[:, pivot] / rises[pivot]
-    columns = np.column_stack([free[:, :1], np.outer(leading, rises[others]) - scaled[:, others], free[:, 1:]])
-    empty = replace(empty_model(columns, slopes.width * leading, len(chosen), rows), floor=floor)
+    own, target = slopes.constrained(scaled, pivot, others)
+    columns = np.column_stack([free[:, :1], own, free[:, 1:]])
+    empty = replace(empty_model(columns, target, len(chosen), rows), floor=slopes.floor(rows))
     for term in np.flatnonzero(near.weights[1:]) if near else ():
         empty.subset.add(len(chosen) + int(term))
     model = selector.improve(empty) if near else selector.select(empty, free.shape[1] - 1)
     length = selector.length(model) + selector.cost * len(others)
     found = coefficients(without_needless_intercept(model, selector), columns.shape[1])
-    scale = np.zeros(scaled.shape[1])
-    scale[others] = found[1 : len(chosen)]
-    scale[pivot] = (slopes.width - scale @ rises) / rises[pivot]
+    scale = slopes.completed(pivot, others, found[1 : len(chosen)])
     weights = np.append(found[0], found[len(chosen) :])
     # An exact fit is one however the scale stretches it, so the Jacobian only ranks those that are not.
     jacobian = slopes.log_jacobian(scale)

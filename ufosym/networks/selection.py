@@ -165,10 +165,19 @@ class Selector:
         return best
 
 
-def empty_model(columns: np.ndarray, y: np.ndarray, forced: int, rows: int | None = None) -> LinearModel:
-    """No terms but the first `forced` columns. `rows` is the true number where the table has been shrunk by QR."""
-    subset = Subset(columns, y, chosen=range(forced))
-    return LinearModel(subset, len(subset.chosen), rows or len(y), EXACT**2 * float(y @ y))
+def shrunk_table(columns: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """At most a row for each column, on which every unweighted fit of some columns by others is the weighted one."""
+    weighted = columns * np.sqrt(weight)[:, None]
+    return np.asarray(np.linalg.qr(weighted, mode="r")) if len(columns) > columns.shape[1] else weighted
+
+
+def empty_model(
+    columns: np.ndarray, y: np.ndarray, forced: int, rows: int | None = None, weight: np.ndarray | None = None
+) -> LinearModel:
+    """No terms but the first `forced` columns. `rows` is the true number where the table has been shrunk."""
+    subset = Subset(columns, y, weight, chosen=range(forced))
+    squares = y @ y if weight is None else weight @ y**2
+    return LinearModel(subset, len(subset.chosen), rows or len(y), EXACT**2 * float(squares))
 
 
 def coefficients(model: LinearModel, count: int) -> np.ndarray:
