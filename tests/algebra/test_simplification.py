@@ -122,6 +122,13 @@ def test_acot_keeps_its_value_at_zero():
     assert value_at(simplify("acot(7*(1 - x)/pi)"), {x: 1}) == pytest.approx(math.pi / 2)
 
 
+def test_trees_that_stall_sympy_are_written_back():
+    names = sp.symbols("a:200")
+    assert set(simplify(sp.Max(ONE, *names, evaluate=False)).args) == {1, *names}
+    nest = "tanh(sinh(abs(" * 8 + "{}" + ")))" * 8
+    assert not simplify(nest.format("x*(sin(y)^2 + cos(y)^2)")).has(y)
+
+
 def test_a_vast_factorial_is_not_computed():
     assert simplify(sp.factorial(10**9 * ONE)).args == (10**9,)
 

@@ -45,3 +45,8 @@ def test_equations_and_unknown_functions():
     assert decode(x + y) == x + y
     assert decode("-z*(x - y)") == parse("z*(y - x)")
     assert decode("sqrt(-1 - x^2)") == parse("sqrt(-1 - x^2)")
+
+
+@pytest.mark.parametrize("text", ["abs(x + 10^6) - x", "abs(x - 10^6) + x", "x + exp(-200)*y"])
+def test_keeps_what_shows_only_far_out_or_in_late_digits(text):
+    assert decode(text) == parse(text)

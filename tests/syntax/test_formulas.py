@@ -137,6 +137,14 @@ def test_errors_point_at_the_cause(text, column, words):
     assert caught.value.column == column
 
 
+def test_names_may_come_as_one_text():
+    assert parse("pi*f(x)", symbols="pi, x", functions="f g") == sp.Symbol("pi") * sp.Function("f")(x)
+    with pytest.raises(ParseError, match="no function called 'ab'"):
+        parse("ab(x)", functions="abc")
+    with pytest.raises(SettingError, match="symbols must be names"):
+        parse("x", symbols=[3])
+
+
 def test_unknown_dialect():
     with pytest.raises(SettingError, match="'matlab'"):
         parse("x", "matlap")

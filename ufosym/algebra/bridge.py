@@ -7,20 +7,23 @@ from typing import Any
 import sympy as sp
 from mpmath.libmp import prec_to_dps, to_float, to_str
 from sympy.core.function import Application
+from sympy.functions.elementary.piecewise import ExprCondPair
 
 from ufosym.algebra import terms as t
 from ufosym.algebra.numbers import Number, tidy
 from ufosym.algebra.store import EVEN, ODD, Store
-from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term
-from ufosym.core.building import SYMPY_ORDER
+from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, remembered
+from ufosym.core.building import SYMPY_ORDER, build
 from ufosym.core.intervals import Enclosure
 from ufosym.core.trees import as_float, size
 from ufosym.syntax.limits import call_is_too_large
+from ufosym.syntax.shields import assemble
 
 _DOUBLE_BITS, _AS_FLOAT_BITS, _MOST_FLOAT_BITS = 53, 60, 90
 _CONDITIONS = (sp.Rel, sp.And, sp.Or, sp.Not)
 _SINGLE_VALUED = {sp.exp, *t.TRIG_HEADS, *t.HYPERBOLIC_HEADS}
 _QUIET_HEADS = {*_SINGLE_VALUED, *t.INVERSE_HEADS, *t.INVERSE_HYPERBOLIC_HEADS, sp.log, sp.Abs, sp.erf}
+_MOST_COMPARED, _DEEPEST_EVALUATED = 6, 4
 _PLAIN = {"commutative": True}
 
 
@@ -169,7 +172,7 @@ def _write_number(term: Term) -> sp.Expr:
 def _join(operation: Any, number: sp.Expr | None, others: list[sp.Expr], evaluate: bool) -> sp.Expr:
     numbers = [] if number is None else [number]
     if evaluate:
-        return operation(*numbers, *others)
+        return build(operation, *numbers, *others)
     return operation._from_args(numbers + sorted(others, key=SYMPY_ORDER), is_commutative=True)
 
 
@@ -196,7 +199,8 @@ def _write_product(term: Term) -> sp.Expr:
         written = write(base)
         evaluate |= base.kind == NUMBER or base.head is sp.Pow or not _is_as_planned(base, written)
         if exponent != 1:
-            written = sp.Pow(written, write(store.number(exponent)), evaluate=evaluate or not base.deep & t.SYMBOL)
+            power = written, write(store.number(exponent))
+            written = build(sp.Pow, *power) if evaluate or not base.deep & t.SYMBOL else sp.Pow(*power, evaluate=False)
         factors.append(written)
     return _join(sp.Mul, None if term.coefficient == 1 else write(store.number(term.coefficient)), factors, evaluate)
 
@@ -212,9 +216,22 @@ def _write_call(term: Term) -> sp.Basic:
     if head is not sp.Pow and any(call_is_too_large(head.__name__, argument) for argument in args):
         return head(*args, evaluate=False)
     try:
-        return head(*zip(args[::2], args[1::2])) if head is sp.Piecewise else head(*args)
+        if head is sp.Piecewise:
+            args = [ExprCondPair(*pair) for pair in zip(args[::2], args[1::2])]
+        return assemble(head, args) if _is_heavy(term) else build(head, *args)
     except (ValueError, TypeError):  # Max and the comparisons refuse a constant that turned out not to be real.
         raise Untouchable from None
+
+
+@remembered
+def _nesting(term: Term) -> int:
+    return (term.kind == CALL) + max(map(_nesting, term.children), default=0)
+
+
+def _is_heavy(call: Term) -> bool:
+    """sympy compares all pairs of the arguments of Max, and takes exponential time over a nest of functions."""
+    has_many = call.surface & t.EXTREME and len(call.args) > _MOST_COMPARED
+    return bool(call.deep & t.SYMBOL) and (has_many or _nesting(call) > _DEEPEST_EVALUATED)
 
 
 def _is_quiet_argument(head: Any, u: Term) -> bool:

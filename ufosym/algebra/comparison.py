@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import mpmath
@@ -12,7 +13,7 @@ from ufosym.algebra.bridge import holds_complex
 from ufosym.core.multiprecision import Disturbance, Evaluator, OutOfReach
 from ufosym.core.sampling import Point
 
-_DIGITS, _MOST_DIGITS = 60, 1000
+_DIGITS, _MOST_EXTRA_DIGITS, _MOST_DIGITS = 60, 240, 1000
 _NUDGE, _FLOAT_NUDGE = 1e-30, 1e-13  # Relative to a root: more than its error, and less than a true difference.
 _MOST_BRACKETS = 8
 _SATURATING = (sp.tanh, sp.coth, sp.erf, sp.erfc)
@@ -33,6 +34,19 @@ class Pair:
         self.evaluator = Evaluator((a, b), symbols, holds_complex(a) or holds_complex(b), stand_ins=True)
         self.floats = {place: node._prec for place, node in enumerate(self.evaluator.nodes) if node.is_Float}
         self.float_error = float_error
+        self.digits = _DIGITS + min(self._constant_digits(), _MOST_EXTRA_DIGITS)
+        self.noise = 10.0 ** (5 - self.digits)
+
+    def _constant_digits(self) -> int:
+        """The digits that it takes to see the effect of a constant such as exp(-200) or 1 + 1/10**70."""
+        nodes = self.evaluator.nodes
+        bits = [max(abs(node.p), node.q).bit_length() for node in nodes if node.is_Rational]
+        with suppress(OutOfReach):
+            constants = [
+                node for node in nodes if isinstance(node, sp.Expr) and not node.is_Rational and node.is_number
+            ]
+            bits += [abs(mpmath.mag(u)) for u in Evaluator(constants, ())({}) if u and mpmath.isfinite(u)]
+        return int(0.31 * min(max(bits, default=0), 10**6))
 
     def landmarks(self) -> list[float]:
         """The sizes of the formulas' numbers."""
@@ -47,14 +61,14 @@ class Pair:
     def difference(self, point: Point, is_generic: bool = True) -> list[Any] | None:
         """The two values if they truly differ, an empty list if they agree, and None if the point says nothing."""
         try:
-            a, b = values = self.values(point)
+            a, b = values = self.values(point, self.digits)
             if not any(_is_real(values)) or not (is_generic or all(_is_real(values))):
                 return None
-            if all(_is_real(values)) and abs(_gap(a, b)) <= abs(a) * 10.0 ** (5 - _DIGITS):
+            if all(_is_real(values)) and abs(_gap(a, b)) <= abs(a) * self.noise:
                 return []
-            digits = _DIGITS + int(2 * min(self.spread(point), _MOST_DIGITS))
+            digits = self.digits + int(2 * min(self.spread(point), _MOST_DIGITS))
             if digits > _MOST_DIGITS:
-                found, digits = self._despite_jolts(point, values), _DIGITS
+                found, digits = self._despite_jolts(point, values), self.digits
             else:
                 found = self._at_rising_precision(point, values, digits, is_generic)
             if found and all(_is_real(found)) and abs(_gap(*found)) <= self._float_slack(point, found, digits):
@@ -91,10 +105,10 @@ class Pair:
 
         def jolted(place: int, value: Any) -> Any:
             is_rounded = nodes[place].args and isinstance(value, mpmath.mpf | mpmath.mpc)
-            return value + value * rng.uniform(-1, 1) * 10.0 ** (5 - _DIGITS) if is_rounded else value
+            return value + value * rng.uniform(-1, 1) * self.noise if is_rounded else value
 
         for _ in range(8):
-            moved = self.values(point, _DIGITS, jolted)
+            moved = self.values(point, self.digits, jolted)
             if _is_real(moved) != _is_real(values):
                 return None
             if all(_is_real(values)) and abs(_gap(*moved) - _gap(*values)) > abs(_gap(*values)) * 1e-6:

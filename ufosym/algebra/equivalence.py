@@ -25,7 +25,7 @@ from ufosym.core.ranges import Box, Ranges, read_ranges
 from ufosym.core.sampling import Point, on_edges, scattered
 from ufosym.core.trees import leaves_first, symbols_of
 
-_MOST_POINTS, _FEWEST_POINTS, _NODE_VISITS = 200, 40, 40_000
+_MOST_POINTS, _FEWEST_POINTS, _NODE_VISITS = 200, 52, 40_000
 _FIRST_POINTS = 16
 _PROOF_WORK, _PROOF_NODES = 300_000, 500  # A longer formula gets no more work for its proof.
 _MEROMORPHIC = {sp.Add, sp.Mul, sp.exp, *TRIG_HEADS, *HYPERBOLIC_HEADS}
@@ -154,7 +154,10 @@ def _points(pair: Pair, symbols: list[sp.Symbol], box: Box) -> Iterator[tuple[Po
 
 
 def _plain(value: Any) -> Any:
-    return float("nan") if value is None else complex(value) if mpmath.im(value) else float(value)
+    """A Python number, or a sympy one where a double would overflow or underflow."""
+    if value is None or mpmath.im(value):
+        return float("nan") if value is None else complex(value)
+    return float(value) if not value or abs(mpmath.mag(value)) < 1000 else sp.Float(value, 17)
 
 
 def _compare_values(pair: Pair, points: Iterator[tuple[Point, bool]], agreed: int = 0) -> Verdict:
@@ -167,15 +170,17 @@ def _compare_values(pair: Pair, points: Iterator[tuple[Point, bool]], agreed: in
 
 def _compare_equations(a: sp.Eq, b: sp.Eq, symbols: list[sp.Symbol], box: Box) -> Verdict:
     """Solves each equation along lines through the box, and tries the solutions in the other."""
-    equations = Equation(a, symbols), Equation(b, symbols)
+    equations, short = (Equation(a, symbols), Equation(b, symbols)), (simplify(a, box), simplify(b, box))
     points, agreed = [point for point, _ in _points(Pair(a.lhs - a.rhs, b.lhs - b.rhs, symbols), symbols, box)], 0
     for own, symbol in itertools.product((0, 1), symbols[:6]):
-        for root in itertools.islice(equations[own].roots(symbol, points), 6):
+        # Simplifying turns a double root, at which no sign changes, into a simple one.
+        solved = Equation(short[own], symbols) if short[own].func is sp.Eq else equations[own]
+        for root in itertools.islice(solved.roots(symbol, points), 6):
             if equations[1 - own].fails_at(root, symbol, is_rounded=(a, b)[own].has(sp.Float)):
                 place = {key: _plain(value) for key, value in root.items()}
                 return Verdict("different", place, (own == 0, own == 1), agreed)
             agreed += 1
-    a, b = simplify(a, box), simplify(b, box)
+    a, b = short
     is_proved = a == b or (
         a.func is b.func is sp.Eq and _proves(a.lhs - a.rhs, b.lhs - b.rhs, box, up_to_a_factor=True)
     )

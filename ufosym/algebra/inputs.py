@@ -9,6 +9,7 @@ import sympy as sp
 from ufosym.core.errors import LimitError, UnsupportedError
 from ufosym.core.ranges import Box, Ranges, read_ranges
 from ufosym.core.routine import Routine
+from ufosym.core.steps import inlined
 from ufosym.core.trees import as_float
 from ufosym.syntax import parse
 
@@ -66,7 +67,7 @@ def read_expression(formula: Any, ranges: Ranges | None = None) -> tuple[sp.Basi
     """One tree and its box, for the functions that cannot take several outputs."""
     tree = read_formula(formula, ranges)
     if isinstance(tree, Routine):
-        tree = read_formula(tree.inlined())
+        tree = read_formula(inlined(tree))
     if isinstance(tree, tuple) and len(tree) == 1:
         tree = tree[0]
     if not isinstance(tree, sp.Basic):

@@ -27,6 +27,7 @@ from ufosym.algebra.rule import exchanged, replaced, rule
 from ufosym.algebra.terms import NUMBER, PRODUCT, SUM, Term, remembered
 
 _MOST_MONOMIALS = 300
+_LONG_SUM = 100  # Past this, small gains are taken together, as one at a time would take quadratic time.
 
 
 @rule(sp.Add, sp.Mul, needs=t.CONSTANT)
@@ -88,7 +89,7 @@ def pull_out_common_factors(term: Term) -> Iterator[Term]:
     used: set[Term] = set()
     products = []
     for gain, members, common in groups:
-        if gain > 0 and used.isdisjoint(members) and (gain > 3 or not used):
+        if gain > 0 and used.isdisjoint(members) and (gain > 3 or not used or len(term.args) > _LONG_SUM):
             used.update(members)
             products.append(_pulled_out(members, common))
     if products:

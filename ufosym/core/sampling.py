@@ -56,13 +56,14 @@ def sample_with_edges(symbols: Sequence[sp.Symbol], box: Box, rows: int, rng: np
     return np.vstack([sample(symbols, box, count, rng, edges) for count, edges in shares])
 
 
-def _draw(rng: random.Random, low: float, high: float, scale: float, positive: bool) -> float:
+def _draw(rng: random.Random, low: float, high: float, scale: float, side: int) -> float:
+    """About `scale` away from zero or from an end, on the given side of it if the range allows."""
     if math.isfinite(high - low) and (scale in (1, 3, 10) or high - low < scale):
         return rng.uniform(low, high)
     offset = scale * rng.uniform(0.02, 1)
     anchor = min(max(0.0, low), high) if scale >= 1 or not math.isfinite(high - low) else rng.choice((low, high))
-    inside = [u for u in (anchor + offset, anchor - offset) if low <= u <= high]
-    return min(max(anchor + offset, low), high) if not inside else inside[0] if positive else rng.choice(inside)
+    inside = (u for u in (anchor + side * offset, anchor - side * offset) if low <= u <= high)
+    return next(inside, min(max(anchor + offset, low), high))
 
 
 def _conform(symbol: sp.Symbol, value: float, rng: random.Random, low: float, high: float) -> Any:
@@ -77,10 +78,10 @@ def _conform(symbol: sp.Symbol, value: float, rng: random.Random, low: float, hi
 
 
 def _points(symbols: Sequence[sp.Symbol], box: Box, count: int, draw: Any) -> Iterator[Point]:
-    """`draw(rng, index, low, high)` proposes each coordinate. The points are the same on every run."""
+    """`draw(rng, index, symbol, low, high)` proposes each coordinate. The points are the same on every run."""
     rng, ends = random.Random(0), {symbol: ends_of(symbol, box) for symbol in symbols}
     for index in range(count):
-        point = {symbol: _conform(symbol, draw(rng, index, *pair), rng, *pair) for symbol, pair in ends.items()}
+        point = {symbol: _conform(symbol, draw(rng, index, symbol, *pair), rng, *pair) for symbol, pair in ends.items()}
         if None not in point.values():
             yield point
 
@@ -94,23 +95,27 @@ def scattered(
 ) -> Iterator[Point]:
     """Points in general position, of which a third are positive throughout, for logarithms and roots.
 
-    At first all symbols take each scale in turn. Later each also takes its own, and goes just beside the `landmarks`,
-    where a branch may change.
+    At first all symbols take each scale in turn, three times and with both signs. Later each also takes a scale of its
+    own, and goes just beside the `landmarks`, where a branch may change.
 
     >>> x = sp.Symbol("x")
     >>> all(2 <= point[x] <= 3 for point in scattered([x], {x: (2, 3)}, 50))
     True
     """
+    sides: dict[tuple[sp.Symbol, float], int] = {}
 
-    def draw(rng: random.Random, index: int, low: float, high: float) -> float:
-        is_late = index >= 2 * len(scales)
+    def draw(rng: random.Random, index: int, symbol: sp.Symbol, low: float, high: float) -> float:
+        is_late = index >= 3 * len(scales)
         if landmarks and is_late and index % 3 == 2:
             near = rng.choice(landmarks) * rng.choice((1, 1, -1))
             near *= 1 + rng.uniform(-1, 1) * rng.choice((1e-6, 1e-2, 1))
             if near and low <= near <= high and math.isfinite(near):
                 return near
         scale = rng.choice(scales) if is_late and index // 3 % 2 else scales[index % len(scales)]
-        return _draw(rng, low, high, scale, positive=index % 3 == 0)
+        if index % 3 == 0 or is_late:
+            return _draw(rng, low, high, scale, rng.choice((1, -1)) if index % 3 else 1)
+        side = sides[symbol, scale] = -sides.get((symbol, scale), rng.choice((1, -1)))
+        return _draw(rng, low, high, scale, side)
 
     return _points(symbols, box, count, draw)
 
@@ -118,9 +123,10 @@ def scattered(
 def on_edges(symbols: Sequence[sp.Symbol], box: Box, count: int, landmarks: Sequence[float]) -> Iterator[Point]:
     """Points whose coordinates are 0, 1, an end of the range or a landmark, of either sign."""
 
-    def draw(rng: random.Random, index: int, low: float, high: float) -> float:
+    def draw(rng: random.Random, index: int, symbol: sp.Symbol, low: float, high: float) -> float:
         special = rng.choice([0.0, 1.0, -1.0, low, high, *landmarks]) * rng.choice((1, 1, -1))
-        return special if low <= special <= high and math.isfinite(special) else _draw(rng, low, high, 3, False)
+        is_allowed = low <= special <= high and math.isfinite(special)
+        return special if is_allowed else _draw(rng, low, high, 3, rng.choice((1, -1)))
 
     return _points(symbols, box, count, draw)
 

@@ -127,12 +127,17 @@ def substituted(expr: sp.Expr, known: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
     return expr.func(*parts, evaluate=False)
 
 
-def inlined(routine: Routine) -> tuple[sp.Expr, ...]:
-    """The outputs as trees that keep their shape. Their size is counted first, as it can be exponential."""
+def inlined_size(routine: Routine) -> int:
+    """The nodes that the outputs would have as trees, which can be exponentially many."""
     sizes: dict[sp.Basic, int] = {}
     for symbol, value in routine.assignments:
         sizes[symbol] = sum(sizes.get(node, 1) for node in sp.preorder_traversal(value))
-    if sum(sizes.get(node, 0) for tree in routine.outputs for node in sp.preorder_traversal(tree)) > MOST_INLINED_NODES:
+    return sum(sizes.get(node, 1) for tree in routine.outputs for node in sp.preorder_traversal(tree))
+
+
+def inlined(routine: Routine) -> tuple[sp.Expr, ...]:
+    """The outputs as trees that keep their shape."""
+    if inlined_size(routine) > MOST_INLINED_NODES:
         raise LimitError(f"As one tree this model has more than {MOST_INLINED_NODES} nodes.")
     known: dict[sp.Symbol, sp.Expr] = {}
     for symbol, value in routine.assignments:

@@ -19,8 +19,9 @@ from ufosym.core.errors import LimitError, ParseError, SettingError
 from ufosym.core.seeds import generator
 from ufosym.core.trees import size
 from ufosym.functions.table import FUNCTIONS
-from ufosym.mold.pool import Pool
+from ufosym.mold.pool import Pool, read_pool
 from ufosym.syntax import parse
+from ufosym.syntax.formulas import read_symbols
 from ufosym.syntax.grammars import grammar_text
 
 GrammarLike = str | Path | Lark
@@ -245,8 +246,7 @@ def generate(
             raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if max_size > LARGEST_SIZE:
         raise LimitError(f"generate draws formulas of up to {LARGEST_SIZE} nodes, not {max_size}.")
-    names = symbols.replace(",", " ").split() if isinstance(symbols, str) else symbols
-    rules = Grammar(grammar, [sp.Symbol(s) if isinstance(s, str) else s for s in names], pool or Pool())
+    rules = Grammar(grammar, read_symbols(symbols), read_pool(pool))
     rng = random.Random(int(generator(random_state).integers(2**62)))
     found: dict[sp.Expr, None] = {}
     draws, misses, complaint = _formulas(rules, max_size, rng), 0, ""

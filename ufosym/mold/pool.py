@@ -113,3 +113,9 @@ def _define(name: str, definition: str | sp.Expr) -> Function:
     (symbol,) = body.free_symbols
     lower(body, [symbol])
     return Function(name, partial(_substitute, body, symbol), cost=min(2.0 + size(body) / 4, 4.0))
+
+
+def read_pool(pool: Pool | None) -> Pool:
+    if pool is not None and not isinstance(pool, Pool):
+        raise SettingError(f"pool must be None or a Pool, such as Pool(['sin', 'exp']), not {pool!r}.")
+    return pool or Pool()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,15 @@ import sympy as sp
 from joblib import effective_n_jobs
 
 from ufosym.algebra.inputs import read_formula
-from ufosym.core.errors import SettingError, UnsupportedError
+from ufosym.core.errors import SettingError, UnsupportedError, check_choice
 from ufosym.core.lowering import lower
 from ufosym.core.numeric import run
 from ufosym.core.ranges import Box, Ranges, read_ranges
 from ufosym.core.routine import Routine
 from ufosym.core.seeds import generator
+from ufosym.core.steps import inlined, inlined_size
 from ufosym.core.trees import size, symbols_of
-from ufosym.mold.pool import Pool
+from ufosym.mold.pool import Pool, read_pool
 from ufosym.search.compression_fits import LARGEST_FOUND, TARGETS, Approximations, Target, Values, pruned
 from ufosym.search.compression_roots import solver
 from ufosym.search.decoding import Searching, shortest_equal
@@ -27,13 +28,14 @@ from ufosym.search.decoding import Searching, shortest_equal
 _LARGEST_PRUNED, _LARGEST_DECODED = 300, 20_000
 
 
-def _check_settings(tolerance: Any, norm: Any, effort: Any) -> None:
-    if not (isinstance(norm, str) and norm in TARGETS):
-        raise SettingError(f"norm must be one of {', '.join(map(repr, TARGETS))}, not {norm!r}.")
+def _check_settings(tolerance: Any, norm: Any, effort: Any, n_jobs: Any) -> None:
+    check_choice("norm", norm, TARGETS)
     if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
         raise SettingError(f"tolerance is a relative error from 0 up to 1, such as 0.01 for 1%, not {tolerance!r}.")
     if not (isinstance(effort, Real) and 0 < float(effort) < math.inf):
         raise SettingError(f"effort must be a positive number, not {effort!r}.")
+    if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs != 0):
+        raise SettingError(f"n_jobs must be a whole number other than 0 or None, not {n_jobs!r}.")
 
 
 def _closed_box(symbols: list[sp.Symbol], ranges: Ranges | None) -> Box:
@@ -47,16 +49,7 @@ def _as_tree(formula: sp.Expr | Routine) -> sp.Expr | None:
     """None for a routine that is too large to write as one tree."""
     if not isinstance(formula, Routine):
         return formula
-    if _tree_size(formula) > _LARGEST_DECODED:
-        return None
-    return formula.inlined()[0]
-
-
-def _tree_size(formula: Routine) -> int:
-    sizes: dict[sp.Basic, int] = {}
-    for symbol, value in (*formula.assignments, (None, formula.outputs[0])):
-        sizes[symbol] = sum(sizes.get(node, 1) for node in sp.preorder_traversal(value))
-    return sizes[None]
+    return inlined(formula)[0] if inlined_size(formula) <= _LARGEST_DECODED else None
 
 
 def _written_size(formula: sp.Basic | Routine) -> int:
@@ -174,10 +167,16 @@ def compress(
     >>> compress("x*y + sin(x*y)/10^6", {"x": (1, 2), "y": (1, 2)}, tolerance=1e-5, effort=0.02)
     x*y
     """
-    _check_settings(tolerance, norm, effort)
+    _check_settings(tolerance, norm, effort, n_jobs)
     formula = read_formula(expr, ranges)
     compressor = _Compressor(
-        ranges, float(tolerance), norm, pool or Pool(), float(effort), effective_n_jobs(n_jobs), generator(random_state)
+        ranges,
+        float(tolerance),
+        norm,
+        read_pool(pool),
+        float(effort),
+        effective_n_jobs(n_jobs),
+        generator(random_state),
     )
     with np.errstate(all="ignore"):
         short, error = compressor.any_formula(formula, solve_for)

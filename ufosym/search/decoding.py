@@ -59,7 +59,7 @@ class _Decoder:
         worst = self.X[np.argsort(-self.errors(candidate), kind="stable")[:_SUSPECTS]]
         points = [dict(zip(self.symbols, row)) for row in (*worst.tolist(), *self.X[:_SUSPECTS].tolist())]
         pair, agreed = Pair(self.expr, candidate, self.symbols, _DECIMAL_ERROR), False
-        points += scattered(self.symbols, self.box, 45 if size(self.expr) < 60 else 18, landmarks=pair.landmarks())
+        points += scattered(self.symbols, self.box, 78 if size(self.expr) < 60 else 39, landmarks=pair.landmarks())
         for point in points:
             found = pair.difference(point)
             if found and found[0] is not None:  # The candidate may be real in more places.

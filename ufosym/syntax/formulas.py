@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import sympy as sp
 
-from ufosym.core.errors import ParseError, SettingError, UnsupportedError, suggestion
+from ufosym.core.errors import ParseError, SettingError, UnsupportedError, check_choice
 from ufosym.syntax import limits
 from ufosym.syntax.builder import Builder, FortranBuilder, LeftToRightBuilder
 from ufosym.syntax.dialects import DIALECTS
@@ -30,6 +31,19 @@ def _quote_odd_names(text: str, names: Collection[str]) -> str:
     return re.sub(pattern, lambda match: f"`{match[1]}`" if match[1] else match[0], text)
 
 
+def read_symbols(given: Any, parameter: str = "symbols") -> list[sp.Symbol]:
+    """From symbols or names, one symbol, or one text of names.
+
+    >>> read_symbols("x, y"), read_symbols(["flow rate"])
+    ([x, y], [flow rate])
+    """
+    names = given.replace(",", " ").split() if isinstance(given, str) else given
+    listed = list(names) if isinstance(names, Iterable) else [names]
+    if not all(isinstance(name, str | sp.Symbol) for name in listed):
+        raise SettingError(f"{parameter} must be names or sympy symbols, not {given!r}.")
+    return [sp.Symbol(name) if isinstance(name, str) else name for name in listed]
+
+
 def parse(
     text: str, dialect: str | None = None, *, symbols: Iterable[sp.Symbol | str] = (), functions: Collection[str] = ()
 ) -> sp.Expr:
@@ -52,11 +66,11 @@ def parse(
     if not isinstance(text, str):
         raise UnsupportedError(f"parse reads text, not {type(text).__name__}.")
     title = "ufosym" if dialect is None else str(dialect).lower()
-    if title not in DIALECTS:
-        raise SettingError(f"dialect must be one of {list(DIALECTS)}, not {dialect!r}.{suggestion(title, DIALECTS)}")
+    check_choice("dialect", title, DIALECTS)
     if len(text) > limits.LONGEST_TEXT:
         raise ParseError(f"The text is longer than {limits.LONGEST_TEXT} characters.", text[:80])
-    known = {s if isinstance(s, str) else s.name: sp.Symbol(s) if isinstance(s, str) else s for s in symbols}
+    known = {symbol.name: symbol for symbol in read_symbols(symbols)}
+    functions = [symbol.name for symbol in read_symbols(functions, "functions")]
     text = _quote_odd_names(text, known)
     if title == "excel" and ";" in text:  # Where semicolons separate arguments, commas are decimal points.
         text = re.sub(r"(?<=[0-9]),(?=[0-9])", ".", text).replace(";", ",")

@@ -11,7 +11,10 @@ _HINTS = {
     ",": " A comma separates a function's arguments; decimals take a point.",
     ";": " Excel's separators need dialect='excel'.",
     "%": " Write Mod(a, b) for a remainder; Excel's percentages need dialect='excel'.",
-    ".": " Operators such as .* need dialect='matlab', and .and. needs dialect='fortran'.",
+    ".": " Write sin(x) for np.sin(x). Operators such as .* need dialect='matlab', and .and. needs dialect='fortran'.",
+    "|": " Write abs(x) for |x|.",
+    "\\": " LaTeX is not read.",
+    **dict.fromkeys("[{", " Only round brackets group."),
     "=": " A formula holds one = at most; Excel's leading = needs dialect='excel'.",
     "#": " PySR's #1 needs dialect='pysr'.",
 }
