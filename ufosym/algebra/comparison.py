@@ -13,7 +13,7 @@ from ufosym.algebra.bridge import holds_complex
 from ufosym.core.multiprecision import Disturbance, Evaluator, OutOfReach
 from ufosym.core.sampling import Point
 
-_DIGITS, _MOST_EXTRA_DIGITS, _MOST_DIGITS = 60, 240, 1000
+DIGITS, _MOST_EXTRA_DIGITS, _MOST_DIGITS = 60, 240, 1000
 _NUDGE, _FLOAT_NUDGE = 1e-30, 1e-13  # Relative to a root: more than its error, and less than a true difference.
 _MOST_BRACKETS = 8
 _SATURATING = (sp.tanh, sp.coth, sp.erf, sp.erfc)
@@ -34,7 +34,7 @@ class Pair:
         self.evaluator = Evaluator((a, b), symbols, holds_complex(a) or holds_complex(b), stand_ins=True)
         self.floats = {place: node._prec for place, node in enumerate(self.evaluator.nodes) if node.is_Float}
         self.float_error = float_error
-        self.digits = _DIGITS + min(self._constant_digits(), _MOST_EXTRA_DIGITS)
+        self.digits = DIGITS + min(self._constant_digits(), _MOST_EXTRA_DIGITS)
         self.noise = 10.0 ** (5 - self.digits)
 
     def _constant_digits(self) -> int:
@@ -52,7 +52,7 @@ class Pair:
         """The sizes of the formulas' numbers."""
         return sorted(abs(float(node)) for node in self.evaluator.nodes if node.is_Number and node.is_finite)
 
-    def values(self, point: Point, digits: int = _DIGITS, disturb: Disturbance | None = None) -> list[Any]:
+    def values(self, point: Point, digits: int = DIGITS, disturb: Disturbance | None = None) -> list[Any]:
         """None for a formula that is not real at the point."""
         with mpmath.workdps(digits):
             found = self.evaluator(point, disturb)
@@ -79,7 +79,7 @@ class Pair:
 
     def spread(self, point: Point) -> float:
         """About how many digits lie between 1 and the largest or smallest thing computed, and so could cancel."""
-        with mpmath.workdps(_DIGITS):
+        with mpmath.workdps(DIGITS):
             values = self.evaluator.trace(point)
         places, nodes = self.evaluator.places, self.evaluator.nodes
         saturating = [abs(values[places[node.args[0]]] or 0) for node in nodes if node.func in _SATURATING]
@@ -115,7 +115,7 @@ class Pair:
                 return None
         return values
 
-    def _float_slack(self, point: Point, exact: list[Any], digits: int = _DIGITS) -> Any:
+    def _float_slack(self, point: Point, exact: list[Any], digits: int = DIGITS) -> Any:
         """How far the rounding of the Floats can move the two values."""
         if not self.floats:
             return 0
@@ -147,7 +147,7 @@ class Equation:
 
     def _beside(self, point: Point, symbol: sp.Symbol, nudge: float = _NUDGE) -> list[Any]:
         """The residuals to either side, of those that are real."""
-        with mpmath.workdps(_DIGITS):
+        with mpmath.workdps(DIGITS):
             at = mpmath.mpmathify(point[symbol])
             moved = [at + side * nudge * (abs(at) + nudge) for side in (1, -1)]
         return [found for u in moved if (found := self._residual(point | {symbol: u})) is not None]
@@ -167,7 +167,7 @@ class Equation:
         for start in points[: 3 if len(points[0]) > 1 else 1]:
             profile = [(stop, self._residual(start | {symbol: stop})) for stop in stops]
             for stop, residual in profile:
-                if residual == 0 and self.pair.spread(start | {symbol: stop}) < _DIGITS / 2:  # Not 1 - tanh(1000).
+                if residual == 0 and self.pair.spread(start | {symbol: stop}) < DIGITS / 2:  # Not 1 - tanh(1000).
                     yield start | {symbol: stop}
             signs = [(stop, u) for stop, u in profile if not isinstance(u, mpmath.mpc) and not symbol.is_integer]
             crossings = [(a, b) for (a, u), (b, v) in itertools.pairwise(signs) if u and v and u * v < 0]
@@ -177,7 +177,7 @@ class Equation:
     def _root_between(self, start: Point, symbol: sp.Symbol, bracket: tuple[float, float]) -> Iterator[Point]:
         """Nothing if the sign changes at a pole, a jump or a gap."""
         scale = self._residual(start | {symbol: bracket[0]})
-        with mpmath.workdps(_DIGITS):
+        with mpmath.workdps(DIGITS):
             try:
                 at = mpmath.findroot(
                     lambda u: self._residual(start | {symbol: u}) / scale, bracket, solver="anderson", verify=False
