@@ -9,7 +9,7 @@ from ufosym import Constraints, UFORegressor, generate, parse
 from ufosym.core.errors import SettingError
 from ufosym.core.numeric import evaluate
 from ufosym.search.constraints import nesting
-from ufosym.search.shapes import _never_turns
+from ufosym.search.shapes import _never_turns, is_defined_between
 
 SYMBOLS = sp.symbols("x z")
 CORNERS = np.array([[0.0, 1.0], [100.0, 2.0]])
@@ -119,7 +119,7 @@ def test_a_proof_of_a_direction_is_never_wrong():
     proofs = 0
     for expr in generate("mold", 60, symbols=symbols, max_size=16, random_state=1):
         values = evaluate(expr, symbols, grid).reshape(200, 9)
-        for way in (1, -1) if expr.has(x) and np.isfinite(values).all() else ():
+        for way in (1, -1) if expr.has(x) and is_defined_between(expr, symbols, grid) else ():
             if _never_turns(expr, x, way, {x: (0.5, 3.0), z: (-1.0, 2.0)}):
                 proofs += 1
                 assert (way * np.diff(values, axis=0)).min() >= -1e-12 * np.abs(values).max(), expr
