@@ -3,13 +3,15 @@ import pytest
 import sympy as sp
 from lark import Lark
 
-from ufosym import generate, parse
+from ufosym import Pool, UFORegressor, generate, parse
 from ufosym.core.errors import SettingError
 from ufosym.core.numeric import evaluate, run
 from ufosym.core.trees import size
-from ufosym.search.derivations import discover_in_grammar
+from ufosym.mold.generation import Grammar
+from ufosym.search import derivations
 from ufosym.search.problem import Budget, Problem
 from ufosym.search.sentences import SentenceReader
+from ufosym.search.translation import derivation_of, functions_of
 
 x, y = SYMBOLS = sp.symbols("x y")
 X = np.random.default_rng(0).uniform(0.5, 3, (60, 2))
@@ -21,6 +23,43 @@ V: "x" | "y"
 %import common.NUMBER
 """
 TARGET = 2.5 * np.sin(1.3 * X[:, 0]) - 0.5 * np.exp(0.4 * X[:, 1])
+BRACKETED = """
+start: "(" start OP start ")" | "sin(" start ")" | "ln" "(" start ")" | V | NUMBER
+OP: "+" | "-" | "*" | "/"
+V: "x" | "y"
+%import common.NUMBER
+"""
+PADDED = """
+start: NUMBER "*" term "+" start | NUMBER
+term: factor ("*" factor)*
+factor: (V | "(" start ")") "**" NUMBER | "sin(" start ")" | "log(" start ")"
+V: "x" | "y"
+%import common.SIGNED_NUMBER -> NUMBER
+"""
+
+
+def discover_in_grammar(problem, grammar, budget):
+    return derivations.discover_in_grammar(problem, Grammar(grammar, SYMBOLS, Pool()), budget)
+
+
+@pytest.mark.parametrize("text", ["mold", BRACKETED, PADDED], ids=["mold", "bracketed", "padded"])
+@pytest.mark.parametrize("expr", [x * y / 2 - 3, sp.sin(x - y) ** 2 / (1 + x), -sp.log(x / y**3)], ids=str)
+def test_a_formula_is_written_as_the_grammar_wants_it(text, expr):
+    grammar = Grammar(text, SYMBOLS, Pool())
+    sentence = grammar.spell(derivation_of(expr, grammar).leaves())
+    assert grammar.accepts(sentence) and {"sin", "log"} <= set(functions_of(grammar))
+    np.testing.assert_allclose(evaluate(parse(sentence), SYMBOLS, X), evaluate(expr, SYMBOLS, X), rtol=1e-12)
+
+
+def test_a_formula_outside_the_grammar_has_no_derivation():
+    assert derivation_of(x * sp.exp(y), Grammar(BRACKETED, SYMBOLS, Pool())) is None
+
+
+def test_the_free_search_leads_the_way():
+    model = UFORegressor(grammar="mold", effort=0.02, n_jobs=1, random_state=0)
+    law = 3e20 * X[:, 0] ** 2 / (X[:, 0] + X[:, 1])
+    np.testing.assert_allclose(model.fit(X, law).predict(X), law, rtol=1e-12)
+    assert model.derivation_.count("^") == 1
 
 
 def test_the_quick_reader_agrees_with_the_parser():

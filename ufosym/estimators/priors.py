@@ -18,6 +18,7 @@ from ufosym.core.minimum import find_constants
 from ufosym.core.numeric import evaluate
 from ufosym.core.trees import size
 from ufosym.estimators.checkpoints import Memory
+from ufosym.mold.pool import Pool
 from ufosym.search.constraints import Admissible
 from ufosym.search.discovery import discover
 from ufosym.search.problem import Budget, Problem, Report, Result
@@ -26,7 +27,7 @@ from ufosym.search.units import Restated, Units
 
 Scored = tuple[float, sp.Expr]
 _LEAST_EFFORT = 1e-3
-_GROUPS_SHARE = 0.6
+_GROUPS_SHARE, _FREE_SHARE = 0.6, 0.3
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,29 @@ def _search_with_units(problem: Problem, units: Units, stages: Stages, judge: _J
     return Result([row for result in results for row in result.front], chosen, results[-1].noise_floor)
 
 
+def _search_in_grammar(
+    problem: Problem, given: Any, units: Units | None, stages: Stages
+) -> tuple[Result, dict[sp.Expr, str]]:
+    """A free search with the grammar's functions goes first. Its finds often are sentences, or lie close to some."""
+    from ufosym.mold.generation import Grammar
+    from ufosym.search.derivations import discover_in_grammar
+    from ufosym.search.translation import functions_of
+
+    problem = problem if units is None else units.checking(problem)
+    grammar = Grammar(given, problem.symbols, problem.pool)
+    with suppress(DataError):
+        free = stages.search(replace(problem, pool=Pool(functions_of(grammar))), "free", _FREE_SHARE)
+        shorter = sorted((row for row in free.front if size(row[1]) < size(free.chosen[1])), key=lambda row: row[0])
+        problem = replace(problem, guesses=(*(expr for _, expr in (free.chosen, *shorter)), *problem.guesses))
+
+    def report(fraction: float, best: Callable[[], sp.Expr]) -> None:
+        stages.report(_FREE_SHARE + (1 - _FREE_SHARE) * fraction, best)
+
+    budget = replace(stages.budget, effort=stages.budget.effort * (1 - _FREE_SHARE))
+    budget = budget if stages.go_on() else Budget(_LEAST_EFFORT, time.perf_counter())
+    return discover_in_grammar(problem, grammar, budget, stages.seed + stages.memory.fits, report)
+
+
 @dataclass(frozen=True)
 class Priors:
     """What the user knows, besides the constraints. `seeds` start the search as guesses do, but promise nothing."""
@@ -207,13 +231,7 @@ class Priors:
 
     def _run(self, problem: Problem, stages: Stages, judge: _Judge, derivations: dict[sp.Expr, str]) -> Result:
         if self.grammar is not None:
-            from ufosym.search.derivations import discover_in_grammar
-
-            problem = problem if self.units is None else self.units.checking(problem)
-            budget = stages.budget if stages.go_on() else Budget(_LEAST_EFFORT)
-            result, texts = discover_in_grammar(
-                problem, self.grammar, budget, stages.seed + stages.memory.fits, stages.report
-            )
+            result, texts = _search_in_grammar(problem, self.grammar, self.units, stages)
             derivations.update(texts)
         elif self.template is not None:
             result = fill_template(problem, self.template, stages.if_time, stages.go_on, stages.seed)

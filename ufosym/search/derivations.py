@@ -1,4 +1,7 @@
-"""The search inside a user's grammar: evolves derivation trees, and fits the numbers at their leaves."""
+"""The search inside a user's grammar: evolves derivation trees, and fits the numbers at their leaves.
+
+It starts from those of the problem's guesses that can be written in the grammar.
+"""
 
 import math
 import random
@@ -13,16 +16,18 @@ from ufosym.core.errors import ParseError, SettingError, UnsupportedError
 from ufosym.core.losses import reweight
 from ufosym.core.numeric import Fitter, evaluate, fitting_table, run
 from ufosym.core.trees import size
-from ufosym.mold.generation import LARGEST_SIZE, Derivation, Grammar, GrammarLike
+from ufosym.mold.generation import LARGEST_SIZE, Derivation, Grammar
 from ufosym.search.front import Front
 from ufosym.search.problem import Budget, Problem, Report, Result
 from ufosym.search.sentences import PLACEHOLDER, SentenceReader
 from ufosym.search.shapes import is_defined_between
+from ufosym.search.translation import derivation_of
 
 _TRIALS = 16_000  # Derivations tried for each unit of effort.
 _ROWS = 256  # Rows that the search looks at. Its finalists see them all.
 _NICHE = 4  # Parents kept for each band of lengths.
 _EPOCH = 1500  # Trials before the parents start afresh, times the term of `_luby`.
+_MOST_GUESSES, _STEPS = 6, 40_000  # Guesses to write in the grammar, and the steps for each at full effort.
 _EXACT = 1e-26  # Share of the target's square that is rounding.
 Path = tuple[int, ...]
 
@@ -121,19 +126,19 @@ class _Judge:
         fitted = _with_numbers(tree, iter(fit.values.tolist()))
         return _Fitted(fitted, max(fit.squared_error, self.floor), length + 0.1 * len(tokens), shape)
 
-    def pruned(self, fitted: _Fitted) -> _Fitted:
+    def pruned(self, fitted: _Fitted, deadline: float) -> _Fitted:
         """Replace subtrees by their own parts, or by shortest derivations, while the description gets shorter."""
         rng = random.Random(0)
         for path, node in _nodes(fitted.tree):
             parts = [part for at, part in _nodes(node) if at and part.symbol == node.symbol]
             for part in [*parts, self.grammar.derive(node.symbol, 0, rng)] if isinstance(node.parts, tuple) else ():
-                if len(part.leaves()) < len(node.leaves()):
+                if len(part.leaves()) < len(node.leaves()) and time.perf_counter() < deadline:
                     try:
                         shorter = self.fit(_replaced(fitted.tree, path, part), 40)
                     except (SyntaxError, ParseError, UnsupportedError):
                         continue
                     if self.cost(shorter) < self.cost(fitted):
-                        return self.pruned(shorter)
+                        return self.pruned(shorter, deadline)
         return fitted
 
     def rounded(self, fitted: _Fitted) -> _Fitted:
@@ -205,10 +210,13 @@ class _Search:
         longest = self.grammar.shortest[self.grammar.start] + 2 * min(self.problem.max_size, LARGEST_SIZE // 2)
         if self.visits[shape] > (3 if PLACEHOLDER in shape else 1) or len(leaves) > longest:
             return
+        self.offer(tree)
+
+    def offer(self, tree: Derivation) -> None:
         try:
             fitted = self.judge.fit(tree, 16)
         except (SyntaxError, ParseError, UnsupportedError):
-            self.complaint = f" It derived {self.grammar.spell(leaves)!r}, which is not a formula."
+            self.complaint = f" It derived {self.grammar.spell(tree.leaves())!r}, which is not a formula."
             return
         if fitted.error < math.inf:
             self._keep(fitted)
@@ -234,11 +242,11 @@ class _Search:
         return spelled[0] if spelled else sp.nan
 
 
-def _finish(search: _Search, interrupted: bool) -> tuple[Result, dict[sp.Expr, str]]:
+def _finish(search: _Search, deadline: float, interrupted: bool) -> tuple[Result, dict[sp.Expr, str]]:
     problem, judge = search.problem, _Judge(search.problem, search.grammar, search.rows)
     refitted = [judge.fit(member.item.tree, 60) for member in search.front]
     finalists = sorted((fitted for fitted in refitted if fitted.error < math.inf), key=judge.cost)
-    finalists += [judge.rounded(judge.fit(judge.pruned(fitted).tree, 60)) for fitted in finalists[:2]]
+    finalists += [judge.rounded(judge.fit(judge.pruned(fitted, deadline).tree, 60)) for fitted in finalists[:2]]
     texts: dict[sp.Expr, str] = {}
     rows: list[tuple[float, float, sp.Expr]] = []
     # A member's refit may no longer be admissible, so the members themselves come last.
@@ -263,12 +271,17 @@ def _finish(search: _Search, interrupted: bool) -> tuple[Result, dict[sp.Expr, s
 
 
 def discover_in_grammar(
-    problem: Problem, grammar: GrammarLike, budget: Budget, seed: int = 0, report: Report | None = None
+    problem: Problem, grammar: Grammar, budget: Budget, seed: int = 0, report: Report | None = None
 ) -> tuple[Result, dict[sp.Expr, str]]:
     """Search the formulas that a grammar derives. Also gives each formula's text, which the grammar accepts."""
-    search = _Search(problem, Grammar(grammar, problem.symbols, problem.pool), seed)
+    search = _Search(problem, grammar, seed)
     started, trials, interrupted = time.perf_counter(), 0, False
+    effort = budget.effort if budget.deadline == math.inf else (budget.deadline - started) / 10
+    steps = int(_STEPS * min(max(effort, 0) + 0.05, 1))
     try:
+        for guess in problem.guesses[:_MOST_GUESSES]:
+            if not search.is_exact and (tree := derivation_of(guess, grammar, steps)):
+                search.offer(tree)
         while not search.is_exact:
             if budget.deadline == math.inf:
                 done = trials / (budget.effort * _TRIALS)
@@ -285,4 +298,4 @@ def discover_in_grammar(
         if not len(search.front):
             raise
         interrupted = True
-    return _finish(search, interrupted)
+    return _finish(search, time.perf_counter() + 0.3 if interrupted else budget.deadline - 0.2, interrupted)

@@ -14,9 +14,8 @@ from ufosym.syntax import parse
 
 OPERANDS = sp.symbols("u0:8")
 PLACEHOLDER = "\0"  # Stands in a text for the next fitted number.
-_TOKEN = re.compile(
-    r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|(?P<name>`[^`]+`|[^\W\d]\w*)(?P<call>\s*\()?|\0|\^"
-)
+NUMERAL = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_TOKEN = re.compile(rf"(?P<number>{NUMERAL})|(?P<name>`[^`]+`|[^\W\d]\w*)(?P<call>\s*\()?|\0|\^")
 _OPERATIONS = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"}
 
 
