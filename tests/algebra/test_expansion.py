@@ -48,3 +48,8 @@ def test_random_formulas_keep_their_values(random_case, assert_keeps_values):
 def test_a_blow_up_is_refused(text):
     with pytest.raises(LimitError, match="10000 terms"):
         expand(text)
+
+
+def test_a_deep_nest_is_expanded(assert_keeps_values):
+    nest = parse("y*exp(1 + tanh(" * 14 + "x*(y + 1)" + "))" * 14)
+    assert assert_keeps_values(nest, expand(nest), count=3)

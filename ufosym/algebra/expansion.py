@@ -15,12 +15,16 @@ from ufosym.algebra.openings import open_angle, open_log, open_power
 from ufosym.algebra.polynomials import is_open, multiply_out, split_fraction
 from ufosym.algebra.store import Store
 from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, remembered, transform
+from ufosym.core.building import build
 from ufosym.core.errors import LimitError
 from ufosym.core.ranges import Box, Ranges
+from ufosym.core.trees import size
+from ufosym.syntax.shields import assemble
 
 MOST_TERMS = 10_000
 MOST_NODES = 1_000_000
 _MOST_WORK = 4_000_000
+_LARGEST_EVALUATED = 30
 
 
 def expand(expr: Any, ranges: Ranges | None = None) -> Any:
@@ -163,7 +167,17 @@ def _split_exponents(expr: sp.Expr, read: Reader) -> sp.Expr:
         return expr
     args = tuple(_split_exponents(argument, read) for argument in expr.args)
     if expr.func is sp.exp and args[0].is_Add:
-        return sp.Mul(*map(sp.exp, args[0].args))
+        return _node(sp.Mul, *(_node(sp.exp, part) for part in args[0].args))
     if expr.is_Pow and args[1].is_Add and is_positive(read(expr.base)):
-        return sp.Mul(*(args[0] ** part for part in args[1].args))
-    return expr if args == expr.args else expr.func(*args)
+        return _node(sp.Mul, *(_node(sp.Pow, args[0], part) for part in args[1].args))
+    return expr if args == expr.args else _node(expr.func, *args)
+
+
+def _node(head: type, *args: sp.Expr) -> sp.Expr:
+    """Large arguments are kept from sympy's evaluation, whose time can be exponential in their depth."""
+    large = [part for part in args if size(part) > _LARGEST_EVALUATED] if head is not sp.Add else []
+    if head is sp.Mul and large:
+        factors = [factor for part in args for factor in sp.Mul.make_args(part)]
+        constant = sp.Mul(*(factor for factor in factors if factor.is_number))
+        return assemble(head, [*([] if constant == 1 else [constant]), *(f for f in factors if not f.is_number)])
+    return assemble(head, args) if large else build(head, *args)

@@ -23,7 +23,7 @@ _MOST_INGREDIENTS, _MOST_GROUPS, _MOST_TRIALS, _MEMORY = 56, 2500, 40, 4
 _KEY_ERROR, _VALUE_ERROR, _NUMBER_ERROR = 1e-7, 2e-10, 3e-11
 _NOT_REAL = (sp.re, sp.im, sp.arg, sp.I, sp.zoo)
 _MULTIPLES = (sp.S.One, sp.Integer(2), sp.Integer(3), sp.Integer(4), sp.S.Half)
-_FUNCTIONS: dict[Callable, Callable] = {
+_FUNCTIONS: dict[type, Callable] = {
     **{getattr(sp, name): getattr(np, name) for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{getattr(sp, name): getattr(np, name) for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh", "floor")},
     sp.Abs: np.abs,
@@ -79,7 +79,10 @@ class _Table:
         function, k = divmod(block - 1, len(_MULTIPLES))
         if function < len(_FUNCTIONS):
             form, numeric = list(_FUNCTIONS.items())[function]
-            return form(_MULTIPLES[k] * parts[at]) if symbolic else numeric(float(_MULTIPLES[k]) * parts[at])
+            if not symbolic:
+                return numeric(float(_MULTIPLES[k]) * parts[at])
+            argument = build(sp.Mul, _MULTIPLES[k], parts[at])
+            return sp.Abs(argument, evaluate=False) if form is sp.Abs else build(form, argument)  # Else re(x) comes in.
         operator, first = divmod(block - 1 - len(_FUNCTIONS) * len(_MULTIPLES), count)
         return _OPERATORS[operator](parts[first], parts[at])
 
