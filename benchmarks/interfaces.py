@@ -89,8 +89,8 @@ def classes(rows):
     return X, values > np.median(values)
 
 
-def model():
-    return ufosym.FormulaRegressor("a*x0/(b + x1) + x2")
+def model(**settings):
+    return ufosym.FormulaRegressor("a*x0/(b + x1) + x2", **settings)
 
 
 def fitted(rows):
@@ -233,6 +233,17 @@ ROWS = [
     Row("load", "terms", 4, 200, saved),
     fit("UFORegressor"),
     Row("FormulaRegressor", "rows", 50, 10_000, table, lambda X, values: model().fit(X, values), curve_fit),
+    Row(
+        "FormulaRegressor: from a start",
+        "rows",
+        50,
+        10_000,
+        table,
+        lambda X, values: model(start={"a": 1, "b": 1}).fit(X, values),
+        curve_fit,
+    ),
+    fit("UFORegressor", grammar="mold")._replace(name="UFORegressor: grammar"),
+    fit("UFORegressor", template="f(x0, x1) + g(x2)")._replace(name="UFORegressor: template"),
     Row("predict", "rows", 10, 100_000, fitted, lambda model, X, _: model.predict(X)),
     Row("prediction_interval", "rows", 10, 100_000, fitted, lambda model, X, _: model.prediction_interval(X)),
     Row(

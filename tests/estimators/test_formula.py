@@ -188,3 +188,33 @@ def test_a_target_whose_squares_underflow_is_refused():
 def test_scikit_learn_checks():
     reason = "It demands a good score on a table that the typed formula does not describe."
     check_estimator(FormulaRegressor("a*x0 + b"), expected_failed_checks={"check_regressors_train": reason})
+
+
+def test_columns_are_picked_by_name():
+    table = pd.DataFrame({"u": LINE[:, 0], "v": noise(60), "kind": pd.Categorical(["p", "q"] * 30)})
+    y = 2 * table.u - table.v + (table.kind == "q")
+    model = FormulaRegressor("a*u + b*v + c*kind").fit(table, y)
+    assert model.predict(table.assign(note="text")[["v", "note", "kind", "u"]]) == pytest.approx(y)
+    with pytest.raises(ValueError, match="missing:\n- v"):
+        model.predict(table[["u", "kind"]])
+
+
+def test_a_refit_forgets_the_names_and_values_of_the_last():
+    model = FormulaRegressor("a*x0").fit(pd.DataFrame({"x0": LINE[:, 0]}), LINE[:, 0])
+    other = FormulaRegressor("a*x0").fit(LINE, 5 * LINE[:, 0])
+    assert model.fit(LINE, 3 * LINE[:, 0]).predict([[1]]) == pytest.approx(3)
+    assert other.predict([[1]]) == pytest.approx(5) and not hasattr(model, "feature_names_in_")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_quick_fit_takes_the_positive_mirror_image(seed):
+    y = 3 * np.exp(-((LINE[:, 0] - 5) ** 2) / 2.5**2) + 0.01 * noise(60)
+    found = FormulaRegressor("a*exp(-(x - m)^2/s^2)", random_state=seed).fit(LINE, y).params_
+    assert found == pytest.approx({"a": 3, "m": 5, "s": 2.5}, rel=0.01)
+
+
+def test_standard_errors_hold_at_extreme_sizes():
+    y = 2 * LINE[:, 0] + noise(60)
+    plain = FormulaRegressor("a*x").fit(LINE, y).stderr_["a"]
+    assert FormulaRegressor("a*x").fit(LINE * 1e-70, y * 1e90).stderr_["a"] == pytest.approx(plain * 1e160)
+    assert FormulaRegressor("a*x").fit(LINE, y, np.full(60, 1e307)).stderr_["a"] == pytest.approx(plain)

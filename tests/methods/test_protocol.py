@@ -7,6 +7,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import ufosym
 from ufosym import methods
+from ufosym.core.errors import DataError, LimitError
 from ufosym.methods import base, stages
 
 X = np.random.default_rng(0).uniform(1, 3, (60, 2))
@@ -24,6 +25,11 @@ WEIGHTS = {"check_sample_weight_equivalence_on_dense_data": "Repeating a row cha
 SEQUENCE = dict.fromkeys(
     ("check_methods_sample_order_invariance", "check_methods_subset_invariance"), "The rows are a sequence."
 )
+PIPELINE = {
+    "check_estimators_overwrite_params": "Every Pipeline fits its steps in place.",
+    "check_dont_overwrite_parameters": "Every Pipeline fits its steps in place.",
+    "check_supervised_y_no_nan": "Of a Pipeline it asks for scikit-learn's own wording of the error.",
+}
 
 
 def name(model):
@@ -34,6 +40,15 @@ def name(model):
 def test_scikit_learn_checks(model, monkeypatch):
     monkeypatch.setattr(stages, "_FINALISTS", 1)
     check_estimator(model, expected_failed_checks=WEIGHTS, on_skip=None)
+
+
+@pytest.mark.parametrize("kind", ["ulr", "sfm"])
+def test_scikit_learn_checks_of_hybrids(kind, monkeypatch):
+    monkeypatch.setattr(stages, "_FINALISTS", 1)
+    model = methods.hybrid(kind, 1, pool=LINEAR, effort=0.001, random_state=0)
+    check_estimator(model, expected_failed_checks=PIPELINE, on_skip=None)
+    with pytest.raises(DataError, match="infinite"):
+        model.fit(X, np.full(60, np.inf))
 
 
 def test_scikit_learn_checks_of_the_recurrent_model():
@@ -59,3 +74,21 @@ def test_ctrl_c_keeps_the_best_so_far(model, monkeypatch):
     monkeypatch.setattr(base.Run, "__init__", lambda run, work, time, _: start(run, 1e12, time, interrupt))
     fitted = clone(model).set_params(random_state=0).fit(X, Y)
     assert fitted.interrupted_ and shown and np.isfinite(fitted._outputs(X)).all()
+
+
+@pytest.mark.parametrize("model", [*MODELS, methods.RBFRegressor()], ids=name)
+def test_sizes_whose_squares_overflow_are_refused(model):
+    with pytest.raises(LimitError, match="'y' reaches"):
+        clone(model).fit(X, Y * 1e-200)
+    with pytest.raises(LimitError, match="'x1' reaches"):
+        clone(model).fit(X * [1, 1e160], Y)
+
+
+def test_weights_are_relative_at_any_size():
+    weight, model = np.linspace(1, 2, 60), methods.MARSRegressor(5)
+    assert model.fit(X, Y, 8e307 * weight).predict(X) == pytest.approx(model.fit(X, Y, weight).predict(X))
+
+
+def test_a_hybrid_of_constant_columns_predicts_a_constant():
+    model = methods.hybrid("unr", 1, effort=0.001, random_state=0).fit(np.ones((60, 2)), Y)
+    assert model.predict(np.ones((1, 2))) == pytest.approx(Y.mean())

@@ -177,7 +177,7 @@ def _search_in_grammar(
     problem = problem if units is None else units.checking(problem)
     grammar = Grammar(given, problem.symbols, problem.pool)
     with suppress(DataError):
-        free = stages.search(replace(problem, pool=Pool(functions_of(grammar))), "free", _FREE_SHARE)
+        free = stages.search(replace(problem, pool=Pool(functions_of(grammar)), categories={}), "free", _FREE_SHARE)
         shorter = sorted((row for row in free.front if size(row[1]) < size(free.chosen[1])), key=lambda row: row[0])
         problem = replace(problem, guesses=(*(expr for _, expr in (free.chosen, *shorter)), *problem.guesses))
 

@@ -28,6 +28,7 @@ _ROWS = 256  # Rows that the search looks at. Its finalists see them all.
 _NICHE = 4  # Parents kept for each band of lengths.
 _EPOCH = 1500  # Trials before the parents start afresh, times the term of `_luby`.
 _MOST_GUESSES, _STEPS = 6, 40_000  # Guesses to write in the grammar, and the steps for each at full effort.
+_FINISHING = 0.2  # Seconds before a deadline that are kept for checking the finalists against the grammar.
 _EXACT = 1e-26  # Share of the target's square that is rounding.
 Path = tuple[int, ...]
 
@@ -141,14 +142,14 @@ class _Judge:
                         return self.pruned(shorter, deadline)
         return fitted
 
-    def rounded(self, fitted: _Fitted) -> _Fitted:
+    def rounded(self, fitted: _Fitted, deadline: float) -> _Fitted:
         """Round each number to a few digits, where the data cannot tell the difference."""
         held: frozenset[int] = frozenset()
         for at in range(fitted.shape.count(PLACEHOLDER)):
             values = [part for _, part in fitted.tree.leaves() if isinstance(part, float)]
             exact = fitted.error <= self.floor
             options = [1.0, float(round(values[at])), *(float(f"{values[at]:.{k}e}") for k in range(9 * exact))]
-            for value in dict.fromkeys(options):
+            for value in dict.fromkeys(options) if exact or time.perf_counter() < deadline else ():
                 tree = _with_numbers(fitted.tree, iter([*values[:at], value, *values[at + 1 :]]))
                 trial = self.fit(tree, 60, held | {at})
                 if self.cost(trial) < self.cost(fitted):
@@ -246,12 +247,14 @@ def _finish(search: _Search, deadline: float, interrupted: bool) -> tuple[Result
     problem, judge = search.problem, _Judge(search.problem, search.grammar, search.rows)
     refitted = [judge.fit(member.item.tree, 60) for member in search.front]
     finalists = sorted((fitted for fitted in refitted if fitted.error < math.inf), key=judge.cost)
-    finalists += [judge.rounded(judge.fit(judge.pruned(fitted, deadline).tree, 60)) for fitted in finalists[:2]]
+    finalists += [
+        judge.rounded(judge.fit(judge.pruned(fitted, deadline).tree, 60), deadline) for fitted in finalists[:2]
+    ]
     texts: dict[sp.Expr, str] = {}
     rows: list[tuple[float, float, sp.Expr]] = []
     # A member's refit may no longer be admissible, so the members themselves come last.
     for fitted in [*sorted(finalists, key=judge.cost), *(member.item for member in search.front)]:
-        if len(rows) and fitted not in finalists:
+        if rows and (fitted not in finalists or time.perf_counter() > deadline + _FINISHING):
             break
         expr, text = search.spelled(fitted) or (None, "")
         if expr is not None and expr not in texts and search.grammar.accepts(text):
@@ -285,8 +288,8 @@ def discover_in_grammar(
         while not search.is_exact:
             if budget.deadline == math.inf:
                 done = trials / (budget.effort * _TRIALS)
-            else:  # The last tenth is for the finalists.
-                done = (time.perf_counter() - started) / max(0.9 * (budget.deadline - started) - 0.1, 1e-9)
+            else:  # The last fifth is for the finalists.
+                done = (time.perf_counter() - started) / max(0.8 * (budget.deadline - started) - 0.1, 1e-9)
             if done >= 1 and (len(search.front) or trials >= 1000):
                 break
             for _ in range(20):
@@ -298,4 +301,4 @@ def discover_in_grammar(
         if not len(search.front):
             raise
         interrupted = True
-    return _finish(search, time.perf_counter() + 0.3 if interrupted else budget.deadline - 0.2, interrupted)
+    return _finish(search, time.perf_counter() + 0.3 if interrupted else budget.deadline - _FINISHING, interrupted)
