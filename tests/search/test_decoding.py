@@ -50,3 +50,7 @@ def test_equations_and_unknown_functions():
 @pytest.mark.parametrize("text", ["abs(x + 10^6) - x", "abs(x - 10^6) + x", "x + exp(-200)*y"])
 def test_keeps_what_shows_only_far_out_or_in_late_digits(text):
     assert decode(text) == parse(text)
+
+
+def test_a_formula_that_is_real_at_whole_numbers_only_stays():
+    assert decode("LambertW(x^4)*LambertW(x^x)", {"x": (-3, -0.5)}).has(x)

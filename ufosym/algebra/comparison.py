@@ -42,9 +42,7 @@ class Pair:
         nodes = self.evaluator.nodes
         bits = [max(abs(node.p), node.q).bit_length() for node in nodes if node.is_Rational]
         with suppress(OutOfReach):
-            constants = [
-                node for node in nodes if isinstance(node, sp.Expr) and not node.is_Rational and node.is_number
-            ]
+            constants = [node for node in nodes if not node.is_Rational and getattr(node, "is_number", False)]
             bits += [abs(mpmath.mag(u)) for u in Evaluator(constants, ())({}) if u and mpmath.isfinite(u)]
         return int(0.31 * min(max(bits, default=0), 10**6))
 

@@ -97,7 +97,7 @@ def equivalent(a: Any, b: Any, ranges: Ranges | None = None) -> Verdict:
 
 def _gaps(expr: sp.Expr, box: Box) -> set[sp.Basic]:
     """The parts that may leave the formula with no value on a stretch. An analytic one has only isolated holes."""
-    enclosure, analytic, found = Enclosure(box), set(), set()
+    enclosure, analytic, found = Enclosure(box), set[sp.Basic](), set()
     for part in leaves_first(expr):
         is_smooth = part.func in _MEROMORPHIC or (part.is_Pow and part.exp.is_Integer)
         if not part.args or (is_smooth and analytic.issuperset(part.args)):

@@ -1,5 +1,6 @@
 """`expand`: multiplies out, and opens logarithms, powers and angles wherever the ranges allow."""
 
+import itertools
 import math
 from typing import Any
 
@@ -173,11 +174,11 @@ def _split_exponents(expr: sp.Expr, read: Reader) -> sp.Expr:
     return expr if args == expr.args else _node(expr.func, *args)
 
 
-def _node(head: type, *args: sp.Expr) -> sp.Expr:
+def _node(head: Any, *args: sp.Expr) -> sp.Expr:
     """Large arguments are kept from sympy's evaluation, whose time can be exponential in their depth."""
     large = [part for part in args if size(part) > _LARGEST_EVALUATED] if head is not sp.Add else []
     if head is sp.Mul and large:
-        factors = [factor for part in args for factor in sp.Mul.make_args(part)]
+        factors = list(itertools.chain(*map(sp.Mul.make_args, args)))
         constant = sp.Mul(*(factor for factor in factors if factor.is_number))
         return assemble(head, [*([] if constant == 1 else [constant]), *(f for f in factors if not f.is_number)])
     return assemble(head, args) if large else build(head, *args)

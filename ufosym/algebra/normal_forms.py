@@ -149,7 +149,7 @@ def _cancels_around_the_circle(total: Term) -> bool:
     """Whether a sum is 0 as its roots of unity are: 1 + exp(2*I*pi/7) + ... + exp(12*I*pi/7) is."""
     if total.kind != SUM or total.surface & t.FLOAT or not (total.deep & t.NONREAL and total.deep & t.CONSTANT):
         return False
-    groups = defaultdict(list)
+    groups: dict[t.Powers, list[tuple[Number, Fraction]]] = defaultdict(list)
     for rest, turns in map(_half_turns, total.args):
         groups[rest.powers] += [(rest.coefficient, r) for r in turns]
     for members in groups.values():

@@ -24,7 +24,7 @@ class OutOfReach(ArithmeticError):
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    if base and abs(exponent * mp.mag(base)) > 1e12:
+    if base and abs(exponent) * (abs(mp.mag(base)) + 1) > 1e12:
         raise OutOfReach
     return base**exponent
 

@@ -15,7 +15,7 @@ from ufosym.algebra.inputs import apply_to_formulas
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.numeric import evaluate
 from ufosym.core.ranges import Box, Ranges
-from ufosym.core.sampling import scattered, yardstick
+from ufosym.core.sampling import on_edges, scattered, yardstick
 from ufosym.core.seeds import generator
 from ufosym.core.trees import size, symbols_of
 from ufosym.mold.pool import Pool
@@ -25,7 +25,7 @@ from ufosym.search.discovery import discover
 from ufosym.search.problem import Budget, Problem
 
 _POINTS, _RECOGNITION_POINTS, _SEARCH_POINTS, _FEWEST_POINTS = 768, 64, 256, 8
-_ATTEMPTS, _PASSES, _SUSPECTS = 3, 4, 8
+_ATTEMPTS, _PASSES, _SUSPECTS, _SPECIAL_POINTS = 3, 4, 8, 10
 _LARGEST_FOUND = 80
 _DECIMAL_ERROR = 1e-12  # Decimals are recovered from values in doubles, so their last digits are not known.
 
@@ -55,13 +55,14 @@ class _Decoder:
         return np.nan_to_num(errors / (1e-15 + self.noise), nan=np.inf)
 
     def is_equal(self, candidate: sp.Expr) -> bool:
-        """At high precision: where doubles differ most, at ordinary points, and at other scales."""
+        """At high precision: where doubles differ most, at ordinary points, at other scales and at special values."""
         worst = self.X[np.argsort(-self.errors(candidate), kind="stable")[:_SUSPECTS]]
         points = [dict(zip(self.symbols, row)) for row in (*worst.tolist(), *self.X[:_SUSPECTS].tolist())]
         pair, agreed = Pair(self.expr, candidate, self.symbols, _DECIMAL_ERROR), False
         points += scattered(self.symbols, self.box, 78 if size(self.expr) < 60 else 39, landmarks=pair.landmarks())
-        for point in points:
-            found = pair.difference(point)
+        special = on_edges(self.symbols, self.box, _SPECIAL_POINTS, pair.landmarks())
+        for at, point in enumerate([*points, *special]):
+            found = pair.difference(point, is_generic=at < len(points))
             if found and found[0] is not None:  # The candidate may be real in more places.
                 return False
             agreed |= found == []
@@ -124,7 +125,7 @@ def _looks_finished(expr: sp.Expr) -> bool:
 
 def _by_values(expr: sp.Expr, box: Box, searching: Searching) -> sp.Expr:
     decoder = _Decoder(expr, box, searching.rng)
-    if len(decoder.X):
+    if len(decoder.X) >= (_FEWEST_POINTS if decoder.symbols else 1):  # A few points would pass for anything.
         decoder.recognise()
     if decoder.best is expr:
         decoder.best = algebra.simplify(expr, box)
