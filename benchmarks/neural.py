@@ -134,8 +134,8 @@ def mamdani(args):
     X = np.random.default_rng(0).uniform(0, 100, (10_000, 2))
     rows = 1000 if args.quick else len(X)
     print("Mamdani against scikit-fuzzy on 10,000 inputs: error over the range (target 1e-3), speed-up (target 100)")
-    cases = [(shape, points, "continuous") for points in (101, 21) for shape in ("triangle", "gaussian")]
-    for shape, points, centroid in (*cases, ("triangle", 21, "sampled")):
+    cases = [(shape, points, None) for points in (101, 21) for shape in ("triangle", "gaussian")]
+    for shape, points, centroid in (*cases, ("triangle", 21, "continuous")):
         ours, building, peer = _controllers(shape, points, centroid)
         ours.predict(X[:2])
         values, seconds = timed(ours.predict, X)
@@ -143,7 +143,7 @@ def mamdani(args):
         peer_seconds = timed(peer.compute)[1] * len(X) / rows
         error = abs(values[:rows] - peer.output["out"]).max() / 100
         print(
-            f"  {shape:9}{points:4} points, {centroid}: error {error:.1e}; {seconds * 1e3:.1f} ms against "
+            f"  {shape:9}{points:4} points, {centroid or 'default'}: error {error:.1e}; {seconds * 1e3:.1f} ms against "
             f"{peer_seconds:.1f} s, {peer_seconds / seconds:.0f} times faster; built in {building:.2f} s"
         )
 

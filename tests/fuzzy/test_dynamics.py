@@ -147,3 +147,9 @@ def test_stable_rules_can_make_an_unstable_system():
     low = fuzzy.trapezoid(y, -np.inf, -np.inf, -1, 1)
     system = fuzzy.takagi_sugeno_system((x, y), (low, 1 - low), matrices, initial=(1, 0.5))
     assert system.trajectory(1)[0] == pytest.approx([-0.75, 1])
+
+
+def test_volterras_function_is_proved():
+    prey = {"x": "x*(1 - y)", "y": "y*(x - 1)"}
+    verdict = fuzzy.check_lyapunov("x - log(x) + y - log(y)", prey, (0.2, 3), equilibrium=[1, 1])
+    assert (verdict.status, verdict.asymptotic, verdict.change) == ("proved", False, 0)

@@ -159,3 +159,22 @@ def test_linear_data_need_one_rule():
 def test_it_is_a_scikit_learn_estimator():
     repeats = {"check_sample_weight_equivalence_on_dense_data": "Repeating a row changes the count of rows."}
     check_estimator(TakagiSugenoRegressor(max_rules=2), expected_failed_checks=repeats, on_skip=None)
+
+
+def test_narrow_sets_and_vertical_edges_need_no_grid():
+    sets = {load: SETS[load], fan: {"slow": triangle(fan, 11, 11.1, 11.5), "fast": trapezoid(fan, 70.3, 70.3, 71, 71)}}
+    system = Mamdani(["IF load IS low THEN fan IS slow", "IF load IS high THEN fan IS fast"], sets, RANGES)
+    assert system.predict([[0], [1]]) == pytest.approx([11.2, 70.65], abs=1e-3)
+
+
+def test_a_coarse_grid_is_joined_by_chords():
+    default, chords = (Mamdani(RULES, SETS, RANGES, grid=21, centroid=kind) for kind in (None, "sampled"))
+    assert np.array_equal(default.predict(X), chords.predict(X))
+
+
+def test_other_spellings_of_rules_and_sets():
+    sets = {"load": {"low": "1 - load", "high": triangle("load", 0, 1, 1)}, fan: SETS[fan]}
+    system = Mamdani(
+        "RULE 1: If (load is low), then (fan is slow).\nRULE 2: if load is high then fan is fast.", sets, RANGES
+    )
+    assert system.predict([[0]]) == pytest.approx([20])

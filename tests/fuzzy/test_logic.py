@@ -79,7 +79,7 @@ def test_modus_ponens_returns_the_conclusion():
 def test_bad_input():
     for call in (
         lambda: fuzzy.triangle(x, 3, 2, 5),
-        lambda: fuzzy.triangle("x", 1, 2, 5),
+        lambda: fuzzy.triangle(None, 1, 2, 5),
         lambda: fuzzy.gaussian(x, 0, 0),
         lambda: fuzzy.Yager(0),
         lambda: fuzzy.alpha_cut(x, 2),
@@ -87,5 +87,10 @@ def test_bad_input():
     ):
         with pytest.raises(SettingError):
             call()
-    with pytest.raises(DataError):
-        fuzzy.union([1.5], [0.2])
+    for degrees in ([[1.5], [0.2]], [], [[0.5], x], [sp.S(3)]):
+        with pytest.raises(DataError):
+            fuzzy.union(*degrees)
+
+
+def test_a_cut_holds_no_point_where_the_set_is_undefined():
+    assert fuzzy.alpha_cut(1 - sp.sqrt(x), 0.5) == sp.Interval(0, sp.Rational(1, 4))

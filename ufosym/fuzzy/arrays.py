@@ -1,4 +1,4 @@
-"""Weight matrices: reading a user's, and making Hebb's."""
+"""Arrays of numbers: reading a user's, and making Hebb's weights."""
 
 from typing import Any
 
@@ -8,12 +8,16 @@ from numpy.typing import ArrayLike
 from ufosym.core.errors import DataError
 
 
+def read_numbers(name: str, values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must be an array of numbers: {error}") from None
+
+
 def read_array(name: str, values: Any, *shape: int | None) -> np.ndarray:
     """Finite numbers of a shape in which None is any length. No values give zeros."""
-    try:
-        array = np.zeros([n or 0 for n in shape]) if values is None else np.array(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise DataError(f"{name} must be an array of numbers.") from None
+    array = np.zeros([n or 0 for n in shape]) if values is None else read_numbers(name, values)
     if array.ndim != len(shape) or any(n not in (None, length) for n, length in zip(shape, array.shape)):
         wanted = ", ".join("any" if n is None else str(n) for n in shape)
         raise DataError(f"{name} must have shape ({wanted}), not {array.shape}.")

@@ -1,7 +1,7 @@
 """The common-P test: one P > 0 with A.T @ P @ A - P < 0 for every rule of a discrete Takagi-Sugeno system.
 
 A barrier method finds P, or the dual matrices that show there is none. Either answer is then checked in exact
-rational arithmetic, so the solver's rounding cannot make it wrong.
+arithmetic, so the solver's rounding cannot make it wrong.
 """
 
 import warnings
@@ -20,7 +20,6 @@ from ufosym.fuzzy.arrays import read_square
 
 MOST_STATES = 30
 _NEWTON_STEPS = 50
-_exact = np.frompyfunc(Fraction, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +37,16 @@ class CommonLyapunov:
         return self.status == "proved"
 
 
+def _whole(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """Python integers and their common denominator, which for doubles is a power of two."""
+    fractions = np.frompyfunc(Fraction, 1, 1)(values)
+    common = max(entry.denominator for entry in fractions.flat)
+    return np.frompyfunc(int, 1, 1)(fractions * common), common
+
+
 def _is_positive_definite(matrix: np.ndarray) -> bool:
-    """Exactly, for a symmetric matrix of fractions, by Bareiss's elimination on whole numbers."""
-    common, previous = max(entry.denominator for entry in matrix.flat), 1  # Doubles have only powers of two below.
-    rest = np.frompyfunc(int, 1, 1)(matrix * common)
+    """Exactly, for a symmetric matrix of whole numbers, by Bareiss's elimination."""
+    rest, previous = matrix, 1
     while rest.size and rest[0, 0] > 0:
         previous, rest = rest[0, 0], (rest[1:, 1:] * rest[0, 0] - np.outer(rest[1:, 0], rest[0, 1:])) // previous
     return not rest.size
@@ -52,15 +57,15 @@ def _symmetric(matrix: np.ndarray) -> np.ndarray:
 
 
 def _proves(P: np.ndarray, matrices: np.ndarray) -> bool:
-    P = _exact(P)
-    return _is_positive_definite(P) and all(_is_positive_definite(P - A.T @ P @ A) for A in _exact(matrices))
+    P, (rules, unit) = _whole(P)[0], _whole(matrices)
+    return _is_positive_definite(P) and all(_is_positive_definite(unit**2 * P - A.T @ P @ A) for A in rules)
 
 
 def _refutes(duals: list[np.ndarray], matrices: np.ndarray) -> bool:
     """With each Z > 0 and sum(A Z A.T - Z) > 0, the sum of trace(Z (A.T P A - P)) is positive for every P > 0."""
-    duals = [_exact(_symmetric(Z)) for Z in duals]
-    growth = np.sum([A @ Z @ A.T - Z for A, Z in zip(_exact(matrices), duals)], axis=0)
-    return _is_positive_definite(growth) and all(map(_is_positive_definite, duals))
+    weights, (rules, unit) = _whole(np.array([_symmetric(Z) for Z in duals]))[0], _whole(matrices)
+    growth = np.sum([A @ Z @ A.T - unit**2 * Z for A, Z in zip(rules, weights)], axis=0)
+    return _is_positive_definite(growth) and all(map(_is_positive_definite, weights))
 
 
 def _central_path(matrices: np.ndarray) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:

@@ -30,10 +30,18 @@ def alpha_cut(membership: Any, alpha: float | sp.Expr, *, strong: bool = False) 
     if len(membership.free_symbols) > 1:
         raise SettingError(f"An alpha-cut needs a membership of one variable, but {membership} has several.")
     try:
-        return _above(membership, level, strong)
+        return _above(membership, level, bool(strong)) & _domain(membership)
     except NotImplementedError:
         (variable,) = membership.free_symbols
         return sp.ConditionSet(variable, (sp.Gt if strong else sp.Ge)(membership, level, evaluate=False), sp.Reals)
+
+
+def _domain(expr: sp.Expr) -> sp.Set:
+    """Where the roots are real. A Piecewise is taken to guard its own."""
+    if isinstance(expr, sp.Piecewise):
+        return _REALS
+    is_root = expr.is_Pow and not exact(expr.exp).is_integer and not enclose(expr.base, {}).low >= 0
+    return sp.Intersection(_above(expr.base, sp.S.Zero, False) if is_root else _REALS, *map(_domain, expr.args))
 
 
 def _below(expr: sp.Expr, level: sp.Expr, strict: bool) -> sp.Set:

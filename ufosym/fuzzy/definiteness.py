@@ -72,6 +72,7 @@ class Positivity:
         self.function, self.box, self.max_boxes = function, box, max_boxes
         self.origin = dict.fromkeys(box, sp.S.Zero)
         self.suspect: list[float] | None = None
+        self._ran_out = False
         self._hessians: dict[sp.Expr, list[list[sp.Expr]] | None] = {}
 
     def is_definite(self) -> bool:
@@ -79,7 +80,7 @@ class Positivity:
 
     def is_semidefinite(self) -> bool:
         """Whether it is proved never negative. A square may factor out, as in -y**2*(x**2 - 1) or (x + y)**2."""
-        return self._holds(strict=False)
+        return not self._ran_out and self._holds(strict=False)  # The same pieces would use up the boxes again.
 
     def _holds(self, strict: bool) -> bool:
         cores = (
@@ -105,7 +106,8 @@ class Positivity:
         with suppress(_Abandoned):
             # Symmetric ranges are halved at zero first, which fixes the sign of terms such as x*sin(x).
             hull = {x: (-max(-low, high), max(-low, high)) for x, (low, high) in self.box.items()}
-            return holds_on_box(lambda piece: self._passes(piece, watched), hull, self.max_boxes)
+            self._ran_out = not holds_on_box(lambda piece: self._passes(piece, watched), hull, self.max_boxes)
+            return not self._ran_out
         return False
 
     def _passes(self, piece: Enclosure, test: Callable[[Enclosure], bool]) -> bool:

@@ -4,24 +4,25 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from ufosym.core.errors import DataError, LimitError, SettingError, suggestion
+from ufosym.core.errors import DataError, SettingError, suggestion
 from ufosym.core.lowering import Program, lower
 from ufosym.core.numeric import evaluate, run
 from ufosym.core.ranges import Ranges, read_ranges
 from ufosym.core.routine import Routine
 from ufosym.core.steps import Steps, affine, greatest, least
 from ufosym.core.trees import as_float
+from ufosym.fuzzy.arrays import read_numbers
 from ufosym.fuzzy.centroid import clipped_integrals, grid_weights, sampled_integrals
+from ufosym.fuzzy.grids import COARSE, output_grid, sampled_sets
 from ufosym.fuzzy.logic import IMPLICATIONS, Product, Standard, choose
 from ufosym.fuzzy.rules import Conclusion, RuleReader, Sets
 
-MOST_POINTS = 10_001
 Hedges = Mapping[str, Callable[[sp.Expr], sp.Expr]]
 _AGGREGATIONS = {"max": greatest, "sum": sp.Add, "min": least}
 
@@ -46,7 +47,7 @@ class RuleSystem:
                 if name not in columns:
                     raise DataError(f"The input {name!r} is missing.{suggestion(name, columns)}")
             X = np.column_stack(np.broadcast_arrays(*(np.ravel(columns[name]) for name in names)))
-        table = np.asarray(X, dtype=np.float64)
+        table = read_numbers("X", X)
         if table.ndim != 2 or table.shape[1] != len(names):
             raise DataError(f"X must have shape (rows, {len(names)}), with columns {names}, not {table.shape}.")
         return table
@@ -94,21 +95,23 @@ class Mamdani(RuleSystem):
 
     Parameters
     ----------
-    rules : str
+    rules : str or list of lines
         Rules such as `IF temp IS very hot AND load IS low THEN fan IS fast`.
     sets : dict
         For each variable, a dict from the name of a set to its membership function. It gives the order of the inputs.
     ranges : dict
         (low, high) for each output. An input with a range is held within it.
-    grid : int, array or dict by output, default=201
-        The number of evenly spaced points at which the output sets are sampled, or the points themselves.
+    grid : int, array or dict by output, optional
+        The number of evenly spaced points at which the output sets are sampled, or the points themselves. By default
+        there are 201, and for the continuous centroid more at the sets' corners and bends.
     connectives : "standard", "product" or `Yager(w)`
     implication : {"min", "product", "lukasiewicz"}
     aggregation : {"max", "sum", "min"}, optional
         The default is "max", but "min" for Lukasiewicz, whose idle rules allow every output.
-    centroid : {"continuous", "sampled", "discrete"}
+    centroid : {"continuous", "sampled", "discrete"}, optional
         Of the area under the cut sets; of the area under chords through the grid and the cuts, which is
         scikit-fuzzy's; or sum(y*B(y))/sum(B(y)) over the grid. They converge as the grid gets finer.
+        The default is "continuous", but "sampled" on a given grid of fewer than 50 points.
     default : float or dict by output, optional
         The output where no rule fires; NaN is allowed. Without it, the middle of the output's range.
     hedges : dict, optional
@@ -117,15 +120,15 @@ class Mamdani(RuleSystem):
 
     def __init__(
         self,
-        rules: str,
+        rules: str | Sequence[str],
         sets: Sets,
         ranges: Ranges | None = None,
         *,
-        grid: Any = 201,
+        grid: Any = None,
         connectives: Standard | str = "standard",
         implication: str = "min",
         aggregation: str | None = None,
-        centroid: str = "continuous",
+        centroid: str | None = None,
         default: Any = None,
         hedges: Hedges | None = None,
     ) -> None:
@@ -133,7 +136,7 @@ class Mamdani(RuleSystem):
         self.aggregation = aggregation or ("min" if implication == "lukasiewicz" else "max")
         choose("implication", implication, IMPLICATIONS)
         choose("aggregation", self.aggregation, _AGGREGATIONS)
-        choose("centroid", centroid, dict.fromkeys(("continuous", "sampled", "discrete")))
+        choose("centroid", centroid or "continuous", dict.fromkeys(("continuous", "sampled", "discrete")))
         reader = RuleReader(rules, sets, _connectives(connectives), hedges)
         box = _read_box(ranges, reader, grid, default)
         conclusions = reader.read(box)
@@ -141,8 +144,9 @@ class Mamdani(RuleSystem):
         results = []
         for name in reader.outputs:
             symbol = reader.variables[name]
-            points = _points(_for_output(grid, name, 201), name, box.get(symbol))
             own = [conclusion for conclusion in conclusions if conclusion.output == name]
+            fitted = [conclusion.value for conclusion in own if centroid in (None, "continuous")]
+            points = output_grid(_for_output(grid, name, None), symbol, box.get(symbol), fitted)
             idle = _for_output(default, name, (points[0] + points[-1]) / 2)
             results.append(_unless_idle(*self._defuzzified(own, symbol, points, reader.steps), idle))
         super().__init__(reader, results)
@@ -161,11 +165,12 @@ class Mamdani(RuleSystem):
     ) -> tuple[sp.Expr, sp.Expr]:
         """The centroid, and what is positive just where it is defined and some rule fires."""
         memberships, strengths = zip(*self._merged(conclusions, steps))
-        samples = _sampled(memberships, symbol, points)
+        samples = sampled_sets(memberships, symbol, points)
+        centroid = self.centroid or ("sampled" if len(points) < COARSE else "continuous")
         middle, half = (points[0] + points[-1]) / 2, (points[-1] - points[0]) / 2
         grid = (points - middle) / half
         if self.implication == "min" and self.centroid != "discrete" and self.aggregation != "min":
-            integrals = clipped_integrals if self.centroid == "continuous" else sampled_integrals
+            integrals = clipped_integrals if centroid == "continuous" else sampled_integrals
             groups = [slice(None)] if self.aggregation == "max" else [slice(k, k + 1) for k in range(len(samples))]
             parts = [integrals(grid, samples[group], strengths[group], steps) for group in groups]
             area, moment = (sp.Add(*terms) for terms in zip(*parts))
@@ -201,30 +206,6 @@ def _read_box(ranges: Ranges | None, reader: RuleReader, *by_output: Any) -> dic
     return box
 
 
-def _points(grid: Any, name: str, ends: tuple[float, float] | None) -> np.ndarray:
-    count = int(grid) if isinstance(grid, Integral) else np.size(grid)
-    if count > MOST_POINTS:
-        raise LimitError(f"The grid of {name} has more than {MOST_POINTS} points.")
-    if isinstance(grid, Integral):
-        if ends is None or not np.isfinite(ends).all():
-            raise SettingError(f"The output {name} needs a finite range: ranges={{{name!r}: (low, high)}}.")
-        grid = np.linspace(*ends, max(count, 0))
-    points = np.asarray(grid, dtype=np.float64)
-    if points.ndim != 1 or count < 2 or not (np.isfinite(points).all() and (np.diff(points) > 0).all()):
-        raise SettingError(f"The grid of {name} must be two or more increasing numbers.")
-    return points
-
-
-def _sampled(memberships: Sequence[sp.Expr], symbol: sp.Symbol, points: np.ndarray) -> np.ndarray:
-    samples = evaluate(memberships, [symbol], points[:, None]).T
-    for membership, curve in zip(memberships, samples):
-        if not (abs(curve - 0.5) <= 0.5 + 1e-12).all():
-            raise SettingError(f"The set {membership} must lie between 0 and 1 on the range of {symbol}.")
-        if not curve.any():
-            raise SettingError(f"The set {membership} is zero on the whole grid of {symbol}. Widen or refine the grid.")
-    return samples.clip(0, 1)
-
-
 class Sugeno(RuleSystem):
     """Takagi-Sugeno inference: the mean of the rules' formulas, weighted by their strengths.
 
@@ -234,7 +215,7 @@ class Sugeno(RuleSystem):
 
     def __init__(
         self,
-        rules: str,
+        rules: str | Sequence[str],
         sets: Sets,
         ranges: Ranges | None = None,
         *,

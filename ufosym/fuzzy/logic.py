@@ -11,6 +11,7 @@ import sympy as sp
 
 from ufosym.core.errors import DataError, SettingError
 from ufosym.core.steps import greatest, least
+from ufosym.fuzzy.arrays import read_numbers
 from ufosym.fuzzy.sets import exact
 
 Degree = Any
@@ -21,13 +22,20 @@ def _symbolic(*degrees: Degree) -> bool:
 
 
 def _checked(degree: Degree) -> Degree:
-    """An expression as it is, and anything else as NumPy numbers between 0 and 1."""
-    if _symbolic(degree):
+    """An expression as it is, and anything else as NumPy numbers. Numbers lie between 0 and 1."""
+    if _symbolic(degree) and not degree.is_Number:
         return degree
-    values = np.asarray(degree, dtype=np.float64)
+    values = read_numbers("A degree", degree)
     if not ((values >= 0) & (values <= 1)).all():
         raise DataError(f"A degree of membership lies between 0 and 1, but got {degree!r}.")
-    return values[()]
+    return degree if _symbolic(degree) else values[()]
+
+
+def _joinable(degrees: tuple[Degree, ...]) -> list[Degree]:
+    parts = [_checked(degree) for degree in degrees]
+    if not parts or (_symbolic(*parts) and any(isinstance(part, np.ndarray) for part in parts)):
+        raise DataError("A connective takes one or more degrees, and cannot mix expressions with sampled sets.")
+    return parts
 
 
 def _min(*degrees: Degree) -> Degree:
@@ -50,10 +58,10 @@ class Standard:
         return 1 - _checked(degree)
 
     def intersection(self, *degrees: Degree) -> Degree:
-        return _min(*map(_checked, degrees))
+        return _min(*_joinable(degrees))
 
     def union(self, *degrees: Degree) -> Degree:
-        return _max(*map(_checked, degrees))
+        return _max(*_joinable(degrees))
 
 
 @dataclass(frozen=True)
@@ -61,10 +69,10 @@ class Product(Standard):
     """The algebraic connectives: 1 - a, a*b and a + b - a*b."""
 
     def intersection(self, *degrees: Degree) -> Degree:
-        return prod(map(_checked, degrees))
+        return prod(_joinable(degrees))
 
     def union(self, *degrees: Degree) -> Degree:
-        return 1 - prod(map(self.complement, degrees))
+        return 1 - prod(1 - degree for degree in _joinable(degrees))
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,7 @@ class Yager(Standard):
         return 1 - self.union(*(1 - _checked(degree) for degree in degrees))
 
     def union(self, *degrees: Degree) -> Degree:
-        w, parts = exact(self.w), [_checked(degree) for degree in degrees]
+        w, parts = exact(self.w), _joinable(degrees)
         top = _max(*parts, 1e-300) if w.is_number and w > 16 else 1  # High powers would underflow.
         return _min(1, top * _power(sum(_power(part / top, w) for part in parts), 1 / w))
 

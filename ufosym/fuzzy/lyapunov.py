@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -15,12 +16,14 @@ from ufosym.core.intervals import Enclosure, enclose, holds_on_box
 from ufosym.core.numeric import evaluate
 from ufosym.core.ranges import Ranges
 from ufosym.core.steps import inlined, substituted
+from ufosym.core.trees import size
 from ufosym.fuzzy.definiteness import Box, Positivity, multiplied_out, resolved
 from ufosym.fuzzy.sets import exact
 from ufosym.fuzzy.systems import System, read_system
 from ufosym.networks.elementary import JUMPS, KINKS
 
 _SAMPLES = 4000
+_MOST_SIMPLIFIED = 300
 
 
 @dataclass(frozen=True)
@@ -72,13 +75,19 @@ class _Check:
             for x, value, low, high in zip(self.offsets, rest, *box)
         }
 
+    @cached_property
+    def plain_change(self) -> sp.Expr:
+        """With ratios cancelled, as those of a logarithm's slope: intervals cannot see that x*(1 - 1/x) is x - 1."""
+        has_ratios = any(power.exp.is_negative for power in self.change.atoms(sp.Pow))
+        return simplify(self.change, self.box) if has_ratios and size(self.change) <= _MOST_SIMPLIFIED else self.change
+
     def verdict(self, status: str, reason: str, asymptotic: bool = False, offset: Any = None) -> Verdict:
         back = {x: state - value for x, state, value in zip(self.offsets, self.states, self.rest)}
         point = None if offset is None else tuple(float(value + sp.Rational(u)) for value, u in zip(self.rest, offset))
         return Verdict(
             status,
             reason,
-            _rational(min(self.change, multiplied_out(self.change), key=sp.count_ops), back),
+            _rational(min(self.plain_change, multiplied_out(self.plain_change), key=sp.count_ops), back),
             asymptotic,
             point,
         )
@@ -142,7 +151,7 @@ class _Check:
             return refuted
         if obstacle := self.obstacle(max_boxes):
             return self.verdict("undecided", obstacle)
-        height, fall = (Positivity(function, self.box, max_boxes) for function in (self.height, -self.change))
+        height, fall = (Positivity(function, self.box, max_boxes) for function in (self.height, -self.plain_change))
         if not height.is_definite():
             return self.failure(height, "V was not proved to be above its value at the equilibrium.")
         if fall.is_definite():

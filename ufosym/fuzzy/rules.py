@@ -1,7 +1,7 @@
 """Reads a rule base of grammars/fuzzy.lark into firing strengths and conclusions."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,13 +58,15 @@ class RuleReader:
 
     def __init__(
         self,
-        text: str,
+        text: str | Sequence[str],
         sets: Sets,
         connectives: Standard,
         hedges: Mapping[str, Callable[[sp.Expr], sp.Expr]] | None = None,
     ) -> None:
+        if isinstance(text, list | tuple) and all(isinstance(line, str) for line in text):
+            text = "\n".join(text)
         if not isinstance(text, str):
-            raise SettingError(f"The rules must be one text, not {type(text).__name__}.")
+            raise SettingError(f"The rules must be text or a list of lines, not {type(text).__name__}.")
         if len(text) > limits.LONGEST_TEXT:
             raise ParseError(f"The text is longer than {limits.LONGEST_TEXT} characters.", text[:80])
         self.text, self.connectives = text, connectives

@@ -72,4 +72,8 @@ def _equations(system: Mapping[Any, Any]) -> tuple[tuple[sp.Symbol, ...], tuple[
         raise SettingError("Each key of a system must be a symbol or a name.")
     own = {symbol.name: symbol for symbol in _free_symbols(v for v in system.values() if isinstance(v, sp.Basic))}
     states = tuple(own.get(key, sp.Symbol(key)) if isinstance(key, str) else key for key in system)
-    return states, tuple(read_formula(value, symbols=states) for value in system.values())
+    laws = tuple(read_formula(value, symbols=states) for value in system.values())
+    for state, law in zip(states, laws):
+        if not isinstance(law, sp.Expr):
+            raise SettingError(f"The law of {state} must be one formula, not {law}.")
+    return states, laws
