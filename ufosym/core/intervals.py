@@ -65,10 +65,15 @@ def _product(u: float, v: float, direction: float) -> float:
 
 
 def multiply(a: Interval, b: Interval) -> Interval:
-    if a.low >= 0 and b.low >= 0:
-        return Interval(_product(a.low, b.low, -1), _product(a.high, b.high, 1), a.defined and b.defined)
-    corners = [(u, v) for u in a[:2] for v in b[:2]]
-    low, high = min([_product(u, v, -1) for u, v in corners]), max([_product(u, v, 1) for u, v in corners])
+    if a.low >= 0:
+        low = _product(a.high if b.low < 0 else a.low, b.low, -1)
+        high = _product(a.low if b.high < 0 else a.high, b.high, 1)
+    elif a.high <= 0:
+        low = _product(a.low if b.high > 0 else a.high, b.high, -1)
+        high = _product(a.high if b.low > 0 else a.low, b.low, 1)
+    else:
+        low = min(_product(a.low, b.high, -1), _product(a.high, b.low, -1))
+        high = max(_product(a.low, b.low, 1), _product(a.high, b.high, 1))
     return Interval(low, high, a.defined and b.defined)
 
 

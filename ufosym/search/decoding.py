@@ -57,7 +57,7 @@ class _Decoder:
     def is_equal(self, candidate: sp.Expr) -> bool:
         """At high precision: where doubles differ most, at ordinary points, at other scales and at special values."""
         worst = self.X[np.argsort(-self.errors(candidate), kind="stable")[:_SUSPECTS]]
-        points = [dict(zip(self.symbols, row)) for row in (*worst.tolist(), *self.X[:_SUSPECTS].tolist())]
+        points = [dict(zip(self.symbols, row)) for row in (*worst.tolist(), *self.X[: _SUSPECTS // 2].tolist())]
         pair, agreed = Pair(self.expr, candidate, self.symbols, _DECIMAL_ERROR), False
         points += scattered(self.symbols, self.box, 78 if size(self.expr) < 60 else 39, landmarks=pair.landmarks())
         special = on_edges(self.symbols, self.box, _SPECIAL_POINTS, pair.landmarks())

@@ -235,15 +235,19 @@ class Recogniser:
             return None
         if power:
             scale = self._number(np.median((target / g ** float(slope))[finite]))
-            return None if scale is None else lambda part: scale * part**slope
+            return None if scale is None else lambda part: build(sp.Mul, scale, build(sp.Pow, part, slope))
         nearest = np.argmin(np.where(finite, np.abs(v) + np.abs(u * float(slope)), np.inf))
         offset = v[nearest] / float(slope) - u[nearest]
         if abs(offset) <= _NUMBER_ERROR * abs(u[nearest]):
-            return lambda part: slope * part
+            return lambda part: build(sp.Mul, slope, part)
         shift = self._number(offset, _NUMBER_ERROR * min(100, max(1, abs(u[nearest] / offset))))
         if shift is None:
             return None
-        return lambda part: min(slope * (part + shift), slope * part + slope * shift, key=size)
+        return lambda part: min(
+            build(sp.Mul, slope, build(sp.Add, part, shift)),
+            build(sp.Add, build(sp.Mul, slope, part), slope * shift),
+            key=size,
+        )
 
     def _number(self, value: float, error: float = _NUMBER_ERROR) -> sp.Expr | None:
         """A fraction of 1, of a usual constant or of one of the formula's own; a decimal only if it has decimals."""
