@@ -3,7 +3,7 @@ import pytest
 import sympy as sp
 
 from ufosym import parse
-from ufosym.core.errors import SettingError, UnsupportedError
+from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.networks import iterate, separate
 
 x, y, z, n = sp.symbols("x y z n")
@@ -77,3 +77,17 @@ def test_a_form_that_holds_only_in_part_is_not_offered_for_all():
 
 def test_a_quadratic_iterate_does_not_overflow():
     assert sp.lambdify((x, n), iterate("2*x*(1 - x)"))(0.3, 20.0) == 0.5
+
+
+def test_the_variable_and_the_count_of_an_iterate():
+    assert iterate("t/(1 + t)") == parse("t/(1 + n*t)")
+    assert iterate("abs(x)", n=0) == x
+    assert sp.lambdify((x, n), iterate("(1.5*x + 0.501)/(0.25*x + 2)"))(0.3, 500.0) == pytest.approx(3.004**0.5 - 1)
+    for arguments, error in [
+        (["a*t"], SettingError),
+        (["1 - x", x, 0.5], SettingError),
+        (["3*x^2", x, 100], LimitError),
+        (["(x + 1)^1000"], UnsupportedError),
+    ]:
+        with pytest.raises(error):
+            iterate(*arguments)

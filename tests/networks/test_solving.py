@@ -17,6 +17,7 @@ KNOWN = [
     ("f(x - y) = f(x)/f(y)", "Cauchy II", "exp(C1*x)", True),
     ("f((x + y)/2) = sqrt(f(x)*f(y))", "Cauchy II", "exp(C1*x + C2)", True),
     ("f(sqrt(x^2 + y^2)) = f(x)*f(y)", "Cauchy II", "exp(C1*x^2)", True),
+    ("f(x + y) == f(x) + f(y)", "Cauchy I", "C1*x", True),
     ("f(x/y) + f(y) = f(x)", "Cauchy III", "C1*log(x)", True),
     ("f(x*y) = f(x)*f(y)", "Cauchy IV", "x^C1", True),
     ("f(x + y + x*y) = f(x) + f(y)", "Cauchy I", "C1*log(x + 1)", True),

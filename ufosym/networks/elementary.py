@@ -9,6 +9,7 @@ from ufosym.core.trees import as_float, size
 from ufosym.networks import work
 from ufosym.networks.checking import points
 
+_HIGHEST_DEGREE, _MOST_TERMS = 12, 500
 _INTEGRATING = 500  # Units of work for each node of an integrand.
 JUMPS = (sp.Piecewise, sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.frac, sp.Mod, sp.atan2, sp.acot, sp.factorial2)
 KINKS = (*JUMPS, sp.Abs, sp.Min, sp.Max)
@@ -71,9 +72,16 @@ def _invert_rational(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | N
     return (d * value - b) / (a - c * value)
 
 
+def is_low_rational(expr: sp.Expr, x: sp.Symbol) -> bool:
+    """Whether it is a ratio of polynomials that are quick to multiply out and to factor."""
+    if not expr.is_rational_function(x) or work.expansion_size(expr, angles=False) > _MOST_TERMS:
+        return False
+    return all(abs(power.exp) <= _HIGHEST_DEGREE for power in expr.atoms(sp.Pow) if power.has(x))
+
+
 def mobius_matrix(expr: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, sp.Expr, sp.Expr, sp.Expr] | None:
     """(a, b, c, d) when expr is (a*x + b)/(c*x + d) and not constant."""
-    if not expr.is_rational_function(x):
+    if not is_low_rational(expr, x):
         return None
     above, below = (sp.Poly(part, x) for part in sp.fraction(work.cancel(expr)))
     if max(above.degree(), below.degree()) != 1:

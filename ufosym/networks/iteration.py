@@ -9,13 +9,12 @@ from ufosym.algebra.simplification import simplify
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.trees import size
 from ufosym.networks import work
-from ufosym.networks.checking import agree
-from ufosym.networks.elementary import exact, invert, like, mobius_matrix, peel, tidy
+from ufosym.networks.checking import agree, values_at
+from ufosym.networks.elementary import exact, invert, is_low_rational, like, mobius_matrix, peel, tidy
 from ufosym.networks.reading import read_formula, symbol_in
 
 LARGEST_MAP = 200
 _DEEPEST_CHART = 6
-_HIGHEST_DEGREE = 12
 _U = sp.Dummy("u", positive=True)
 _N = sp.Dummy("n", integer=True, positive=True)
 
@@ -69,8 +68,9 @@ def _mobius_flow(a: sp.Expr, b: sp.Expr, c: sp.Expr, d: sp.Expr) -> _Flow:
         angle, radius = sp.atan2(sp.sqrt(-gap), half), sp.sqrt(a * d - b * c)
         return _Flow(mapped(sp.sin(_N * angle), radius * sp.sin((_N - 1) * angle)))
     root = sp.powdenest(sp.sqrt(gap), force=True).replace(sp.Abs, lambda u: u)  # Either sign serves.
-    first, second = half + root, half - root
-    general = mapped(first**_N - second**_N, second * first**_N - first * second**_N)
+    first, second = (half - root, half + root) if half.is_negative else (half + root, half - root)
+    fading = work.cancel(second / first) ** _N  # Powers of the two eigenvalues alone would overflow.
+    general = mapped(1 - fading, second - first * fading)
     ratio = work.cancel((c * _U + d - first) / (c * _U + d - second))
     return _Flow(_unless(gap, parabolic, general), _scaling_abel(ratio, second / first))
 
@@ -126,7 +126,7 @@ def _direct_flow(f: sp.Expr) -> _Flow | None:
     c, rest = f.as_independent(_U, as_Add=False)
     if rest.is_Pow and rest.base == _U and not rest.exp.has(_U):
         return _power_flow(c, rest.exp)
-    if not f.is_rational_function(_U) or any(abs(p.exp) > _HIGHEST_DEGREE for p in f.atoms(sp.Pow) if p.has(_U)):
+    if not is_low_rational(f, _U):
         return None
     return _polynomial_flow(sp.Poly(f, _U)) if f.is_polynomial(_U) else _rational_flow(f)
 
@@ -184,21 +184,34 @@ def _extensions(formula: sp.Expr, x: sp.Symbol) -> Iterator[sp.Expr]:
     yield sp.sign(x) * plain.xreplace({_U: abs(x)})
 
 
-def iterate(expr: sp.Expr | str, x: sp.Symbol | str = "x", n: sp.Expr | str | float = "n") -> sp.Expr:
+def _check_count(form: sp.Expr, count: sp.Expr) -> None:
+    powers = [power for power in form.atoms(sp.Pow) if power.free_symbols == {_N} and count.is_number]
+    if any(power.base.is_negative for power in powers) and not exact(count).is_integer:
+        raise SettingError("A map that reverses order has no real fractional iterate.")
+    if powers and values_at(powers, {_N: count}) is None:
+        raise LimitError(f"After {count} steps the formula's numbers pass 1e1000 or 1e-1000. Leave n a symbol.")
+
+
+def iterate(expr: sp.Expr | str, x: sp.Symbol | str | None = None, n: sp.Expr | str | float = "n") -> sp.Expr:
     """The map x -> expr applied n times, in closed form. n may be a symbol, a fraction or negative.
 
-    The result is checked against the first three iterates. Where it holds for positive x only, it is a Piecewise
-    that is undefined elsewhere. Raises `UnsupportedError` where no conjugacy is found.
+    The variable is by default the formula's only symbol, or else x. The result is checked against the first three
+    iterates. Where it holds for positive x only, it is a Piecewise that is undefined elsewhere. Raises
+    `UnsupportedError` where no conjugacy is found.
 
     >>> iterate("log(1 + exp(x))", "x", "n")
     log(n + exp(x))
     """
     given, count = read_formula(expr), read_formula(n)
-    variable = symbol_in(given, x)
+    variable = symbol_in(given, x or (next(iter(given.free_symbols)) if len(given.free_symbols) == 1 else "x"))
+    if x is None and given.free_symbols and not given.has(variable):
+        raise SettingError(f"{given} has several symbols, and none is x. Name the map's variable.")
     if size(given) > LARGEST_MAP:
         raise LimitError(f"The map has more than {LARGEST_MAP} nodes.")
     if shared := count.free_symbols & (given.free_symbols | {variable}):
         raise SettingError(f"{shared.pop()} stands both in the map and in the number of steps.")
+    if count.is_zero:
+        return variable
     if not given.has(variable):
         return sp.Piecewise((variable, sp.Eq(count, 0)), (given, count > 0))
     real = _real_parameters(given, variable) | {variable: sp.Dummy("x", real=True)}
@@ -209,6 +222,7 @@ def iterate(expr: sp.Expr | str, x: sp.Symbol | str = "x", n: sp.Expr | str | fl
         for form, positive in [*trials, (trials[0][0], (u,))]:
             checks = ((step, form.xreplace({_N: sp.Integer(k)})) for k, step in enumerate(steps, 1))
             if all(agree(step, closed, positive, covering=not f.free_symbols - {u}) for step, closed in checks):
+                _check_count(form, count)
                 result = like(given, sp.Piecewise((form, u > 0)) if positive else form)
                 return result.xreplace({new: old for old, new in real.items()} | {_N: count})
     raise UnsupportedError(

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 import sympy as sp
 
@@ -18,7 +19,7 @@ from ufosym.networks.typesetting import latex, latex_lines
 from ufosym.networks.work import expansion_size
 
 LARGEST_FORMULA = 1000
-_MOST_EXPANDED_TERMS = 2000
+_MOST_EXPANDED_TERMS, _HIGHEST_FACTORED = 2000, 30
 _U = sp.Dummy("u", real=True)
 Parts = dict[sp.Symbol, sp.Expr]
 Found = tuple[sp.Expr, list[Parts]]  # The outer function in _U, and the terms.
@@ -58,7 +59,6 @@ class Separation:
 
 
 def _rewritings(expr: sp.Expr, *rewrites: Callable[[sp.Expr], sp.Expr]) -> Iterator[sp.Expr]:
-    yield expr
     if expansion_size(expr) <= _MOST_EXPANDED_TERMS:
         yield from (rewrite(expr) for rewrite in rewrites)
 
@@ -92,22 +92,37 @@ def _section(expr: sp.Expr, variable: sp.Symbol, anchor: Parts) -> sp.Expr:
     return expr.xreplace({other: value for other, value in anchor.items() if other != variable})
 
 
+def _split(
+    expr: sp.Expr, operation: type, variables: Sequence[sp.Symbol], *rewrites: Callable[[sp.Expr], sp.Expr]
+) -> Iterator[Parts]:
+    """The parts of a sum or a product: as written, as rewritten, and as sections through one point."""
+    if parts := _sorted_out(expr, operation, variables):
+        yield parts
+    sections = None
+    if anchor := _anchor(expr, variables, *[expr] * (operation is sp.Mul)):
+        undo = -expr.xreplace(anchor) if operation is sp.Add else 1 / expr.xreplace(anchor)
+        sections = {v: operation(_section(expr, v, anchor), *[undo] * bool(k)) for k, v in enumerate(variables)}
+        rebuilt = operation(*sections.values())
+        if not (agree(expr, rebuilt, variables) or agree(expr, rebuilt)):
+            return  # Then no rewriting will split it, and those are slow.
+    yield from filter(None, (_sorted_out(form, operation, variables) for form in _rewritings(expr, *rewrites)))
+    if sections:
+        yield sections
+
+
 def _as_sum(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> Iterator[Found]:
-    for form in _rewritings(expr, sp.expand, lambda e: sp.expand(e, force=True)):
-        if parts := _sorted_out(form, sp.Add, variables):
-            yield _U, [{variable: part} for variable, part in parts.items()]
-    if anchor := _anchor(expr, variables):
-        level = expr.xreplace(anchor)
-        yield _U, [{v: _section(expr, v, anchor) - (level if k else 0)} for k, v in enumerate(variables)]
+    for parts in _split(expr, sp.Add, variables, sp.expand, lambda e: sp.expand(e, force=True)):
+        yield _U, [{variable: part} for variable, part in parts.items()]
 
 
 def _as_product(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> Iterator[Found]:
-    for form in _rewritings(expr, lambda e: sp.factor(sp.expand(e)), lambda e: sp.expand_power_base(e, force=True)):
-        if parts := _sorted_out(form, sp.Mul, variables):
-            yield _U, [parts]
-    if anchor := _anchor(expr, variables, expr):
-        level = expr.xreplace(anchor)
-        yield _U, [{v: _section(expr, v, anchor) / (level if k else 1) for k, v in enumerate(variables)}]
+    for parts in _split(expr, sp.Mul, variables, _factored, lambda e: sp.expand_power_base(e, force=True)):
+        yield _U, [parts]
+
+
+def _factored(expr: sp.Expr) -> sp.Expr:
+    is_low = all(abs(power.exp) <= _HIGHEST_FACTORED for power in expr.atoms(sp.Pow) if power.exp.is_Number)
+    return sp.factor(sp.expand(expr)) if is_low else expr
 
 
 def _as_function_of_sum(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> Iterator[Found]:
@@ -145,18 +160,20 @@ def _by_slopes(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> Iterator[Found]
             yield outer, [{variable: part} for variable, part in parts.items()]
 
 
-def _as_sum_of_products(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> Iterator[Found]:
-    for form in itertools.islice(_rewritings(expr, expanded, lambda e: expanded(sp.expand(e, force=True))), 1, None):
-        if (terms := _lowest_rank(form, variables)) is not None:
+def _as_sum_of_products(expr: sp.Expr, variables: Sequence[sp.Symbol], most: int) -> Iterator[Found]:
+    for form in _rewritings(expr, expanded, lambda e: expanded(sp.expand(e, force=True))):
+        if (terms := _lowest_rank(form, variables, most)) is not None:
             yield _U, terms
     written = [_sorted_out(term, sp.Mul, variables) for term in sp.Add.make_args(expr)]
-    if all(written):
+    if all(written) and len(written) <= most:
         yield _U, [term for term in written if term]
 
 
-def _lowest_rank(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> list[Parts] | None:
+def _lowest_rank(expr: sp.Expr, variables: Sequence[sp.Symbol], most: int) -> list[Parts] | None:
     """Factors the table of coefficients between the first variable and the others, then goes on with those."""
     first, others = variables[0], variables[1:]
+    if most < 1:
+        return None
     if not others:
         return [{first: expr}]
     rows: dict[sp.Expr, sp.Expr] = {}
@@ -169,9 +186,9 @@ def _lowest_rank(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> list[Parts] |
     table = [collected(row, others) for row in rows.values()]
     columns = sorted(set().union(*table), key=sp.default_sort_key)
     left, right = sp.Matrix([[row.get(key, 0) for key in columns] for row in table]).rank_decomposition()
-    terms = []
-    for factor, rest in zip(sp.Matrix([list(rows)]) * left, right * sp.Matrix(columns)):
-        if (later := _lowest_rank(rest, others)) is None:
+    terms: list[Parts] = []
+    for k, (factor, rest) in enumerate(zip(sp.Matrix([list(rows)]) * left, right * sp.Matrix(columns)), 1):
+        if (later := _lowest_rank(rest, others, most - len(terms) - (left.cols - k))) is None:
             return None
         terms += [{first: factor} | term for term in later]
     return terms
@@ -181,7 +198,6 @@ _FORMS = {
     "sum": _as_sum,
     "product": _as_product,
     "function of a sum": _as_function_of_sum,
-    "sum of products": _as_sum_of_products,
 }
 
 
@@ -202,20 +218,22 @@ def separate(
     (Lambda(u, tan(u)), {x: atan(x), y: atan(y)})
     """
     given = read_formula(expr)
-    if form is not None and form not in _FORMS:
-        raise SettingError(f"form must be one of {', '.join(map(repr, _FORMS))}, not {form!r}.")
+    forms = _FORMS | {"sum of products": lambda expr, inside: _as_sum_of_products(expr, inside, max_terms)}
+    if not isinstance(max_terms, Integral) or max_terms < 1:
+        raise SettingError(f"max_terms must be a whole number of at least 1, not {max_terms!r}.")
+    if form is not None and form not in forms:
+        raise SettingError(f"form must be one of {', '.join(map(repr, forms))}, not {form!r}.")
     if size(given) > LARGEST_FORMULA:
         raise LimitError(f"The formula has more than {LARGEST_FORMULA} nodes.")
+    variables = [variables] if isinstance(variables, str | sp.Symbol) else variables
     chosen = sorted(given.free_symbols, key=str) if variables is None else [symbol_in(given, v) for v in variables]
     if not (chosen := [variable for variable in dict.fromkeys(chosen) if given.has(variable)]):
         raise SettingError(f"{given} holds none of the variables.")
     real = {symbol: symbol if symbol.is_real else sp.Dummy(symbol.name, real=True) for symbol in given.free_symbols}
     target, inside = exact(given).xreplace(real), [real[variable] for variable in chosen]
-    for name in [form] if form else _FORMS:
+    for name in [form] if form else forms:
         partial = None
-        for outer, terms in _FORMS[name](target, inside):
-            if name == "sum of products" and len(terms) > max_terms:
-                continue
+        for outer, terms in forms[name](target, inside):
             domain = _domain(target, outer, terms, inside)
             if domain is sp.true:
                 return _published(given, Separation(name, function_of([_U], outer), tuple(terms)), real)
