@@ -176,14 +176,16 @@ def _lowest_rank(expr: sp.Expr, variables: Sequence[sp.Symbol], most: int) -> li
         return None
     if not others:
         return [{first: expr}]
-    rows: dict[sp.Expr, sp.Expr] = {}
+    rows: dict[sp.Expr, list[sp.Expr]] = {}
     for term in sp.Add.make_args(expr):
-        above, below = term.as_numer_denom()
-        weight, key = (above / sp.factor(below)).as_independent(first, as_Add=False)
+        if term.has(sp.Add):
+            above, below = term.as_numer_denom()
+            term = above / sp.factor(below)
+        weight, key = term.as_independent(first, as_Add=False)
         if key.has(*others):
             return None
-        rows[key] = rows.get(key, 0) + weight
-    table = [collected(row, others) for row in rows.values()]
+        rows.setdefault(key, []).append(weight)
+    table = [collected(sp.Add(*row), others) for row in rows.values()]
     columns = sorted(set().union(*table), key=sp.default_sort_key)
     left, right = sp.Matrix([[row.get(key, 0) for key in columns] for row in table]).rank_decomposition()
     terms: list[Parts] = []
