@@ -13,7 +13,7 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import ParseError, SettingError, UnsupportedError
-from ufosym.core.losses import reweight
+from ufosym.core.losses import Target, reweight
 from ufosym.core.numeric import Fitter, evaluate, fitting_table, run
 from ufosym.core.trees import size
 from ufosym.mold.generation import LARGEST_SIZE, Derivation, Grammar
@@ -24,7 +24,7 @@ from ufosym.search.shapes import is_defined_between
 from ufosym.search.translation import derivation_of
 
 _TRIALS = 16_000  # Derivations tried for each unit of effort.
-_ROWS = 256  # Rows that the search looks at. Its finalists see them all.
+_ROWS, _FINAL_ROWS = 256, 4096  # That the search looks at, and that rank its finalists. The best then see all.
 _NICHE = 4  # Parents kept for each band of lengths.
 _EPOCH = 1500  # Trials before the parents start afresh, times the term of `_luby`.
 _MOST_GUESSES, _STEPS = 6, 40_000  # Guesses to write in the grammar, and the steps for each at full effort.
@@ -163,8 +163,9 @@ class _Search:
 
     def __init__(self, problem: Problem, grammar: Grammar, seed: int) -> None:
         self.problem, self.grammar, self.rng = problem, grammar, random.Random(seed)
-        self.rows = np.arange(len(problem.y)) if problem.weight is None else np.flatnonzero(problem.weight)
-        self.judge = _Judge(problem, grammar, np.random.default_rng(seed).permutation(self.rows)[:_ROWS])
+        rows = np.arange(len(problem.y)) if problem.weight is None else np.flatnonzero(problem.weight)
+        self.rows = np.random.default_rng(seed).permutation(rows)
+        self.judge = _Judge(problem, grammar, self.rows[:_ROWS])
         self.front: Front[_Fitted] = Front()
         self.niches: dict[int, list[_Fitted]] = {}
         self.visits: dict[str, int] = {}
@@ -243,34 +244,43 @@ class _Search:
         return spelled[0] if spelled else sp.nan
 
 
-def _finish(search: _Search, deadline: float, interrupted: bool) -> tuple[Result, dict[sp.Expr, str]]:
-    problem, judge = search.problem, _Judge(search.problem, search.grammar, search.rows)
+def _finalists(search: _Search, whole: _Judge, deadline: float) -> list[_Fitted]:
+    """The front's members refitted, and the best of them pruned and rounded, in order of merit."""
+    is_large = len(search.rows) > _FINAL_ROWS
+    judge = _Judge(search.problem, search.grammar, search.rows[:_FINAL_ROWS]) if is_large else whole
     refitted = [judge.fit(member.item.tree, 60) for member in search.front]
     finalists = sorted((fitted for fitted in refitted if fitted.error < math.inf), key=judge.cost)
-    finalists += [
-        judge.rounded(judge.fit(judge.pruned(fitted, deadline).tree, 60), deadline) for fitted in finalists[:2]
-    ]
+    pruned = [judge.fit(judge.pruned(fitted, deadline).tree, 60) for fitted in finalists[:2]]
+    finalists = sorted([*finalists, *(judge.rounded(fitted, deadline) for fitted in pruned)], key=judge.cost)
+    if is_large and finalists and finalists[0].error > judge.floor:
+        finalists[:3] = sorted((whole.fit(fitted.tree, 60) for fitted in finalists[:3]), key=whole.cost)
+    return finalists
+
+
+def _finish(search: _Search, deadline: float, interrupted: bool) -> tuple[Result, dict[sp.Expr, str]]:
+    problem, whole = search.problem, _Judge(search.problem, search.grammar, np.sort(search.rows))
+    finalists, target = _finalists(search, whole, deadline), Target(whole.y, whole.weight)
     texts: dict[sp.Expr, str] = {}
-    rows: list[tuple[float, float, sp.Expr]] = []
+    rows: list[tuple[float, sp.Expr]] = []
     # A member's refit may no longer be admissible, so the members themselves come last.
-    for fitted in [*sorted(finalists, key=judge.cost), *(member.item for member in search.front)]:
+    for fitted in [*finalists, *(member.item for member in search.front)]:
         if rows and (fitted not in finalists or time.perf_counter() > deadline + _FINISHING):
             break
         expr, text = search.spelled(fitted) or (None, "")
         if expr is not None and expr not in texts and search.grammar.accepts(text):
-            misses = evaluate(expr, problem.symbols, judge.X) - judge.y
-            if np.isfinite(misses).all():
+            error = target.misfit(evaluate(expr, problem.symbols, whole.X))
+            if error < math.inf:
                 texts[expr] = text
-                rows.append((judge.cost(fitted), math.sqrt(np.average(misses**2, weights=judge.weight)), expr))
+                rows.append((error, expr))
     if not rows:
         raise SettingError(
             f"The grammar gave no admissible formula of up to {problem.max_size} nodes with a value on every row."
             + search.complaint
         )
     # A pole or a gap between the rows must be earned by halving the error.
-    near = (row for row in rows if row[1] <= 2 * rows[0][1])
-    chosen = next((row for row in near if is_defined_between(row[2], problem.symbols, problem.X)), rows[0])
-    return Result([row[1:] for row in rows], chosen[1:], interrupted=interrupted), texts
+    near = (row for row in rows if row[0] <= 2 * rows[0][0])
+    chosen = next((row for row in near if is_defined_between(row[1], problem.symbols, problem.X)), rows[0])
+    return Result(rows, chosen, interrupted=interrupted), texts
 
 
 def discover_in_grammar(
