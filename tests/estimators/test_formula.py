@@ -218,3 +218,22 @@ def test_standard_errors_hold_at_extreme_sizes():
     plain = FormulaRegressor("a*x").fit(LINE, y).stderr_["a"]
     assert FormulaRegressor("a*x").fit(LINE * 1e-70, y * 1e90).stderr_["a"] == pytest.approx(plain * 1e160)
     assert FormulaRegressor("a*x").fit(LINE, y, np.full(60, 1e307)).stderr_["a"] == pytest.approx(plain)
+
+
+@pytest.mark.parametrize("labels", [range(1, 3), pd.Index([0, 1], dtype="int64")])
+def test_numbered_columns_go_by_position(labels):
+    table = pd.DataFrame({"kind": pd.Categorical(["p", "q"] * 30), "u": LINE[:, 0]}).set_axis(labels, axis=1)
+    model = FormulaRegressor("a*x0 + b*x1").fit(table, 2 * LINE[:, 0] + np.tile([0, 3], 30))
+    assert model.params_ == pytest.approx({"a": 3, "b": 2}) and model.categories_ == {"x0": ["p", "q"]}
+
+
+def test_masked_values_are_missing():
+    with pytest.raises(DataError, match="'x0' has a missing value .* row 59"):
+        FormulaRegressor("a*x").fit(np.ma.masked_equal(LINE, 10), LINE[:, 0])
+    with pytest.raises(DataError, match="'y' has a missing value .* row 0"):
+        FormulaRegressor("a*x").fit(LINE, np.ma.masked_equal(LINE[:, 0], 1))
+
+
+def test_a_setting_that_cannot_be_compared_is_named():
+    with pytest.raises(SettingError, match="loss must be"):
+        FormulaRegressor("a*x", loss=np.array([1, 2])).fit(LINE, LINE[:, 0])

@@ -92,3 +92,8 @@ def test_weights_are_relative_at_any_size():
 def test_a_hybrid_of_constant_columns_predicts_a_constant():
     model = methods.hybrid("unr", 1, effort=0.001, random_state=0).fit(np.ones((60, 2)), Y)
     assert model.predict(np.ones((1, 2))) == pytest.approx(Y.mean())
+
+
+def test_a_missing_class_is_refused():
+    with pytest.raises(DataError, match="row 2"):
+        methods.UniversalTransformer().fit(X, np.array(["p", "q", None] * 20))

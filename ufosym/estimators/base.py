@@ -18,7 +18,7 @@ from ufosym.core.pickling import KeepsTrees
 from ufosym.core.routine import Routine
 from ufosym.core.trees import size
 from ufosym.estimators.display import FormulaDisplay, front_table
-from ufosym.estimators.validation import Rule, check_settings, require_finite, require_numbers
+from ufosym.estimators.validation import Rule, check_settings, require_finite, require_numbers, unmasked
 from ufosym.search.front import Front
 
 
@@ -40,6 +40,7 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
 
     def _read_inputs(self, X: Any, reset: bool) -> np.ndarray:
         """X as finite doubles. With `reset`, as in a fit, it also checks the settings and records the columns."""
+        X = unmasked(X)
         rows, names, plain = None, None, type(X) is np.ndarray and _is_plain(X, dimensions=2)
         if reset:
             check_settings(self, self._rules)
@@ -74,9 +75,10 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
 
     def _named_columns(self, frame: pd.DataFrame, reset: bool) -> tuple[pd.DataFrame, list[str] | None]:
         """The frame and its names, as text. After a fit, the columns of the fit are picked by name."""
-        if isinstance(frame.columns, pd.RangeIndex):
-            return frame, None
         names, wanted = frame.columns.tolist(), None if reset else self._fitted_names()
+        is_numbered = isinstance(frame.columns, pd.RangeIndex) or names == list(range(len(names)))
+        if is_numbered and not (wanted and set(wanted) <= set(map(str, names))):
+            return frame.set_axis(range(len(names)), axis=1), None
         if not all(type(name) is str for name in names):
             frame = frame.set_axis(names := list(map(str, names)), axis=1)
         if len(set(names)) < len(names):
@@ -103,6 +105,7 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         inputs, rows, names = self._read_inputs(X, reset=True), None, ["y"]
         self.target_names_: list[str] = []
+        y = unmasked(y)
         plain = _is_plain(y, dimensions=1) and len(y) == len(inputs)
         if isinstance(y, pd.Series | pd.DataFrame):
             labels = list(y.columns) if isinstance(y, pd.DataFrame) else [y.name]

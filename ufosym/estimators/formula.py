@@ -174,7 +174,7 @@ class FormulaRegressor(UncertainRegressor):
 
     @property
     def expr_(self) -> sp.Expr:  # type: ignore[override]
-        return self.uncertainty_.expr
+        return self._fitted_uncertainties()[0].expr
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "uncertainty_")

@@ -87,7 +87,7 @@ class UFORegressor(UncertainRegressor):
     constraints : Constraints, optional
         Monotonic or positive, columns that must appear, limits on nesting and exponents.
     grammar : str, path or Lark, optional
-        Search only the formulas that this grammar derives.
+        Return only formulas that this grammar derives.
     share_blocks : bool, default=False
         With several outputs, make them linear heads over one set of blocks.
     warm_start : bool, default=False

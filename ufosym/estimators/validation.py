@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -45,8 +46,16 @@ JOBS = Rule("a whole number other than 0", lambda value: isinstance(value, Integ
 
 def check_settings(estimator: object, rules: Mapping[str, Rule]) -> None:
     for name, rule in rules.items():
-        if not rule.test(value := getattr(estimator, name)):
-            raise SettingError(f"{type(estimator).__name__}'s {name} must be {rule.words}, not {value!r}.")
+        value = getattr(estimator, name)
+        with suppress(TypeError, ValueError):  # Such as an array in a comparison, or a list in a set.
+            if rule.test(value):
+                continue
+        raise SettingError(f"{type(estimator).__name__}'s {name} must be {rule.words}, not {value!r}.")
+
+
+def unmasked(values: Any) -> Any:
+    """What a masked array hides is missing. NumPy's conversions would use it."""
+    return values.astype(np.float64).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else values
 
 
 def require_numbers(frame: pd.DataFrame) -> None:
@@ -86,7 +95,7 @@ def require_moderate(values: np.ndarray, names: Sequence[object], decades: int) 
 def check_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weight = np.asarray(sample_weight, dtype=np.float64)
+    weight = np.asarray(unmasked(sample_weight), dtype=np.float64)
     weight = np.full(rows, weight) if weight.ndim == 0 else weight
     if weight.shape != (rows,):
         raise DataError(f"{name} has shape {weight.shape}, but there are {rows} rows.")
@@ -104,6 +113,7 @@ def check_errors(y_error: Any, rows: int) -> np.ndarray:
     assert error is not None
     if not error.all():
         raise DataError(f"y_error is zero in row {np.argmin(error)}. An error bar must be positive.")
+    require_moderate(np.array([[error.min(), error.max()]]), ["y_error"] * 2, SQUARED_DECADES)
     return error
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,7 @@ def _joined(groups: Sequence[Product], operand: Callable[[int], sp.Expr]) -> sp.
     return sp.Add(*(sp.Mul(*(member(*pair) for pair in group)) for group in groups))
 
 
+@lru_cache(maxsize=4096)
 def _number(value: float) -> sp.Expr:
     """An exact number if the value is one to the last digit."""
     simple = simplest_near(float(value), 0.0) if value else (0.0, sp.S.Zero)

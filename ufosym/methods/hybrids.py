@@ -16,6 +16,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.svm import SVR
 
 from ufosym.core.errors import SettingError, suggestion
+from ufosym.core.seeds import read_seed
 from ufosym.core.steps import affine
 from ufosym.core.subsets import solve
 from ufosym.estimators.formula import FormulaRegressor
@@ -108,6 +109,7 @@ def hybrid(
     """
     if name not in NAMES:
         raise SettingError(f"A hybrid is one of {', '.join(NAMES)}, not {name!r}.{suggestion(str(name), NAMES)}")
+    random_state = read_seed(random_state) if isinstance(random_state, np.random.Generator) else random_state
     top = _top(name, model, random_state)
     head = None if name == "ulr" and model is None else clone(Pipeline(top))
     transformer = UniversalTransformer(n_blocks, head=head, random_state=random_state, **blocks)

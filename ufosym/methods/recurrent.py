@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -192,9 +192,9 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
     def _driving(self, X: Any, steps: int | None = None) -> np.ndarray:
         check_is_fitted(self, "recurrence_")
         if not self.recurrence_.inputs:
-            count = steps if X is None else X if isinstance(X, Integral) else len(X)
-            if count is None or int(count) < 0:
-                raise DataError("The model has no inputs, so give the number of steps.")
+            count = steps if X is None else len(X) if isinstance(X, Sized) else X
+            if not isinstance(count, Integral) or int(count) < 0:
+                raise DataError("The model has no inputs, so give a whole number of steps.")
             return np.empty((int(count), 0))
         reader = copy.copy(self)
         reader.symbols_ = self.recurrence_.inputs  # So that an error names the right column.

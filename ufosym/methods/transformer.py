@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ufosym.core.errors import SettingError
+from ufosym.core.errors import DataError, SettingError
 from ufosym.core.numeric import evaluate
 from ufosym.core.seeds import generator
 from ufosym.core.subsets import Subset
@@ -141,6 +141,8 @@ class UniversalTransformer(SymbolicTransformer, Method):
         categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         if labels.dtype.kind in "iufbc" and not categorical and (self.head is None or not is_classifier(self.head)):
             return y
+        if labels.isna().any():
+            raise DataError(f"y has a missing value in row {labels.isna().argmax()}.")
         common = labels.value_counts().index[:_MOST_CLASSES]
         return np.column_stack([labels == label for label in common[: 1 if len(common) == 2 else None]]).astype(float)
 
