@@ -96,4 +96,14 @@ def test_ffx_finds_a_ratio():
     def law(rows):
         return (1 + rows[:, 0]) / (rows[:, 1] + 2 * rows[:, 2])
 
-    assert FFXRegressor(kinds=["denominator"], random_state=0).fit(X, law(X)).score(TEST, law(TEST)) > 0.99995
+    assert FFXRegressor(kinds=["denominator"], random_state=0).fit(X, law(X)).score(TEST, law(TEST)) > 0.99999
+
+
+def test_mars_does_not_run_wild_on_a_few_odd_rows():
+    rng = np.random.default_rng(0)
+    misses = []
+    for _ in range(8):
+        rows, fresh = rng.lognormal(0, 1, (2, 150, 4))
+        model = MARSRegressor().fit(rows, rows[:, 0] + rng.standard_t(2, 150))
+        misses.append(np.std(model.predict(fresh) - fresh[:, 0]))
+    assert np.median(misses) < 1

@@ -55,7 +55,7 @@ def check_settings(estimator: object, rules: Mapping[str, Rule]) -> None:
 
 def unmasked(values: Any) -> Any:
     """What a masked array hides is missing. NumPy's conversions would use it."""
-    return values.astype(np.float64).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else values
+    return np.ma.filled(values.astype(np.float64), np.nan) if isinstance(values, np.ma.MaskedArray) else values
 
 
 def require_numbers(frame: pd.DataFrame) -> None:

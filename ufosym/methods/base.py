@@ -10,8 +10,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 import sympy as sp
+from sklearn.utils import check_random_state
 
 from ufosym.core.numeric import evaluate, fitting_table
+from ufosym.core.seeds import generator
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.display import output_names
 from ufosym.estimators.progress import progress_bar
@@ -165,6 +167,10 @@ class Method(SymbolicEstimator):
     random_state: Any = None
 
     _rules: ClassVar[dict[str, Rule]] = {"max_time": POSITIVE.or_none(), "progress": FLAG.or_none()}
+
+    def _generator(self) -> np.random.Generator:
+        state = self.random_state
+        return generator(state if isinstance(state, np.random.Generator) else check_random_state(state))
 
     @contextmanager
     def _running(self, work: float) -> Iterator[Run]:

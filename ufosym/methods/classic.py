@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError, SettingError
 from ufosym.core.numeric import evaluate
-from ufosym.core.seeds import generator
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import FLAG, POSITIVE, instance_of, one_of, whole
@@ -117,7 +116,7 @@ class ClassicUFORegressor(SymbolicRegressor, Method):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rows = Rows.read(self, X, y, sample_weight, multi_output=True)
-        pool, rng = self.pool or Pool(), generator(self.random_state)
+        pool, rng = self.pool or Pool(), self._generator()
         optimiser = NAMED[self.optimiser] if isinstance(self.optimiser, str) else self.optimiser
         train, validation, _ = parts = self._split(rows, rng)
         outputs, found = rows.y.size // len(rows), []

@@ -13,7 +13,6 @@ from scipy.optimize import nnls
 
 from ufosym.core.errors import DataError, SettingError
 from ufosym.core.numeric import evaluate, fitting_table
-from ufosym.core.seeds import generator
 from ufosym.core.subsets import Subset
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
@@ -268,7 +267,7 @@ class EPRRegressor(SymbolicRegressor, Method):
         return terms[int(nnls(table[:, :-1], table[:, -1], maxiter=100 * len(terms))[0].argmin())]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        rows, rng = Rows.read(self, X, y, sample_weight), generator(self.random_state)
+        rows, rng = Rows.read(self, X, y, sample_weight), self._generator()
         with self._running(self.effort * _CANDIDATES) as run:
             linear = self._linear_rows(rows)
             search = _Search(self, self._function(), linear.sample(_SEARCH_ROWS, rng), run)

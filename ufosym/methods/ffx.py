@@ -13,7 +13,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
 from ufosym.core.numeric import evaluate
-from ufosym.core.seeds import generator
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import POSITIVE, Rule, whole
@@ -225,7 +224,7 @@ class FFXRegressor(SymbolicRegressor, Method):
         return replace(refit, misses=model.misses) if np.isfinite(refit.misses).all() else model
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        everything, rng = Rows.read(self, X, y, sample_weight), generator(self.random_state)
+        everything, rng = Rows.read(self, X, y, sample_weight), self._generator()
         rows = everything.sample(_MOST_ROWS, rng)
         rows = rows[rng.permutation(len(rows))]
         held = int(self.validation_fraction * len(rows))

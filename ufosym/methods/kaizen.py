@@ -13,7 +13,6 @@ from scipy.special import stdtr, stdtrit
 from ufosym.core.fitting import Fitting
 from ufosym.core.losses import Target
 from ufosym.core.numeric import evaluate
-from ufosym.core.seeds import generator
 from ufosym.core.subsets import Subset
 from ufosym.core.trees import size
 from ufosym.estimators.display import FrontTable
@@ -188,7 +187,7 @@ class KaizenRegressor(UncertainRegressor, Method):
     }
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        rows, rng = Rows.read(self, X, y, sample_weight), generator(self.random_state)
+        rows, rng = Rows.read(self, X, y, sample_weight), self._generator()
         with self._running(self.effort * _CYCLES) as run:
             event, team_size = _Event(self, rows.sample(_SEARCH_ROWS, rng), rng), self.team_size
             run.best = lambda: (

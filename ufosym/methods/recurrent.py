@@ -19,7 +19,7 @@ from ufosym.core.losses import Target
 from ufosym.core.numeric import evaluate
 from ufosym.core.recurrence import Recurrence
 from ufosym.core.routine import Routine
-from ufosym.core.seeds import generator, read_seed
+from ufosym.core.seeds import read_seed
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.display import output_names
@@ -150,7 +150,7 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
     def fit(self, X: Any, y: Any) -> Self:
         started = time.perf_counter()
         X, Y, memory = self._read_sequence(X, y)
-        rng, self.interrupted_ = generator(self.random_state), False
+        rng, self.interrupted_ = self._generator(), False
         equations: dict[int, sp.Expr] = {}
         jobs = [(turn, output) for turn in range(self.feedback + 1) for output in range(Y.shape[1])]
         with progress_bar(self.progress) as show:

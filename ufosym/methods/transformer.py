@@ -17,7 +17,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError, SettingError
 from ufosym.core.numeric import evaluate
-from ufosym.core.seeds import generator
 from ufosym.core.subsets import Subset
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicEstimator
@@ -202,7 +201,7 @@ class UniversalTransformer(SymbolicTransformer, Method):
         return leader
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        rows, rng = Rows.read(self, X, self._target(y), multi_output=True), generator(self.random_state)
+        rows, rng = Rows.read(self, X, self._target(y), multi_output=True), self._generator()
         picks = rows.sample_places(_SELECTION_ROWS, rng)
         count = self.n_blocks or min(len(self.symbols_) + 2, 12)
         with self._running(self.effort * CANDIDATES) as run:
