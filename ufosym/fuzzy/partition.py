@@ -100,7 +100,7 @@ class _Ridge:
 
 
 class _Grower:
-    def __init__(self, X: np.ndarray, y: np.ndarray, linear: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, X: np.ndarray, y: np.ndarray, linear: np.ndarray, rng: np.random.RandomState) -> None:
         self.X, self.rng, self.fit = X, rng, _Ridge(linear, y)
         promise = abs(linear[:, 1:].T @ y) + abs(np.square(linear[:, 1:]).T @ self.fit.residual)
         self.columns = np.sort(np.argsort(-promise, kind="stable")[:_MOST_COLUMNS])
@@ -192,7 +192,7 @@ def _difference(X: np.ndarray, local: np.ndarray, premise: Premise, split: Split
 
 
 def _held_out_errors(
-    X: np.ndarray, y: np.ndarray, linear: np.ndarray, held: np.ndarray, splits: int, rng: np.random.Generator
+    X: np.ndarray, y: np.ndarray, linear: np.ndarray, held: np.ndarray, splits: int, rng: np.random.RandomState
 ) -> np.ndarray:
     """The squared error on the `held` rows of a fit to the others, for each count of splits and each penalty."""
     grower, inverse = _Grower(X[~held], y[~held], linear[~held], rng), np.linalg.pinv(linear[~held], 1e-10)
@@ -209,7 +209,7 @@ def _held_out_errors(
 
 
 def _cross_validated(
-    X: np.ndarray, y: np.ndarray, linear: np.ndarray, splits: int, rng: np.random.Generator
+    X: np.ndarray, y: np.ndarray, linear: np.ndarray, splits: int, rng: np.random.RandomState
 ) -> tuple[int, float]:
     """The count of splits and the penalty. Each fold finds its own splits: having been chosen flatters them."""
     if len(y) < 2 * _FOLDS or not splits:
@@ -220,7 +220,7 @@ def _cross_validated(
     return count, _PENALTIES[errors[count].argmin()]
 
 
-def learn_rules(data: Rows, max_rules: int, rng: np.random.Generator) -> tuple[list[Premise], np.ndarray]:
+def learn_rules(data: Rows, max_rules: int, rng: np.random.RandomState) -> tuple[list[Premise], np.ndarray]:
     """The premises, and for each the intercept and the slopes of its conclusion, in the units of X and y."""
     X, y, trust = data.X, data.y, np.sqrt(data.weight)
     scale, unit = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf), y.std() or 1.0

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import sympy as sp
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.routine import Routine
-from ufosym.core.seeds import generator
+from ufosym.core.seeds import read_seed
 from ufosym.core.steps import Steps, affine
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import whole
@@ -58,7 +59,7 @@ class TakagiSugenoRegressor(SymbolicRegressor):
         self.target_ = self.target_names_[0] if self.target_names_ else "y"
         while sp.Symbol(self.target_) in self.symbols_:
             self.target_ += "_"
-        premises, table = learn_rules(rows, self.max_rules, generator(self.random_state))
+        premises, table = learn_rules(rows, self.max_rules, check_random_state(read_seed(self.random_state) % 2**32))
         self.intercept_, self.coef_ = table[:, 0], table[:, 1:]
         self.sets_: dict[str, dict[str, sp.Expr]] = {symbol.name: {} for symbol in self.symbols_}
         self.premises_ = [[self._named_set(*clause) for clause in premise] for premise in premises]

@@ -124,11 +124,11 @@ class Matcher:
         if any(equation.has(sp.nan, sp.zoo, sp.oo, -sp.oo) for equation in equations):
             return
         numerators = {work.expand(equation.as_numer_denom()[0]) for equation in equations}
-        for settled in [equation for equation in numerators if not constants_of(equation)]:
-            if not vanishes(settled):
-                self.exhaustive &= settled.is_number  # Else some special value of a parameter may do.
-                return
-            numerators.remove(settled)
+        settled = {equation for equation in numerators if not constants_of(equation)}
+        if false := [equation for equation in settled if not vanishes(equation)]:
+            self.exhaustive &= any(equation.is_number for equation in false)  # Else a special parameter may do.
+            return
+        numerators -= settled
         if not numerators:
             yield {}
             return
