@@ -237,6 +237,7 @@ MATCHES = {
     "multiply out like terms": ("(a + 1)^2 - a", "(a - b)*(a + b)", "1.25*(a + 0.5)*(a + 1.75) + 3.125*a^2 + 1.125*a"),
     "factor and cancel": (
         "(a^2 - b^2)/(a - b)",
+        "1 - 1/(a + 1)",
         "1/a + 1/(a + 1)",
         "(a - 1)/(sqrt(a) - 1)",
         "(exp(2*a) - 1)/(exp(a) + 1)",

@@ -278,7 +278,9 @@ def fraction_forms(term: Term) -> Iterator[Term]:
 @rule(sp.Add, sp.Mul, avoids=t.FITTED, bold=True)
 def factor_and_cancel(term: Term) -> Iterator[Term]:
     exponentials = term.surface & t.EXP and sum(call.head is sp.exp for call in t.surface_calls(term)) > 1
-    is_compound = term.kind == PRODUCT and term.surface & t.NESTED and term.surface & t.DENOMINATOR and term.leaves < 4
+    # With no repeated part, only numbers can cancel, as in 1 - 1/(x + 1).
+    is_small = term.leaves < 4 if term.kind == PRODUCT else term.leaves < 2 and not term.surface & t.EXP
+    is_compound = is_small and term.surface & t.NESTED and term.surface & t.DENOMINATOR
     if term.surface & t.FLOAT and term.size > 40:
         return
     if (term.repeats or exponentials or is_compound) and (term.kind == SUM or term.surface & t.NESTED):
