@@ -8,7 +8,7 @@ from nbclient import NotebookClient
 FOLDER = Path(__file__).parents[1] / "notebooks"
 # What each notebook's story rests on.
 EXPECTED = {
-    "01-first-steps": r"\mathrm{period} = \frac{2 \pi",
+    "01-first-steps": r"\mathrm{period} = \frac{2 \, \pi",
     "02-noisy-data": "*excess*g*radius**2/",
     "03-simplify-and-expand": "2*sin(t/2)",
     "04-encode-and-decode": "3*s/(s + 2)",
