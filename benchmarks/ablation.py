@@ -13,26 +13,24 @@ from unittest.mock import patch
 import numpy as np
 
 from ufosym import UFORegressor
-from ufosym.search import beams, lanes, moves
+from ufosym.search import beams, features, lanes, moves, population
 
 
 def nothing(*arguments):
-    return iter(())
-
-
-def first_stage_only(shop, ground, stage, seeds=moves.seeds):
-    return seeds(shop, ground, stage) if stage == 0 else nothing()
+    return []
 
 
 PARTS = {
     "nothing": nullcontext(),
-    "seeding beams": patch.object(moves, "seeds", first_stage_only),
-    "views": patch.object(lanes, "usable_views", lambda *arguments: []),
+    "seeding beams": patch.object(lanes, "direct_stages", nothing),
+    "wrapped seeds": patch.object(lanes, "wrapped_stages", nothing),
+    "pairs": patch.object(beams, "_best_pairs", nothing),
+    "nested features": patch.object(features.Sampler, "_nested", lambda *arguments: features.product()),
     "refills": patch.object(moves, "refills", nothing),
     "arguments": patch.object(moves, "functions_of", nothing),
-    "pairs": patch.object(beams, "_best_pairs", nothing),
-    "screened growth": patch.object(moves, "grow", lambda *arguments: arguments[-1]),
-    "random edits": patch.object(moves, "mutate", lambda *arguments: arguments[-1]),
+    "population": patch("ufosym.search.island.Population", lambda noisy: None),
+    "random edits": patch.object(population, "_MUTANTS", 0),
+    "thorough growth": patch.object(moves, "grow", lambda *arguments: arguments[-1]),
 }
 
 

@@ -5,8 +5,11 @@ import sympy as sp
 from ufosym import Pool, parse
 from ufosym.core.numeric import evaluate, fitting_table
 from ufosym.kernels.edits import DRAWS, mutate
+from ufosym.kernels.nodes import NODE
+from ufosym.kernels.screening import orthogonalise
 from ufosym.mold.library import Library
 from ufosym.mold.tree import Sum
+from ufosym.search.bank import Bank
 from ufosym.search.workshop import Workshop, put, trimmed
 
 SYMBOLS = sp.symbols("p q s")
@@ -73,3 +76,34 @@ def test_saved_molds_come_back_and_unsound_ones_do_not(shop):
     key = shop.scores["key"][0]
     damaged = [[*rows[:-1], [1, 7, 1, 0, 1.0]], [*rows[:-1], [1, 0, 99, 0, 1.0]], [*rows, [2, "nope", 1, 0, 1.0]]]
     assert shop.load(list(LIBRARY.from_json([rows, *damaged]))) == 1 and shop.scores["key"][0] == key
+
+
+def test_a_logarithm_gives_its_scale_to_the_constant_beside_it(shop):
+    text = "2.5*log(3.0*p + 7.0*q) + 1.5"
+    shop.load([nodes(text)])
+    assert shop.candidate(0).parameters == 3
+    np.testing.assert_allclose(
+        shop.values(trimmed(shop.molds[0]), TABLE), evaluate(parse(text), SYMBOLS, X), rtol=1e-13
+    )
+
+
+def test_a_mold_whose_exponent_is_not_a_number_is_not_admitted(shop):
+    mold = nodes("2.5*p^3")
+    mold["number"][2] = np.nan
+    assert shop.load([mold]) == 0
+
+
+@pytest.mark.parametrize("logged", [False, True])
+def test_scan_leaves_the_errors_that_least_squares_does(shop, logged):
+    texts = [f"1.0*{base}^{power}" for base in ("p", "q", "(p + q)", "sin(p)", "(1 + p*q)") for power in (1, 2, -1)]
+    molds = np.zeros((len(texts), 16), NODE)
+    for mold, text in zip(molds, texts):
+        put(mold, nodes(text))
+    bank = Bank.of(molds, shop, TABLE, 32)
+    bank = bank.logarithms if logged else bank
+    fixed, target = np.array([np.ones(32), X[:, 2]]), np.cos(X.sum(axis=1))
+    shop.basis[0, :32] = target
+    leads = bank.best(shop, orthogonalise(fixed, 2, 32, shop.basis), np.ones((1, 32)), 3, 0.0)
+    left = [np.linalg.lstsq(np.c_[fixed.T, bank.values(k)], target)[1][0] for k in range(len(bank.costs))]
+    np.testing.assert_allclose(leads["score"], np.take(left, leads["feature"]), rtol=1e-9)
+    assert leads["score"][0] == pytest.approx(min(left)) and list(leads["score"]) == sorted(leads["score"])

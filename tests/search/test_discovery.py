@@ -1,5 +1,6 @@
 import json
 import math
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,12 @@ from ufosym import parse
 from ufosym.core.intervals import holds_on_box
 from ufosym.core.numeric import evaluate
 from ufosym.core.trees import size
+from ufosym.mold.tree import Sum
+from ufosym.search.choice import _drifts
 from ufosym.search.discovery import discover
+from ufosym.search.engine import Search
 from ufosym.search.problem import Budget, Problem
+from ufosym.search.workshop import Workshop
 
 SYMBOLS = sp.symbols("a b c")
 
@@ -143,3 +148,27 @@ def test_state_carries_a_search_on():
     first = discover(hard, Budget(0.1))
     second = discover(hard, Budget(0.001), seed=5, state=json.loads(json.dumps(first.state)))
     assert second.chosen[0] <= first.chosen[0] * 1.02
+
+
+def test_reciprocal_of_a_long_sum():
+    rows = problem("7/((a - 2)^2 + (b - 3)^2 + (c - 2.5)^2 + 1.3)")
+    assert discover(rows, Budget(0.2)).chosen[0] < 1e-12
+
+
+def test_front_holds_short_formulas_even_when_time_is_up():
+    result = discover(problem("sin(a*b*c)^3 + 3*a + b", noise=0.05), Budget(deadline=time.perf_counter() + 0.3))
+    assert len(result.front) >= 2 and min(size(expr) for _, expr in result.front) == 1
+
+
+def test_a_formula_that_runs_wild_between_the_rows_drifts_most():
+    """The rows lie along a diagonal, where a/b is tame; the members that avoid it agree with each other."""
+    rng = np.random.default_rng(0)
+    a = np.exp(rng.uniform(0, 5, 200))
+    X = np.c_[a, a * np.exp(rng.normal(0, 0.1, 200))]
+    search = Search(Problem(X, np.log(a) + 0.4 * rng.standard_normal(200), SYMBOLS[:2], loss="squared"), 0)
+    texts = ["1.0*log(a)", "1.0*log(b) + 1.0", "1.0*a^0.1 + 1.0", "1.0*log(a) + 0.1*a^4/b^4"]
+    molds = [search.library.to_nodes(Sum.from_sympy(parse(text), SYMBOLS[:2])) for text in texts]
+    shop = Workshop(search.library)
+    members = shop.refit(molds, search.observations.table, 0.0)
+    *tame, wild = _drifts(shop, members, np.arange(4), search.observations)
+    assert wild > 100 * max(tame) > 0

@@ -91,7 +91,17 @@ class Fitter:
         if start is not None:
             self.load(start)
         error, _ = fit_program(
-            code, size, self.program.linear, table, table.shape[1], steps, tolerance, 0.0, self._work, self._algebra
+            code,
+            size,
+            self.program.linear,
+            table,
+            table.shape[1],
+            steps,
+            tolerance,
+            0.0,
+            np.inf,
+            self._work,
+            self._algebra,
         )
         return Fit(self._numbers[self._rows], error)
 

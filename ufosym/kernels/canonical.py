@@ -10,7 +10,7 @@ from ufosym.kernels.nodes import BLOCK, DETACHED, EXP, IDENTITY, LOG, MOST_PARAM
 # Description lengths, in nats.
 TERM_COST = 1.0
 FREE_COEFFICIENT_COST = 2.5
-OUTER_WEIGHT_COST, INTERCEPT_COST = 1.5, 0.7
+OUTER_WEIGHT_COST = 1.5
 FREE_EXPONENT_COST = 4.0
 
 
@@ -18,6 +18,20 @@ FREE_EXPONENT_COST = 4.0
 def mix(key: int) -> int:
     key = (key ^ (key >> 31)) * 0x1FB21C651E98DF25
     return (key ^ (key >> 29)) * 0x2545F4914F6CDD1D + 0x3C6EF372FE94F82B
+
+
+@helper
+def is_whole(number: float) -> bool:
+    return number == np.floor(number)  # The remainder of a float is a call to libm.
+
+
+@helper
+def append_node(mold: np.ndarray, parent: int, kind: int, index: int, number: float, free: int) -> int:
+    at = mold[0].span
+    node = mold[at]
+    node.parent, node.kind, node.index, node.number, node.free, node.span = parent, kind, index, number, free, 1
+    mold[0].span = at + 1
+    return at
 
 
 @helper
@@ -72,14 +86,32 @@ def rescale_children(mold: np.ndarray, parent: int, factor: float, free: int, ne
 @helper
 def _splits_over_factors(mold: np.ndarray, block: int, library: np.ndarray) -> bool:
     """Whether (a*u*v)**e is a**e * u**e * v**e, for a block of one term."""
-    if not mold[block].free and mold[block].number % 1.0 == 0.0:
+    if not mold[block].free and is_whole(mold[block].number):
         return True
     signed = 0
     for i in range(block + 2, block + mold[block].span):
         node = mold[i]
-        if node.parent == block + 1 and not (node.free or node.number % 1.0 or library[node.index].never_negative):
-            signed += 1 if node.number % 2.0 else 2
+        if node.parent == block + 1 and is_whole(node.number) and not (node.free or library[node.index].never_negative):
+            signed += 2 if is_whole(0.5 * node.number) else 1
     return signed < 2 and mold[block + 1].number > 0.0
+
+
+@helper
+def _divide_by_pivot(mold: np.ndarray, block: int, pivot: int) -> float:
+    """Scale a block's argument so that its term `pivot` has the exact coefficient 1 or -1. Returns the divisor."""
+    sign, scale = math.copysign(1.0, mold[pivot].number), abs(mold[pivot].number)
+    rescale_children(mold, block, 1.0 / scale, 0, block)
+    mold[pivot].number, mold[pivot].free = sign, 0
+    return scale
+
+
+@helper
+def _free_constant(mold: np.ndarray, block: int) -> int:
+    """The free constant term of a block's argument, or 0."""
+    for i in range(block + 1, block + mold[block].span):
+        if mold[i].parent == block and mold[i].span == 1 and mold[i].free:
+            return i
+    return 0
 
 
 @helper
@@ -113,7 +145,11 @@ def _rewrite_block(mold: np.ndarray, i: int, library: np.ndarray) -> bool:
         rescale_children(mold, i, block.number, block.free, i)
         block.number, block.free = 1.0, 0
     elif block.index != IDENTITY:
-        return False
+        is_bare_logarithm = block.index == LOG and block.number == 1.0 and outer.span == block.span + 1
+        constant = _free_constant(mold, outer.parent) if is_bare_logarithm and not block.free else 0
+        if not (constant and pivot and exact == 0):
+            return False
+        mold[constant].number += outer.number * math.log(_divide_by_pivot(mold, i, pivot))
     elif block.number == 1.0 and not block.free and outer.span == block.span + 1 and not stays_one_term:
         rescale_children(mold, i, outer.number, outer.free, outer.parent)
         outer.parent = DETACHED
@@ -123,10 +159,7 @@ def _rewrite_block(mold: np.ndarray, i: int, library: np.ndarray) -> bool:
         rescale_children(mold, i + 1, block.number, block.free, block.parent)
         block.parent = DETACHED
     elif exact == 0 and pivot:
-        sign, scale = math.copysign(1.0, mold[pivot].number), abs(mold[pivot].number)
-        rescale_children(mold, i, 1.0 / scale, 0, i)
-        mold[pivot].number, mold[pivot].free = sign, 0
-        outer.number *= scale**block.number
+        outer.number *= _divide_by_pivot(mold, i, pivot) ** block.number
         outer.free = 1
     else:
         return False
@@ -167,16 +200,16 @@ def exponent_cost(exponent: float, kind: int) -> float:
     """Of an exact exponent. A high power of a block is rarely more than a rounded fit, and costs about as much."""
     if exponent == 1.0:
         return 0.0
-    if exponent % 0.5:
+    if not is_whole(2.0 * exponent):
         return FREE_EXPONENT_COST
-    cost = 0.3 + 0.35 * abs(exponent) + 2.0 * (exponent % 1.0)
+    cost = 0.3 + 0.35 * abs(exponent) + (0.0 if is_whole(exponent) else 1.0)
     if kind == BLOCK:
         return min(cost + max(abs(exponent) - 2.0, 0.0), FREE_EXPONENT_COST + 1.5)
     return min(cost, FREE_EXPONENT_COST - 0.5)
 
 
-@kernel
-def make_canonical(mold: np.ndarray, spare: np.ndarray, library: np.ndarray, scores: np.ndarray, k: int) -> bool:
+@helper
+def _make_canonical(mold: np.ndarray, spare: np.ndarray, library: np.ndarray, scores: np.ndarray, k: int) -> bool:
     """Rewrite the mold in place and describe it in scores[k]. False if the pool or the kernels cannot take it."""
     _put_in_preorder(mold, spare)
     while _rewrite(mold, library):
@@ -192,8 +225,7 @@ def make_canonical(mold: np.ndarray, spare: np.ndarray, library: np.ndarray, sco
         parameters += node.free
         shown = node.free or node.number != 1.0
         if node.kind == TERM:
-            outer_cost = OUTER_WEIGHT_COST if children else INTERCEPT_COST
-            cost += TERM_COST + (outer_cost if outermost else FREE_COEFFICIENT_COST * node.free)
+            cost += TERM_COST + (OUTER_WEIGHT_COST if outermost else FREE_COEFFICIENT_COST * node.free)
             cost += 1.0 if not node.free and abs(node.number) != 1.0 else 0.0
             size += 1 if children == 0 else shown + (children + shown > 1)
         else:
@@ -205,12 +237,42 @@ def make_canonical(mold: np.ndarray, spare: np.ndarray, library: np.ndarray, sco
             size += symbol.size + 2 * shown + (children > 1)
             allowed = allowed and symbol.allowed != 0
             if node.kind != VARIABLE:
-                shape += mix(4 * node.index + (node.number < 0.0) + 2 * (node.number % 1.0 != 0.0))
+                shape += mix(4 * node.index + (node.number < 0.0) + 2 * (not is_whole(node.number)))
         # Starts within a factor of about two count as the same start.
         start = 0 if outermost else np.float64(node.number).view(np.int64) >> (52 if node.free else 0)
         spare[node.parent].key += mix(mix(spare[i].key + 6 * node.index + 2 * node.kind + node.free) + start)
         spare[node.parent].span += 1
     score = scores[k]
-    score.error, score.cost, score.shape, score.key = math.inf, cost, shape, spare[0].key
+    score.error, score.bar, score.cost, score.shape, score.key = math.inf, math.inf, cost, shape, spare[0].key
     score.size = size + (spare[0].span > 1)
-    return allowed and parameters <= MOST_PARAMETERS
+    return allowed and parameters <= MOST_PARAMETERS and cost < math.inf  # An exponent may have turned NaN.
+
+
+@kernel
+def admit(
+    molds: np.ndarray,
+    scores: np.ndarray,
+    first: int,
+    last: int,
+    spare: np.ndarray,
+    library: np.ndarray,
+    seen: np.ndarray,
+    largest: int,
+) -> int:
+    """Make molds[first:last] canonical, keep the allowed ones that `seen` lacks, close ranks, and return the end.
+
+    `seen` is a direct-mapped table of keys, a power of two long; an empty one lets repeats through.
+    """
+    end = first
+    for k in range(first, last):
+        if _make_canonical(molds[k], spare, library, scores, end) and scores[end].size <= largest:
+            if seen.size:
+                slot = (scores[end].key >> 20) & (seen.size - 1)
+                if seen[slot] == scores[end].key:
+                    continue
+                seen[slot] = scores[end].key
+            if end != k:
+                copy_mold(molds[k], molds[end])
+                scores[end].parent = scores[k].parent
+            end += 1
+    return end

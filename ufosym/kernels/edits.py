@@ -1,4 +1,4 @@
-"""Edits of a mold. They leave it in no particular order; `admit` makes the results canonical and drops repeats.
+"""Edits of a mold. They leave it in no particular order, for `canonical.admit` to restore.
 
 A feature is a mold of one term. Random choices come in as `draws`, uniform on [0, 1), a row for each result.
 """
@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ufosym.kernels.canonical import copy_mold, make_canonical, rescale_children
+from ufosym.kernels.canonical import append_node, copy_mold, rescale_children
 from ufosym.kernels.compiling import brief_kernel, helper, kernel
 from ufosym.kernels.nodes import BLOCK, DETACHED, EXP, IDENTITY, LOG, TERM, VARIABLE
 from ufosym.kernels.screening import ADD
@@ -18,15 +18,6 @@ _ROOM_FOR_AN_EDIT = 12
 _WRAPPING_EXPONENTS = (-1.0, -1.0, 0.5, 2.0, 2.0, -0.5, -2.0, 3.0)
 _ARGUMENT_EXPONENTS = (0.5, 0.5, -1.0, -1.0, -0.5, 2.0)
 _FACTOR_EXPONENTS = (1.0, 1.0, 1.0, -1.0, -1.0, -1.0, 2.0, -2.0)
-
-
-@helper
-def _append(mold: np.ndarray, parent: int, kind: int, index: int, number: float, free: int) -> int:
-    at = mold[0].span
-    node = mold[at]
-    node.parent, node.kind, node.index, node.number, node.free, node.span = parent, kind, index, number, free, 1
-    mold[0].span += 1
-    return at
 
 
 @helper
@@ -44,8 +35,8 @@ def _graft(mold: np.ndarray, parent: int, source: np.ndarray, root: int) -> int:
 @helper
 def _enclose_sum(mold: np.ndarray, block: int) -> int:
     """Move a block's terms into an identity block, the only factor of its new only term. Returns the inner block."""
-    term = _append(mold, DETACHED, TERM, IDENTITY, 1.0, 0)
-    inner = _append(mold, term, BLOCK, IDENTITY, 1.0, 0)
+    term = append_node(mold, DETACHED, TERM, IDENTITY, 1.0, 0)
+    inner = append_node(mold, term, BLOCK, IDENTITY, 1.0, 0)
     rescale_children(mold, block, 1.0, 0, inner)
     mold[term].parent = block
     return inner
@@ -56,10 +47,10 @@ def _enclose(mold: np.ndarray, i: int, keep_exponent: bool) -> int:
     """Put an identity block around a term or a factor, and return it. The exponent stays inside or moves out."""
     node = mold[i]
     if node.kind == TERM:
-        node.parent = _append(mold, _append(mold, node.parent, TERM, IDENTITY, 1.0, 0), BLOCK, IDENTITY, 1.0, 0)
+        node.parent = append_node(mold, append_node(mold, node.parent, TERM, IDENTITY, 1.0, 0), BLOCK, IDENTITY, 1.0, 0)
         return node.parent
-    block = _append(mold, node.parent, BLOCK, IDENTITY, 1.0, 0)
-    node.parent = _append(mold, block, TERM, IDENTITY, 1.0, 0)
+    block = append_node(mold, node.parent, BLOCK, IDENTITY, 1.0, 0)
+    node.parent = append_node(mold, block, TERM, IDENTITY, 1.0, 0)
     if not keep_exponent:
         mold[block].number, mold[block].free, node.number, node.free = node.number, node.free, 1.0, 0
     return block
@@ -67,15 +58,16 @@ def _enclose(mold: np.ndarray, i: int, keep_exponent: bool) -> int:
 
 @brief_kernel
 def grow(
-    parent: np.ndarray, picks: np.ndarray, features: np.ndarray, library: np.ndarray, out: np.ndarray, count: int
+    parent: np.ndarray, sites: np.ndarray, leads: np.ndarray, features: np.ndarray, out: np.ndarray, count: int
 ) -> int:
-    """Append to out[count:] the parent with a feature u at a site, for each pick (node, action, feature, form).
+    """Append to out[count:] the parent with each lead's feature u at its site, in each form.
 
     The forms of a product are 1 + c*u, 1/(1 + c*u), exp(c*u), u, and (1 + c*u)**e, with c starting at zero.
     The coefficients inside u are set free, except in the bare product and in the first of a sum's two forms.
     """
-    for k in range(picks.shape[0]):
-        site, action, feature, form = picks[k, 0], picks[k, 1], features[picks[k, 2]], picks[k, 3]
+    for k in range(leads.size * GROWTH_FORMS):
+        lead, form = leads[k // GROWTH_FORMS], k % GROWTH_FORMS
+        site, action, feature = sites[lead.site, 0], sites[lead.site, 1], features[lead.feature]
         mold = out[count]
         if parent[0].span + feature[0].span + _ROOM_FOR_AN_EDIT > mold.size or (action == ADD and form > 1):
             continue
@@ -87,10 +79,10 @@ def grow(
             if parent[site].kind == BLOCK:
                 site = mold[_enclose_sum(mold, site)].parent
             mold[site].free = 1
-            site = _append(mold, site, BLOCK, EXP if form == 2 else IDENTITY, 1.0, form == 4)
+            site = append_node(mold, site, BLOCK, EXP if form == 2 else IDENTITY, 1.0, form == 4)
             mold[site].number = -1.0 if form == 1 else -0.5 if form == 4 else 1.0
             if form != 2 and form != 3:
-                _append(mold, site, TERM, IDENTITY, 1.0, 0)
+                append_node(mold, site, TERM, IDENTITY, 1.0, 0)
         term = _graft(mold, site, feature, 1)
         for i in range(term, mold[0].span):
             mold[i].free |= i == term or (mold[i].kind == TERM and form != (0 if action == ADD else 3))
@@ -118,17 +110,17 @@ def _bend(mold: np.ndarray, outer: int, scale: float, function: int, library: np
     term.free = 1
     if draws[2] < 0.3:
         if draws[3] < 0.35:
-            _append(mold, outer, TERM, IDENTITY, 1.0 if draws[4] < 0.6 else -1.0, 1)
+            append_node(mold, outer, TERM, IDENTITY, 1.0 if draws[4] < 0.6 else -1.0, 1)
         return
     gain = math.exp(3.0 * draws[3] - 2.0) / scale * (1.0 if draws[4] < 0.5 else -1.0)
     rescale_children(mold, block, gain, 1, block)
     term.number = 1.0 / (gain * slope)
     if anchor != 0.0:
-        _append(mold, block, TERM, IDENTITY, anchor, 0)
+        append_node(mold, block, TERM, IDENTITY, anchor, 0)
     elif draws[5] < 0.25:
-        _append(mold, block, TERM, IDENTITY, 0.0, 1)
+        append_node(mold, block, TERM, IDENTITY, 0.0, 1)
     if value != 0.0 and draws[6] < 0.6:
-        _append(mold, outer, TERM, IDENTITY, -value * term.number, 1)
+        append_node(mold, outer, TERM, IDENTITY, -value * term.number, 1)
 
 
 @brief_kernel
@@ -139,15 +131,15 @@ def relax(mold: np.ndarray, only: int, library: np.ndarray, variables: np.ndarra
             mold[i].free = 1
             for index in variables:
                 if library[index].never_negative and mold[0].span < mold.size:
-                    _append(mold, i, VARIABLE, index, 0.0, 1)
+                    append_node(mold, i, VARIABLE, index, 0.0, 1)
 
 
 @helper
 def _factor_out(mold: np.ndarray, parent: np.ndarray, factor: int) -> None:
     """Collect the sibling terms that hold this factor's base, over this factor."""
     total = parent[parent[factor].parent].parent
-    term = _append(mold, total, TERM, IDENTITY, 1.0, 1)
-    block = _append(mold, term, BLOCK, IDENTITY, 1.0, 0)
+    term = append_node(mold, total, TERM, IDENTITY, 1.0, 1)
+    block = append_node(mold, term, BLOCK, IDENTITY, 1.0, 0)
     _graft(mold, term, parent, factor)
     for i in range(1, parent[0].span):
         if parent[i].key == parent[factor].key and parent[parent[i].parent].parent == total:
@@ -172,6 +164,27 @@ def _distribute(mold: np.ndarray, parent: np.ndarray, block: int) -> None:
 
 
 @helper
+def _hoist(mold: np.ndarray, parent: np.ndarray, block: int, draw: float) -> int:
+    """Give a block the argument of one within it, which is returned: the block itself if the draw finds none."""
+    inner = block + int(draw * parent[block].span)
+    while parent[inner].kind != BLOCK:
+        inner = parent[inner].parent
+    if inner != block:
+        rescale_children(mold, block, 1.0, 0, DETACHED)
+        rescale_children(mold, inner, 1.0, 0, block)
+    return inner
+
+
+@helper
+def _add_linear_form(mold: np.ndarray, block: int, variables: np.ndarray) -> None:
+    """Add a constant and every variable to a block's argument, with free coefficients of zero."""
+    if mold[0].span + 2 * variables.size + _ROOM_FOR_AN_EDIT < mold.size:
+        append_node(mold, block, TERM, IDENTITY, 0.0, 1)
+        for index in variables:
+            append_node(mold, append_node(mold, block, TERM, IDENTITY, 0.0, 1), VARIABLE, index, 1.0, 0)
+
+
+@helper
 def _mutate(
     mold: np.ndarray,
     parent: np.ndarray,
@@ -180,11 +193,19 @@ def _mutate(
     functions: np.ndarray,
     variables: np.ndarray,
     draws: np.ndarray,
+    i: int,
 ) -> None:
-    """One random edit at one of the parent's nodes."""
-    i, choice, other = int(draws[8] * parent[0].span), draws[9], draws[10]
+    """One random edit at the parent's node i."""
+    choice, other = draws[9], draws[10]
     node, function, variable = mold[i], _pick(functions, draws[11]), _pick(variables, draws[11])
     scale = scales[i, 1]
+    if node.kind == BLOCK:  # Each of these is followed by a change of function.
+        inner = _hoist(mold, parent, i, draws[16]) if draws[15] < 0.3 else i
+        if inner != i:
+            scale, choice = scales[inner, 1], 0.5 * choice
+        elif draws[15] > 0.9:
+            _add_linear_form(mold, i, variables)
+            choice *= 0.5
     if mold[0].span + parent[i].span + _ROOM_FOR_AN_EDIT > mold.size and i:
         node.parent = DETACHED
     elif i == 0 or (node.kind == BLOCK and choice < 0.15):
@@ -196,7 +217,7 @@ def _mutate(
         if choice < 0.25:
             _bend(mold, _enclose(mold, i, True), scale * abs(node.number), function, library, draws)
         elif choice < 0.5:
-            _append(mold, i, VARIABLE, variable, _FACTOR_EXPONENTS[int(other * len(_FACTOR_EXPONENTS))], 0)
+            append_node(mold, i, VARIABLE, variable, _FACTOR_EXPONENTS[int(other * len(_FACTOR_EXPONENTS))], 0)
         elif choice < 0.7:
             relax(mold, i, library, variables)
         else:
@@ -228,7 +249,7 @@ def _mutate(
             node.index = variable
         elif choice < 0.22:
             shift = scales[i, 0] * (2.0 * other - 1.5) if draws[0] < 0.7 else (1.0 if other < 0.5 else -1.0)
-            _append(mold, _enclose(mold, i, False), TERM, IDENTITY, shift, 1)
+            append_node(mold, _enclose(mold, i, False), TERM, IDENTITY, shift, 1)
         else:
             inside = other < 0.5
             _bend(mold, _enclose(mold, i, inside), scale**node.number if inside else scale, function, library, draws)
@@ -245,7 +266,7 @@ def _mutate(
                 if parent[j].parent == i and parent[j].span == 1:
                     mold[j].parent = DETACHED
         elif draws[4] < 0.6:
-            _append(mold, i, TERM, IDENTITY, library[function].anchor, 1)
+            append_node(mold, i, TERM, IDENTITY, library[function].anchor, 1)
         mold[parent[i].parent].free = 1
 
 
@@ -264,9 +285,13 @@ def mutate(
     for k in range(draws.shape[0] - 1):
         mold = out[count]
         copy_mold(parent, mold)
-        _mutate(mold, parent, scales, library, functions, variables, draws[k])
+        site = int(draws[k, 8] * parent[0].span)
+        for i in range(parent[0].span):  # A part that recurs is often one quantity, and changes everywhere at once.
+            if i == site or (draws[k, 14] < 0.4 and i and site and parent[i].key == parent[site].key):
+                _mutate(mold, parent, scales, library, functions, variables, draws[k], i)
         if draws[k, 12] < 0.2:
-            _mutate(mold, parent, scales, library, functions, variables, draws[k + 1])
+            site = int(draws[k + 1, 8] * parent[0].span)
+            _mutate(mold, parent, scales, library, functions, variables, draws[k + 1], site)
         elif draws[k, 12] < 0.35:
             term = int(draws[k, 13] * parent[0].span)
             while parent[term].parent > 0:
@@ -293,7 +318,7 @@ def derive_features(
         mold, draw = out[k], draws[k]
         mold[0] = parent[0]
         mold[0].span = 1
-        term = _append(mold, 0, TERM, IDENTITY, 1.0, 1)
+        term = append_node(mold, 0, TERM, IDENTITY, 1.0, 1)
         i = 1 + int(draw[8] * (parent[0].span - 1))
         if parent[i].kind == VARIABLE:
             i = parent[i].parent if draw[9] < 0.7 else max(parent[parent[i].parent].parent, 1)
@@ -301,7 +326,7 @@ def derive_features(
         function, choice, scale = _pick(functions, draw[11]), draw[12], scales[i, 1]
         if parent[i].span + _ROOM_FOR_AN_EDIT <= mold.size:
             if parent[i].kind == TERM:
-                block = _append(mold, term, BLOCK, IDENTITY, exponent, 0)
+                block = append_node(mold, term, BLOCK, IDENTITY, exponent, 0)
                 inner = mold[_graft(mold, block, parent, i)]
                 inner.number, inner.free = 1.0, 0
                 if choice > 0.6:  # The term's root, reciprocal or square may be the natural argument.
@@ -323,33 +348,4 @@ def derive_features(
         for extra in range(2):
             if draw[14 + extra] < 0.45 - 0.3 * extra:
                 exponent = _FACTOR_EXPONENTS[int(draw[16 + extra] * len(_FACTOR_EXPONENTS))]
-                _append(mold, term, VARIABLE, _pick(variables, draw[18 + extra]), exponent, 0)
-
-
-@kernel
-def admit(
-    molds: np.ndarray,
-    scores: np.ndarray,
-    first: int,
-    last: int,
-    spare: np.ndarray,
-    library: np.ndarray,
-    seen: np.ndarray,
-    largest: int,
-) -> int:
-    """Make molds[first:last] canonical, keep the allowed ones that `seen` lacks, close ranks, and return the end.
-
-    `seen` is a direct-mapped table of keys, a power of two long; an empty one lets repeats through.
-    """
-    end = first
-    for k in range(first, last):
-        if make_canonical(molds[k], spare, library, scores, end) and scores[end].size <= largest:
-            if seen.size:
-                slot = (scores[end].key >> 20) & (seen.size - 1)
-                if seen[slot] == scores[end].key:
-                    continue
-                seen[slot] = scores[end].key
-            if end != k:
-                copy_mold(molds[k], molds[end])
-            end += 1
-    return end
+                append_node(mold, term, VARIABLE, _pick(variables, draw[18 + extra]), exponent, 0)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ufosym.kernels.canonical import append_node
 from ufosym.kernels.compiling import helper, kernel
 from ufosym.kernels.least_squares import GRAM, STEP, VECTORS, accumulate, solve_normal
 from ufosym.kernels.mold_programs import lower_mold
@@ -16,19 +17,10 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE = range(4)
 
 
 @helper
-def _append(mold: np.ndarray, kind: int, index: int, parent: int, number: float) -> int:
-    at = mold[0].span
-    node = mold[at]
-    node.kind, node.index, node.parent, node.free, node.number = kind, index, parent, 0, number
-    mold[0].span = at + 1
-    return at
-
-
-@helper
 def _begin(mold: np.ndarray, bias: bool) -> None:
     mold[0].span = 0
-    _append(mold, BLOCK, IDENTITY, DETACHED, 1.0)
-    _append(mold, TERM, IDENTITY, 0, 1.0 if bias else 0.0)
+    append_node(mold, DETACHED, BLOCK, IDENTITY, 1.0, 0)
+    append_node(mold, 0, TERM, IDENTITY, 1.0 if bias else 0.0, 0)
 
 
 @helper
@@ -38,7 +30,7 @@ def _append_argument(mold: np.ndarray, block: int, genes: np.ndarray, first_vari
     The variables' logarithms follow them in the table, so the real powers of a product cost one exp in all.
     """
     count, constant, powers = (genes.size - SLOTS) // 3, 0.0, 0
-    term = _append(mold, TERM, IDENTITY, block, genes[A0])
+    term = append_node(mold, block, TERM, IDENTITY, genes[A0], 0)
     for k in range(count + 1):
         operator = genes[SLOTS + 3 * k] if k < count else ADD
         if operator < MULTIPLY:
@@ -47,17 +39,19 @@ def _append_argument(mold: np.ndarray, block: int, genes: np.ndarray, first_vari
                 mold[0].span = term
             if k == count:
                 break
-            term, powers = _append(mold, TERM, IDENTITY, block, -1.0 if operator == SUBTRACT else 1.0), 0
+            term, powers = append_node(mold, block, TERM, IDENTITY, -1.0 if operator == SUBTRACT else 1.0, 0), 0
         a, b = genes[SLOTS + 3 * k + 1], genes[SLOTS + 3 * k + 2]
         mold[term].number *= 1.0 / a if operator == DIVIDE else a
         b = -b if operator == DIVIDE else b
         if 2.0 * b != math.floor(2.0 * b):
-            powers = powers or _append(mold, BLOCK, EXP, term, 1.0)
-            _append(mold, VARIABLE, first_variable + count + k, _append(mold, TERM, IDENTITY, powers, b), 1.0)
+            powers = powers or append_node(mold, term, BLOCK, EXP, 1.0, 0)
+            append_node(
+                mold, append_node(mold, powers, TERM, IDENTITY, b, 0), VARIABLE, first_variable + count + k, 1.0, 0
+            )
         elif b != 0.0:
-            _append(mold, VARIABLE, first_variable + k, term, b)
+            append_node(mold, term, VARIABLE, first_variable + k, b, 0)
     if constant != 0.0 or mold[0].span == block + 1:
-        _append(mold, TERM, IDENTITY, block, constant)
+        append_node(mold, block, TERM, IDENTITY, constant, 0)
 
 
 @kernel
@@ -69,13 +63,13 @@ def express_blocks(genes: np.ndarray, first_variable: int, molds: np.ndarray) ->
         for j in range(genes.shape[1]):
             block = genes[k, j]
             if j == 0 or block[OUTER] < MULTIPLY:
-                term = _append(mold, TERM, IDENTITY, 0, -1.0 if block[OUTER] == SUBTRACT else 1.0)
+                term = append_node(mold, 0, TERM, IDENTITY, -1.0 if block[OUTER] == SUBTRACT else 1.0, 0)
             else:
                 mold[term].number *= 1.0 / block[W] if block[OUTER] == DIVIDE else block[W]
             if block[C] != 0.0:
                 exponent = -block[C] if block[OUTER] == DIVIDE else block[C]
                 _append_argument(
-                    mold, _append(mold, BLOCK, int(block[FUNCTION]), term, exponent), block, first_variable
+                    mold, append_node(mold, term, BLOCK, int(block[FUNCTION]), exponent, 0), block, first_variable
                 )
 
 
@@ -91,13 +85,15 @@ def express_polynomials(
         mold = molds[k]
         _begin(mold, bias)
         for j in range(exponents.shape[1]):
-            term, inner = _append(mold, TERM, IDENTITY, 0, 1.0), 0
+            term, inner = append_node(mold, 0, TERM, IDENTITY, 1.0, 0), 0
             for side in range(2):
                 for i in range(exponents.shape[3]):
                     if exponents[k, j, side, i] != 0.0:
                         if side and (apart or not inner):
-                            inner = _append(mold, TERM, IDENTITY, _append(mold, BLOCK, function, term, 1.0), 1.0)
-                        _append(mold, VARIABLE, first_variable + i, inner or term, exponents[k, j, side, i])
+                            inner = append_node(
+                                mold, append_node(mold, term, BLOCK, function, 1.0, 0), TERM, IDENTITY, 1.0, 0
+                            )
+                        append_node(mold, inner or term, VARIABLE, first_variable + i, exponents[k, j, side, i], 0)
             if mold[0].span == term + 1:
                 mold[term].number = 0.0
 

@@ -2,7 +2,7 @@
 
 A program's last `linear` instructions are add_scaled steps that hold parameters 0..linear-1. `table` has shape
 (variables + 2, rows): the inputs, then the target, then the weight that multiplies each residual.
-`algebra` has shape (4, parameters + 1, parameters + 1), or larger. After a fit, the upper triangle of algebra[GRAM]
+`algebra` comes from `algebra_space`. After a fit, the upper triangle of algebra[GRAM]
 is the Gram matrix of the weighted Jacobian, with the residual as its last column.
 """
 
@@ -11,21 +11,22 @@ import math
 import numpy as np
 
 from ufosym.kernels.compiling import helper, kernel
-from ufosym.kernels.evaluation import COLUMNS, VALUES, backward, forward, load_tile, padded
+from ufosym.kernels.evaluation import COLUMNS, VALUES, aligned_zeros, backward, forward, load_tile, padded
 from ufosym.kernels.lanes import WIDTH
-from ufosym.kernels.tiles import dot, multiply, weighted_difference
+from ufosym.kernels.tiles import assign, dot, multiply, multiply_add, weighted_difference
 
 GRAM, _TRIAL, _FACTOR, VECTORS = range(4)
 LOWER, UPPER, _BEST, STEP = range(4)  # Rows of algebra[VECTORS].
 _DEPENDENT = 1e-14  # A column that keeps less of its squared norm than this adds nothing to those before it.
 _SMALLEST_DAMPING, _LARGEST_DAMPING = 1e-13, 1e7
 _UPHILL_STEPS = 2
+_FIRST_STEP_GRACE = 30.0  # Far from the minimum, a linear model underrates what is to gain.
 
 
 def algebra_space(parameters: int) -> np.ndarray:
     """Scratch space for a fit, with no bounds set."""
     size = max(parameters + 1, 4)
-    algebra = np.zeros((4, size, size))
+    algebra = aligned_zeros(4, size, (size // WIDTH + 1) * WIDTH)
     algebra[VECTORS, LOWER], algebra[VECTORS, UPPER] = -np.inf, np.inf
     return algebra
 
@@ -37,9 +38,9 @@ def solve_normal(gram: np.ndarray, size: int, linear: int, damping: float, algeb
     Damping applies to what the linear columns leave of the others, which is variable projection.
     """
     factor, step = algebra[_FACTOR], algebra[VECTORS, STEP]
+    width = padded(size + 1)  # Whole rows go through vector code; what lies outside the upper triangle is never read.
     for i in range(size + 1):
-        for j in range(i, size + 1):
-            factor[i, j] = gram[i, j]
+        assign((factor[i], gram[i], width))
     for k in range(size):
         if k == linear:
             for j in range(linear, size):
@@ -47,10 +48,9 @@ def solve_normal(gram: np.ndarray, size: int, linear: int, damping: float, algeb
         if not factor[k, k] > _DEPENDENT * gram[k, k]:
             factor[k, k] = math.inf
             continue
+        row, scale = factor[k], -1.0 / factor[k, k]
         for i in range(k + 1, size + 1):
-            ratio = factor[k, i] / factor[k, k]
-            for j in range(i, size + 1):
-                factor[i, j] -= ratio * factor[k, j]
+            multiply_add((factor[i], row, row[i] * scale, factor[i], width))
     for k in range(size - 1, -1, -1):
         rest = factor[k, size]
         for j in range(k + 1, size):
@@ -115,13 +115,14 @@ def fit_program(
     steps: int,
     tolerance: float,
     floor: float,
+    bar: float,
     work: np.ndarray,
     algebra: np.ndarray,
 ) -> tuple[float, int]:
     """Fit the `size` parameters of `code` in place, on the first `rows` rows. Returns (squared error, passes).
 
     It stops after `steps` trials, at a squared error of `floor`, or when a step can gain less than the fraction
-    `tolerance`. A program that is undefined at its start has infinite error.
+    `tolerance` or cannot get below `bar`. A program that is undefined at its start has infinite error.
     """
     gram, trial, vectors = algebra[GRAM], algebra[_TRIAL], algebra[VECTORS]
     best, step = vectors[_BEST], vectors[STEP]
@@ -148,13 +149,12 @@ def fit_program(
                 if instruction.column >= 0:
                     best[instruction.column] = instruction.number
             for i in range(size + 1):
-                for j in range(i, size + 1):
-                    gram[i, j] = trial[i, j]
+                assign((gram[i], trial[i], padded(size + 1)))
             _hold_at_bounds(size, algebra)
             if error <= floor or attempt == steps:
                 break
             expected = solve_normal(gram, size, linear, _SMALLEST_DAMPING, algebra)
-            if error - expected <= tolerance * error:
+            if error - expected <= tolerance * error or expected > bar * (1.0 if attempt else _FIRST_STEP_GRACE):
                 break
             if expected > 0.1 * error:
                 leeway = 0

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ufosym.kernels.canonical import FREE_COEFFICIENT_COST, FREE_EXPONENT_COST, copy_mold, exponent_cost
+from ufosym.kernels.canonical import FREE_COEFFICIENT_COST, FREE_EXPONENT_COST, copy_mold, exponent_cost, is_whole
 from ufosym.kernels.compiling import helper, kernel
 from ufosym.kernels.evaluation import VALUES, forward
 from ufosym.kernels.lanes import WIDTH
@@ -34,7 +34,7 @@ def _emit(code: np.ndarray, at: int, op: int, a: int, b: int, number: float, col
 def _emit_power(code: np.ndarray, at: int, base: int, exponent: float) -> tuple[int, int]:
     """A positive multiple of one half. Returns (next instruction, register of the power)."""
     result, whole = -1, int(exponent)
-    if exponent % 1.0:
+    if exponent != whole:
         result, at = at, _emit(code, at, _SQRT, base, _ZERO, 0.0, FIXED)
     while whole:
         if whole & 1:
@@ -89,7 +89,7 @@ def lower_mold(mold: np.ndarray, library: np.ndarray, macros: np.ndarray, code: 
                 code[at - 1].c = step.c + offset if step.c else value
             value = at - 1
         op = _MULTIPLY
-        if node.free or node.number % 0.5 or abs(node.number) > _LARGEST_MULTIPLIED_POWER:
+        if node.free or not is_whole(2.0 * node.number) or abs(node.number) > _LARGEST_MULTIPLIED_POWER:
             at = _emit(code, at, _LOG, value, _ZERO, 0.0, FIXED)
             at = _emit(code, at, _SCALE, at - 1, _ZERO, node.number, node.column)
             value, at = at, _emit(code, at, _EXP, at - 1, _ZERO, 0.0, FIXED)
@@ -222,8 +222,8 @@ def fit_molds(
         length, size, linear = lower_mold(mold, library, macros, code)
         if not length:
             continue
-        program = code[:length]
-        error, passes = fit_program(program, size, linear, table, rows, steps, tolerance, floor * rows, work, algebra)
+        program, least, bar = code[:length], floor * rows, scores[k].bar * rows
+        error, passes = fit_program(program, size, linear, table, rows, steps, tolerance, least, bar, work, algebra)
         spent += 600.0 + passes * (length * (8.0 + 0.22 * rows) + size * size * (3.0 + 0.04 * rows))
         scores[k].error = max(error / rows, floor)
         if error < math.inf:

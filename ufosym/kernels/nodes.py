@@ -39,4 +39,11 @@ SYMBOL = np.dtype(
 )
 
 # What the search keeps beside each mold. `shape` hashes its functions, and `key` its structure and rough start.
-SCORE = np.dtype([("error", "f8"), ("cost", "f8"), ("size", "i8"), ("shape", "i8"), ("key", "i8")])
+# A fit gives up if it cannot get below the error `bar`. `parent` is the cell of the population that it was bred from.
+SCORE = np.dtype(
+    [
+        *((name, "f8") for name in ("error", "cost")),
+        *((name, "i8") for name in ("size", "shape", "key", "parent")),
+        ("bar", "f8"),
+    ]
+)

@@ -37,19 +37,3 @@ def pick_leaders(
             if scores[k].cost == leader.cost and abs(scores[k].error - leader.error) < 1e-4 * leader.error:
                 scratch[k // width, k % width] = math.inf
     return taken
-
-
-@brief_kernel
-def take_best(features: np.ndarray, scores: np.ndarray, best: np.ndarray, least: np.ndarray) -> int:
-    """The lowest finite scores go to `least` in order, with their rows and features in `best`. Returns their count."""
-    found = 0
-    for row in range(scores.shape[0]):
-        for k in range(scores.shape[1]):
-            if scores[row, k] < (least[found - 1] if found == least.size else math.inf):
-                found = min(found + 1, least.size)
-                at = found - 1
-                while at and scores[row, k] < least[at - 1]:
-                    best[0, at], best[1, at], least[at] = best[0, at - 1], best[1, at - 1], least[at - 1]
-                    at -= 1
-                best[0, at], best[1, at], least[at] = row, features[row, k], scores[row, k]
-    return found

@@ -1,9 +1,7 @@
-"""Ranks additions to a model by how much of its residual their derivative columns explain, without fitting them.
-
-A bank of features has shape (groups, rows, WIDTH), with rows a multiple of WIDTH and at most one tile.
-"""
+"""Ranks additions to a model by how much of its residual their derivative columns explain, without fitting them."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from ufosym.kernels.tiles import (
     PROJECTIONS,
     assign,
     dot,
+    log_size,
     multiply,
     multiply_add,
     project,
@@ -25,6 +24,17 @@ from ufosym.kernels.tiles import (
 )
 
 ADD, MULTIPLY = range(2)  # What a feature does at a site: joins a sum (or shifts a variable), or scales a part.
+FAMILIES = 3 * WIDTH  # A scan returns the best of each: a first-order gain says little about which function is right.
+LEAD = np.dtype([("site", "i8"), ("feature", "i8"), ("score", "f8")])
+
+
+class Offer(NamedTuple):
+    """Features to scan. `packed` has their values, shape (groups, rows, WIDTH), on at most one tile of rows."""
+
+    molds: np.ndarray
+    packed: np.ndarray
+    penalties: np.ndarray
+    families: np.ndarray
 
 
 @helper
@@ -95,36 +105,49 @@ def survey(
     return orthogonalise(work[COLUMNS], size, rows, basis), count
 
 
+@helper
+def _insert(leads: np.ndarray, count: int, site: int, feature: int, score: float) -> int:
+    """Keep leads[:count] in order of score, dropping the worst once they are full. Returns their new count."""
+    if not score < (leads[count - 1].score if count == leads.size else math.inf):
+        return count
+    count = min(count + 1, leads.size)
+    at = count - 1
+    while at and score < leads[at - 1].score:
+        leads[at] = leads[at - 1]
+        at -= 1
+    leads[at].site, leads[at].feature, leads[at].score = site, feature, score
+    return count
+
+
 @kernel
 def scan(
-    bank: np.ndarray,
-    penalties: np.ndarray,
-    families: np.ndarray,
+    offer: Offer,
     groups: np.ndarray,
     basis: np.ndarray,
     rank: int,
     sensitivities: np.ndarray,
     vectors: np.ndarray,
-    best_features: np.ndarray,
-    best_scores: np.ndarray,
-) -> None:
-    """For each sensitivity, and each family, the feature of the `groups` with least (squared error left) * penalty.
+    leads: np.ndarray,
+) -> tuple[int, float]:
+    """Fill `leads` with the features of the `groups` that leave the least squared error, times their penalties.
 
-    basis[0] is the residual and basis[1:rank + 1] spans the model, as `orthogonalise` leaves them.
+    A site gives at most one of each family. basis[0] is the residual and basis[1:rank + 1] spans the model, as
+    `orthogonalise` leaves them. Returns (count of leads, work in nanoseconds of a reference core).
     """
-    rows, stride, kept = bank.shape[1], vectors.shape[1], best_scores.shape[1]
+    bank, penalties, families = offer.packed, offer.penalties, offer.families
+    rows, stride, last, count = bank.shape[1], vectors.shape[1], vectors.shape[0] - 1, 0
     error = dot((basis[0], basis[0], rows))
-    sums, norm, along = vectors[vectors.shape[0] - 1], vectors[vectors.shape[0] - 2], vectors[vectors.shape[0] - 3]
+    sums, norm, along = vectors[last], vectors[last - 1], vectors[last - 2]
+    features, scores = vectors[last - 3], vectors[last - 4]
     for site in range(sensitivities.shape[0]):
-        slope, features, scores = sensitivities[site], best_features[site], best_scores[site]
+        slope = sensitivities[site]
         multiply((vectors[0], slope, slope, rows))
         for k in range(rank + PROJECTIONS):
             if k <= rank:
                 multiply((vectors[k + 1], slope, basis[k], rows))
             else:
                 assign((vectors[k + 1], 0.0, rows))
-        for place in range(kept):
-            features[place], scores[place] = 0, math.inf
+        assign((scores, math.inf, FAMILIES))
         for group in groups:
             project_with_norm((bank[group], vectors, stride, rows, sums))
             assign((norm, sums, 2 * WIDTH))
@@ -138,9 +161,12 @@ def scan(
                 fresh = norm[lane] - along[lane]
                 left = max(error - norm[WIDTH + lane] ** 2 / fresh, 1e-9 * error)
                 score = left * penalties[group * WIDTH + lane]
-                place = families[group * WIDTH + lane]
-                if score < scores[place] and fresh > 1e-12 * norm[lane]:
-                    features[place], scores[place] = group * WIDTH + lane, score
+                family = families[group * WIDTH + lane]
+                if score < scores[family] and fresh > 1e-12 * norm[lane]:
+                    features[family], scores[family] = group * WIDTH + lane, score
+        for family in range(FAMILIES):
+            count = _insert(leads, count, site, int(features[family]), scores[family])
+    return count, sensitivities.shape[0] * (groups.size + 1) * (30.0 + 0.55 * rows * (rank + 4))
 
 
 @kernel
@@ -186,9 +212,11 @@ def mark_directions(values: np.ndarray, probes: np.ndarray, marks: np.ndarray) -
 
 
 @kernel
-def pack(values: np.ndarray, bank: np.ndarray) -> None:
-    """From (features, rows) to the layout of a bank."""
-    for k in range(values.shape[0]):
-        source, group = values[k], bank[k // WIDTH]
+def pack(values: np.ndarray, places: np.ndarray, logarithms: bool, bank: np.ndarray) -> None:
+    """From values[places], shape (features, rows), to the layout of an `Offer`; as log(abs(value)) if asked."""
+    for k in range(places.size):
+        source, group = values[places[k]], bank[k // WIDTH]
         for row in range(source.size):
             group[row, k % WIDTH] = source[row]
+        if logarithms and (k % WIDTH == WIDTH - 1 or k == places.size - 1):
+            log_size((group, group, group.size))

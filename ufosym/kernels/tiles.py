@@ -10,6 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ufosym.kernels import vector_math
 from ufosym.kernels.lanes import DOUBLE, INTEGER, WIDTH, Lanes, fma, where
 from ufosym.kernels.operations import OPERATIONS, Operation
 from ufosym.kernels.program import OPCODES
@@ -162,6 +163,7 @@ def _elementwise(formula: Callable[..., Lanes]) -> Any:
 
 assign = _elementwise(lambda a: a)
 multiply = _elementwise(lambda a, b: a * b)
+log_size = _elementwise(lambda a: vector_math.log(abs(a)))
 multiply_add = _elementwise(fma)
 weighted_difference = _elementwise(lambda weight, a, b: weight * (a - b))
 

@@ -15,6 +15,7 @@ from ufosym.core.trees import size
 from ufosym.functions.table import FUNCTIONS, Function
 from ufosym.kernels.nodes import BLOCK, CAPACITY, DETACHED, IDENTITY, NODE, SYMBOL, TERM, VARIABLE
 from ufosym.kernels.program import INSTRUCTION
+from ufosym.mold.drafts import Draft
 from ufosym.mold.tree import Block, Number, Sum, Term, Variable
 
 _ALWAYS_PRESENT = ("identity", "exp", "log")
@@ -91,12 +92,11 @@ class Library:
         return library
 
     def to_nodes(self, mold: Sum) -> np.ndarray:
-        """An array of CAPACITY nodes, not yet canonical. Exact numbers lose their symbolic form."""
-        rows = [(BLOCK, IDENTITY, DETACHED, 1, 0, 0, 0, 1.0, 0)]
+        """Nodes, not yet canonical. Exact numbers lose their symbolic form."""
+        draft = Draft()
 
         def add(kind: int, index: int, parent: int, number: Number) -> int:
-            rows.append((kind, index, parent, 1, isinstance(number, float), 0, 0, float(number), 0))
-            return len(rows) - 1
+            return draft.add(kind, parent, float(number), isinstance(number, float), index)
 
         def add_terms(total: Sum, parent: int) -> None:
             for term in total.terms:
@@ -108,12 +108,9 @@ class Library:
                         add_terms(factor.argument, add(BLOCK, self.index[factor.function.name], at, factor.exponent))
 
         add_terms(mold, 0)
-        if len(rows) > CAPACITY:
-            raise LimitError(f"The search takes formulas of up to {CAPACITY} terms and factors, not {len(rows)}.")
-        nodes = np.zeros(CAPACITY, NODE)
-        nodes[: len(rows)] = rows
-        nodes["span"][0] = len(rows)
-        return nodes
+        if not draft.fits:
+            raise LimitError(f"The search takes formulas of up to {CAPACITY} terms and factors, not {len(draft.rows)}.")
+        return draft.nodes()
 
     def to_mold(self, nodes: np.ndarray) -> Sum:
         """From canonical nodes."""

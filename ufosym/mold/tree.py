@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import sympy as sp
 
+from ufosym.core.building import build
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.trees import as_float
 from ufosym.functions.table import FUNCTIONS, Function
@@ -67,11 +68,13 @@ class Sum:
         def factor(part: Variable | Block) -> sp.Expr:
             exponent = number(part.exponent)
             if isinstance(part, Variable):
-                return symbols[part.column] ** exponent
-            argument = part.argument.to_sympy(symbols, free)
-            return (_exponential(argument) if part.function.name == "exp" else part.function.form(argument)) ** exponent
+                base = symbols[part.column]
+            else:
+                base = _applied(part.function, part.argument.to_sympy(symbols, free))
+            return base if exponent is sp.S.One else build(sp.Pow, base, exponent)
 
-        return sp.Add(*(sp.Mul(number(term.coefficient), *map(factor, term.factors)) for term in self.terms))
+        terms = (build(sp.Mul, number(term.coefficient), *map(factor, term.factors)) for term in self.terms)
+        return build(sp.Add, *terms)
 
     @classmethod
     def from_sympy(
@@ -120,6 +123,12 @@ class Sum:
                     yield from factor.argument.factors()
 
 
+def _applied(function: Function, argument: sp.Expr) -> sp.Expr:
+    if function.name == "exp":
+        return _exponential(argument)
+    return build(function.form, argument) if isinstance(function.form, type) else function.form(argument)
+
+
 def _exponential(argument: sp.Expr) -> sp.Expr:
     """exp(v*log(u)) is how the mold holds u**v."""
     powers, rest = [], []
@@ -129,4 +138,4 @@ def _exponential(argument: sp.Expr) -> sp.Expr:
             powers.append(logarithms[0].args[0] ** (term / logarithms[0]))
         else:
             rest.append(term)
-    return sp.Mul(sp.exp(sp.Add(*rest)), *powers)
+    return build(sp.Mul, build(sp.exp, build(sp.Add, *rest)), *powers)

@@ -1,18 +1,17 @@
 """A bank: features with their values on an island's rows, and the scan that ranks them."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ufosym.kernels.edits import admit
+from ufosym.kernels.canonical import admit
 from ufosym.kernels.evaluation import aligned_zeros
 from ufosym.kernels.lanes import WIDTH
 from ufosym.kernels.nodes import BLOCK, SCORE, VARIABLE
-from ufosym.kernels.racing import take_best
-from ufosym.kernels.screening import mark_directions, pack, scan
+from ufosym.kernels.screening import FAMILIES, LEAD, Offer, mark_directions, pack, scan
 from ufosym.search.workshop import Workshop
 
-FAMILIES = 24  # A scan returns the best of each: a first-order gain says little about which function is right.
 _MONOMIAL_FAMILIES = 4
 _PROBES = np.cos(np.arange(4096.0) ** 2).reshape(2, -1)  # Any two directions with no pattern.
 
@@ -21,14 +20,35 @@ def _padded(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values, np.zeros((-len(values) % WIDTH, *values.shape[1:]), values.dtype)])
 
 
+@dataclass(eq=False)
 class Bank:
-    def __init__(self, molds: np.ndarray, costs: np.ndarray, families: np.ndarray, values: np.ndarray) -> None:
-        self.molds, self.costs, self.families, self.values = molds, costs, families, values
-        self._penalties: dict[float, np.ndarray] = {}
-        self._families = _padded(families)
-        self.groups = np.arange(len(self._families) // WIDTH)
-        self._packed = aligned_zeros(len(self.groups), values.shape[1], WIDTH)
-        pack(values, self._packed)
+    """Feature k has the values `table[places[k]]`. Banks made from one another share that table.
+
+    With `logged`, a feature stands for the logarithm of its size, or for zero on those of the rows that are true.
+    """
+
+    molds: np.ndarray
+    costs: np.ndarray
+    families: np.ndarray
+    table: np.ndarray
+    places: np.ndarray
+    logged: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        self.groups = np.arange(-(-len(self.places) // WIDTH))
+        self._offers: dict[float, Offer] = {}
+
+    def values(self, features: int | np.ndarray) -> np.ndarray:
+        values = self.table[self.places[features]]
+        return values if self.logged is None else np.where(self.logged, 0.0, np.log(np.abs(values)))
+
+    @cached_property
+    def _packed(self) -> np.ndarray:
+        packed = aligned_zeros(len(self.groups), self.table.shape[1], WIDTH)
+        pack(self.table, self.places, self.logged is not None, packed)
+        if self.logged is not None:
+            packed[:, self.logged] = 0.0
+        return packed
 
     @classmethod
     def of(cls, molds: np.ndarray, shop: Workshop, table: np.ndarray, rows: int) -> "Bank":
@@ -50,9 +70,8 @@ class Bank:
         # Which shapes share a family varies from bank to bank, so that none is always hidden by another.
         curved = _MONOMIAL_FAMILIES + (shapes >> 8 + count % 40) % (FAMILIES - _MONOMIAL_FAMILIES)
         shop.spent += 1.5e5 + count * (1500.0 + 8.0 * rows)
-        return cls(
-            molds.take(keep, axis=0), costs[keep], np.where(shapes, curved, keep % _MONOMIAL_FAMILIES), values[keep]
-        )
+        families = np.where(shapes, curved, keep % _MONOMIAL_FAMILIES)
+        return cls(molds.take(keep, axis=0), costs[keep], families, values, keep)
 
     @cached_property
     def _indices(self) -> np.ndarray:
@@ -67,21 +86,27 @@ class Bank:
         return np.flatnonzero(allowed[self._indices].all(axis=1))[:most]
 
     def subset(self, keep: np.ndarray) -> "Bank":
-        return Bank(self.molds.compress(keep, axis=0), self.costs[keep], self.families[keep], self.values[keep])
+        molds = self.molds.compress(keep, axis=0)
+        return Bank(molds, self.costs[keep], self.families[keep], self.table, self.places[keep])
 
     @cached_property
     def logarithms(self) -> "Bank":
         """A feature that is zero on some row is out, unless that row has a zero input and so no weight."""
-        values = np.abs(self.values)
-        values[:, (values[self.molds["span"][:, 0] == 3] == 0).any(axis=0)] = 1.0
-        return Bank(self.molds, self.costs, self.families, np.log(values, out=values))
+        powers = self.values(np.flatnonzero(self.molds["span"][:, 0] == 3))
+        return replace(self, logged=(powers == 0).any(axis=0))
 
     @cached_property
     def monomials(self) -> "Bank":
         inside = np.arange(self.molds.shape[1]) < self.molds["span"][:, :1]
         bank = self.subset(((self.molds["kind"] == BLOCK) & inside).sum(axis=1) == 1)
-        bank._families = np.arange(len(bank._families)) % _MONOMIAL_FAMILIES
-        return bank
+        return replace(bank, families=np.arange(len(bank.places)) % _MONOMIAL_FAMILIES)
+
+    def offer(self, rate: float) -> Offer:
+        """`rate` is the log of squared error that one nat of a feature's cost must buy."""
+        if rate not in self._offers:
+            penalties = np.exp(rate * _padded(self.costs))
+            self._offers[rate] = Offer(self.molds, self._packed, penalties, _padded(self.families))
+        return self._offers[rate]
 
     def best(
         self,
@@ -91,16 +116,9 @@ class Bank:
         count: int,
         rate: float,
         groups: np.ndarray | None = None,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The `count` best (sensitivity, feature, penalised squared error) against shop.basis, one of a family."""
-        groups = self.groups if groups is None else groups
-        features, scores = np.empty((len(sensitivities), FAMILIES), np.int64), np.empty((len(sensitivities), FAMILIES))
-        if rate not in self._penalties:
-            self._penalties[rate] = np.exp(rate * _padded(self.costs))
-        offers = (self._packed, self._penalties[rate], self._families, groups)
-        scan(*offers, shop.basis, rank, sensitivities, shop.vectors, features, scores)
-        shop.spent += 2e4 + len(sensitivities) * len(groups) * (30.0 + 0.55 * self._packed.shape[1] * (rank + 4))
-        best = np.empty((2, min(count, scores.size)), np.int64)
-        least = np.empty(best.shape[1])
-        found = take_best(features, scores, best, least)
-        return best[0, :found], best[1, :found], least[:found]
+    ) -> np.ndarray:
+        """The `count` best leads against shop.basis, one of a family at each site."""
+        groups, leads = self.groups if groups is None else groups, np.empty(count, LEAD)
+        found, spent = scan(self.offer(rate), groups, shop.basis, rank, sensitivities, shop.vectors, leads)
+        shop.spent += spent + 1e4
+        return leads[:found]

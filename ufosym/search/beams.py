@@ -4,6 +4,7 @@ A beam fills an `Opening`: a whole model at first, and later any part of one, wi
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -13,11 +14,12 @@ import numpy as np
 from ufosym.kernels.least_squares import STEP, VECTORS
 from ufosym.kernels.nodes import BLOCK, EXP, IDENTITY, NODE, TERM, VARIABLE
 from ufosym.kernels.screening import best_partners, orthogonalise, solve_columns
+from ufosym.mold.drafts import Draft
 from ufosym.search.bank import Bank
-from ufosym.search.drafts import Draft
 from ufosym.search.workshop import MOST_COLUMNS, Workshop, put
 
 _PAIRED, _MULTIPLIED = 500, 160  # The cheapest features, which are tried in all pairs and in all products of two.
+_MOST_TERMS = 30  # Of a whole polynomial.
 
 
 class Shape(NamedTuple):
@@ -67,7 +69,7 @@ State = tuple[tuple[int, int], ...]  # Each column taken, as (source, feature).
 
 
 def _columns(fixed: Sequence[np.ndarray], sources: Sequence[Source], state: State) -> np.ndarray:
-    return np.array([*fixed, *(sources[k].bank.values[feature] * sources[k].weight for k, feature in state)])
+    return np.array([*fixed, *(sources[k].bank.values(feature) * sources[k].weight for k, feature in state)])
 
 
 def _solve(shop: Workshop, columns: np.ndarray, target: np.ndarray) -> list[float]:
@@ -82,7 +84,7 @@ def _best_pairs(
     """All pairs at once, against shop.basis: two right features that nearly cancel each look useless alone."""
     rows = len(source.weight)
     residual, basis = shop.basis[0, :rows], shop.basis[1 : rank + 1, :rows]
-    whole = source.bank.values[places] * source.weight
+    whole = source.bank.values(places) * source.weight
     columns = whole - whole @ basis.T @ basis
     norms = np.einsum("fr,fr->f", columns, columns)
     usable = norms > 1e-20 * np.einsum("fr,fr->f", whole, whole)
@@ -123,8 +125,8 @@ def _beam(
                 pairs = dict(_best_pairs(shop, rank, sources[0], sources[0].bank.within(paired, _PAIRED), shape.rate))
             penalty = math.exp(shape.rate * sum(sources[k].bank.costs[feature] for k, feature in state))
             for k, (bank, weight) in enumerate(sources):
-                _, features, scores = bank.best(shop, rank, weight[None], 3 if state else shape.singles, shape.rate)
-                for feature, score in zip(features.tolist(), scores.tolist()):
+                leads = bank.best(shop, rank, weight[None], 3 if state else shape.singles, shape.rate)
+                for _, feature, score in leads.tolist():
                     offers[tuple(sorted((*state, (k, feature))))] = score * penalty
             shop.spent += 4e4 + 2.0 * rows * rank**2
         ranked: list[State] = sorted(offers, key=offers.__getitem__)
@@ -138,7 +140,8 @@ def products_of_two(shop: Workshop, opening: Opening, bank: Bank, table: np.ndar
     places = bank.within(opening.variables, _MULTIPLIED)
     shop.basis[0, :rows] = opening.target
     rank = orthogonalise(fixed, len(fixed), rows, shop.basis)
-    firsts, seconds, scores = bank.best(shop, rank, bank.values[places] * opening.weight, 96, rate, bank.groups[:64])
+    leads = bank.best(shop, rank, bank.values(places) * opening.weight, 96, rate, bank.groups[:64])
+    firsts, seconds, scores = leads["site"], leads["feature"], leads["score"]
     molds = np.zeros((min(len(scores), 24), 2 * bank.molds.shape[1] + 2), NODE)
     for mold, k in zip(molds, np.argsort(scores * np.exp(rate * bank.costs[places[firsts]]), kind="stable")):
         draft = Draft()
@@ -150,22 +153,26 @@ def products_of_two(shop: Workshop, opening: Opening, bank: Bank, table: np.ndar
     return Bank.of(molds, shop, table, rows)
 
 
-def polynomials(variables: list[int], most_terms: int) -> Iterator[Draft]:
-    """Whole polynomials, for rounding to prune: a greedy choice among powers is easily misled."""
-    term_lists: list[list[tuple[tuple[int, int], ...]]] = [
-        [((x, power),) for x in variables for power in range(1, degree + 1)] for degree in (2, 4)
+def polynomials(shop: Workshop, opening: Opening, table: np.ndarray) -> Iterator[Draft]:
+    """Whole polynomials in the opening's variables, for rounding to prune: greedy choice among powers goes astray."""
+    variables, weight = opening.variables.tolist(), opening.weight
+    inputs = {x: table[x - shop.library.first_variable, : len(weight)] for x in variables}
+    term_lists = [[(x,) * power for x in variables for power in range(1, degree + 1)] for degree in (2, 4)]
+    term_lists += [
+        [product for k in range(1, degree + 1) for product in combinations_with_replacement(variables, k)]
+        for degree in (2, 3)
     ]
-    for degree in (2, 3):
-        products = (p for k in range(1, degree + 1) for p in combinations_with_replacement(variables, k))
-        term_lists.append([tuple((x, 1) for x in product) for product in products])
-    for terms in term_lists:
-        if len(terms) < most_terms:
-            draft = Draft()
-            for factors in ((), *terms):
-                term = draft.add(TERM, 0, 0.0, free=True)
-                for x, power in factors:
-                    draft.add(VARIABLE, term, power, index=x)
-            yield draft
+    for terms in ([(), *terms] for terms in term_lists if len(terms) < _MOST_TERMS):
+        solved = [0.0] * len(terms)
+        if opening.at:  # Outer weights are solved by the fit.
+            columns = np.array([math.prod((inputs[x] for x in term), start=weight) for term in terms])
+            solved = _solve(shop, columns, opening.target)
+        draft = opening.draft.copy()
+        for factors, coefficient in zip(terms, solved):
+            term = draft.add(TERM, opening.at, coefficient, free=True)
+            for x, power in Counter(factors).items():
+                draft.add(VARIABLE, term, power, index=x)
+        yield draft
 
 
 def sums(shop: Workshop, opening: Opening, banks: Sequence[Bank], shape: Shape) -> Iterator[Draft]:
@@ -184,7 +191,7 @@ def sums(shop: Workshop, opening: Opening, banks: Sequence[Bank], shape: Shape) 
 
 def ratios(shop: Workshop, table: np.ndarray, bank: Bank, shape: Shape) -> Iterator[Draft]:
     """Ratios of sums: y = N/(1 + D) is linear as y = N - y*D."""
-    y, weight = table[-2:, : bank.values.shape[1]]
+    y, weight = table[-2:, : bank.table.shape[1]]
     varying = bank.subset(bank.molds["span"][:, 0] > 2)
     sources = [Source(bank, weight), Source(varying, -y * weight)]
     solutions: dict[State, list[float]] = {}
@@ -193,7 +200,7 @@ def ratios(shop: Workshop, table: np.ndarray, bank: Bank, shape: Shape) -> Itera
         """The linear error also falls when the denominator merely vanishes."""
         columns = _columns([weight], sources, state)
         solved = solutions[state] = _solve(shop, columns, y * weight)
-        below = 1 + sum(c * varying.values[feature] for c, (k, feature) in zip(solved[1:], state) if k)
+        below = 1 + sum(c * varying.values(feature) for c, (k, feature) in zip(solved[1:], state) if k)
         error = float(np.sum(((y * weight - solved @ columns) / below) ** 2))
         return error if error < math.inf else math.inf
 
@@ -245,7 +252,7 @@ def products(
             if k >= len(banks):
                 draft.graft(mold, draft.add(BLOCK, opening.at, 1.0, index=EXP), value, free=True)
             else:
-                values = banks[k].values[feature]
+                values = banks[k].values(feature)
                 sign = -1.0 if values.max() < 0 else 1.0
                 exponent, free, signs = _power(value, sign * values)
                 draft.graft(mold, draft.add(BLOCK, opening.at, exponent, free, IDENTITY), sign)

@@ -39,7 +39,7 @@ def discover(
     started, timed = time.perf_counter(), budget.deadline < math.inf
     end = budget.deadline + (started - called if started - called > _COMPILING else 0.0)
     seconds = max(end - started, 1e-3)
-    deadline = end - min(0.05 * seconds, 0.15) - min(0.5 * seconds, 2e-8 * problem.X.size)  # The rest is for finishing.
+    deadline = end - min(0.06 * seconds, 0.3) - min(0.5 * seconds, 2e-8 * problem.X.size)  # The rest is for finishing.
     work = math.inf if timed else budget.effort * WORK_PER_EFFORT - (state["spent"] if state else 0.0)
     lanes = LANES * math.ceil(threads / LANES if timed else min(budget.effort / 2, _MOST_LANES / LANES))
     interrupted, saved_at = False, 0.0

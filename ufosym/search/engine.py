@@ -19,7 +19,7 @@ from ufosym.search.observations import Observations
 from ufosym.search.problem import Problem
 from ufosym.search.styles import ROUGH_ERROR, style_for
 from ufosym.search.terrain import Terrain
-from ufosym.search.workshop import Candidate, workshop_for
+from ufosym.search.workshop import SHORT, Candidate, workshop_for
 
 # Advances each island by a quota of work, and yields it with what it found and what it spent.
 Runner = Callable[[list[Island], float], Iterable[tuple[Island, list[Candidate], float]]]
@@ -50,6 +50,7 @@ class Search:
             with suppress(LimitError):
                 self._arrivals.append(self.library.to_nodes(mold))
         self.front: Front[Candidate] = Front()
+        self.short: Front[Candidate] = Front()  # By size, which is what the user's front is ordered by.
         self.spent = self._spent_at_last_gain = self._spent_at_last_weighing = 0.0
         self._noise = 0.0  # The error that was taken for noise; zero while the data count as clean.
         self._flat_rounds, self._has_been_flat = 0, False
@@ -82,8 +83,13 @@ class Search:
         return self._noise > 0
 
     @property
+    def candidates(self) -> list[Candidate]:
+        """The members of both fronts."""
+        return list({id(member.item): member.item for member in (*self.front, *self.short)}.values())
+
+    @property
     def best(self) -> Candidate:
-        return min((member.item for member in self.front), key=self.description_length)
+        return min(self.candidates, key=self.description_length)
 
     @property
     def is_exact(self) -> bool:
@@ -123,7 +129,7 @@ class Search:
             self._lanes.islands[lane] = island
             self.spent += spent
             for candidate in found:
-                if self.front.add(candidate.cost, candidate.error, candidate) and lane:
+                if self._offer(candidate) and lane:
                     self._arrivals.append(candidate.nodes)
             if self.is_exact:  # Later lanes are ignored, so it does not matter whether a thread had begun them.
                 self._lanes.islands[lane + 1 :] = [None] * (len(islands) - lane - 1)
@@ -131,6 +137,12 @@ class Search:
         if self.front.members and self.description_length(self.best) < before - 0.5:
             self._spent_at_last_gain = self.spent
         self.rounds += 1
+
+    def _offer(self, candidate: Candidate) -> bool:
+        """Whether it joins the front."""
+        if candidate.size < SHORT:
+            self.short.add(candidate.size, candidate.error, candidate)
+        return self.front.add(candidate.cost, candidate.error, candidate)
 
     def conclude(self) -> None:
         """A search that ran out of budget before it met the noise still has to weigh the rows before it chooses."""
@@ -142,8 +154,7 @@ class Search:
         return Terrain(observations.table, observations.floor, self.problem.max_size, self.is_noisy, self.gate)
 
     def _prediction(self, candidate: Candidate) -> np.ndarray:
-        table = self.observations.table
-        return workshop_for(self.library).tabulate(candidate.nodes.copy()[None], table, table.shape[1])[0]
+        return workshop_for(self.library).values(candidate.nodes, self.observations.table)
 
     def _is_flat(self) -> bool:
         """Whether the dearest members of the front gain next to nothing, as they do once they fit noise."""
@@ -177,10 +188,10 @@ class Search:
         self._noise = (refitted[0].error if refitted else 1.0) if noisy else 0.0
         self.library = self._libraries[self._noise > _LAWLESS_ERROR]
         self.gate, shop = Gate(observations, self.library), workshop_for(self.library)
-        front: Front[Candidate] = Front()
-        for candidate in self._terrain().judge(shop, self._molds()):
-            front.add(candidate.cost, candidate.error, candidate)
-        self.front, self._spent_at_last_gain = front, self.spent
+        judged = self._terrain().judge(shop, [candidate.nodes for candidate in self.candidates])
+        self.front, self.short, self._spent_at_last_gain = Front(), Front(), self.spent
+        for candidate in judged:
+            self._offer(candidate)
         self._lanes.clear(everything=self._is_robust)
 
     def _columns(self) -> np.ndarray:

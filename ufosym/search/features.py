@@ -1,6 +1,6 @@
 """The terms that a model may gain: monomials, and blocks of small arguments, listed or drawn by general rules."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -86,7 +86,7 @@ class Sampler:
     def _pick(self, options: Any) -> np.ndarray:
         return np.asarray(options)[self.rng.integers(len(options), size=self.count)]
 
-    def _monomial(self, lengths: list[int], exponents: list[int]) -> list[Pattern]:
+    def _monomial(self, lengths: list[int], exponents: Sequence[float]) -> list[Pattern]:
         length = self._pick(lengths)
         order = np.argsort(self.rng.random((len(self.variables), self.count)), axis=0)[: max(lengths)]
         return [variable(self.variables[x], self._pick(exponents) * (k < length)) for k, x in enumerate(order)]
@@ -118,11 +118,22 @@ class Sampler:
         yield product(*self._outside(), block(pick(self.functions), pick([1, 1, -1, 2]), *pair))
         yield from (self._scaled(centred) for centred in (False, True, True))
         yield from self._peaks_and_waves()
+        yield from (self._nested(beside) for beside in (False, False, True, True))
         if len(self.variables) > 1:  # A product of two variables, each from zero or from a whole number in its range.
             x = self._monomial([2], [1])
             origins = [np.round(self._values([part])[0]) * pick([0, 1, 1]) for part in x]
             shifted = (block(IDENTITY, 1, term(-o, o != 0), term(1, 0, part)) for o, part in zip(origins, x))
             yield product(block(pick(self.curved), 1, term(1, 0, *shifted)))
+
+    def _nested(self, beside: bool) -> Family:
+        """A function of a function, or, with `beside`, of its sum with a constant or a variable."""
+        pick = self._pick
+        argument = term(1, 0, *self._monomial([1], [1, 1, 1, 1, 2, -1, 0.5]))
+        inner = block(pick(self.curved), pick([1, 1, 1, 1, -1, 2, 0.5]), argument)
+        terms = [term(pick([1, 1, -1]), 0, inner, *self._monomial([0, 0, 1], [1, -1]))]
+        if beside:
+            terms.append(term(1, 0, *self._monomial([0, 1, 1], [1, 1, 1, 2])))
+        return product(*self._outside(), block(pick(self.functions), pick([1, 1, 1, -1, 2]), *terms))
 
     def _scaled(self, centred: bool) -> Family:
         inner, pick = self._inside(), self._pick

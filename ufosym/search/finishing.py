@@ -12,17 +12,16 @@ from ufosym.core.errors import DataError
 from ufosym.core.intervals import enclose
 from ufosym.core.numeric import evaluate, fitting_table
 from ufosym.core.trees import size
+from ufosym.search import choice
 from ufosym.search.engine import Search
+from ufosym.search.front import Front
 from ufosym.search.gauges import with_short_numbers
 from ufosym.search.polish import polish
-from ufosym.search.workshop import Candidate, workshop_for
+from ufosym.search.workshop import EXACT, SHORT, Candidate
 
 Scored = tuple[float, sp.Expr]
 _U = sp.Symbol("u")
-_EXACT = 1e-22
-_FEW_ROWS = 60  # With fewer, some row always decides a constant alone, and leaving it out says nothing.
-_SHORT = 12  # Rows of the front below this size are rounded too: they are the ones that people read.
-_MOST_ROWS = 16  # Of the front that the user sees.
+_LEAST_ROWS, _MOST_ROWS = 6, 20  # Of the front that the user sees.
 
 
 class _Finisher:
@@ -32,23 +31,9 @@ class _Finisher:
 
     def formula(self, candidate: Candidate) -> sp.Expr:
         mold = self.search.library.to_mold(candidate.nodes)
-        if candidate.error < _EXACT and self.gate.is_open:
+        if candidate.error < EXACT and self.gate.is_open:
             mold = with_short_numbers(mold, [entry.name for entry in self.problem.pool.entries])
         return mold.to_sympy(self.symbols)
-
-    def ranked(self) -> list[Candidate]:
-        """By description length. Under noise, a fit pays for the error that it gains when each row is left out."""
-        search, table = self.search, self.observations.table
-        members = sorted((member.item for member in search.front), key=search.description_length)
-        if not search.is_noisy or table.shape[1] < _FEW_ROWS:
-            return members
-        shop = workshop_for(search.library, table.shape[1])
-
-        def length(candidate: Candidate) -> float:
-            inflation = shop.left_out_inflation(candidate.nodes, table)
-            return search.description_length(candidate) + table.shape[1] * math.log(inflation)
-
-        return sorted(members, key=length)
 
     def _columns(self, expr: sp.Expr) -> tuple[list[sp.Symbol], np.ndarray]:
         """The symbols that the formula uses, and their values on every row."""
@@ -118,18 +103,21 @@ def _length(expr: sp.Expr) -> float:
 
 
 def _thinned(ranked: list[Candidate]) -> list[Candidate]:
-    """The runners-up, then the members that gain most on the one before them, for their size."""
-    members = sorted(ranked, key=lambda member: member.cost)
+    """The runners-up, then the best of each size, first those that gain most on the one before them for their size."""
+    by_size: Front[Candidate] = Front()
+    for candidate in ranked:
+        by_size.add(candidate.size, candidate.error, candidate)
+    members = [member.item for member in by_size]
     gains = {id(after): math.log(before.error / after.error) / after.size for before, after in pairwise(members)}
-    others = sorted(ranked[3:], key=lambda member: -gains.get(id(member), math.inf))
-    return [*ranked[:3], *others][:_MOST_ROWS]
+    members.sort(key=lambda member: -gains.get(id(member), math.inf))
+    return list({id(member): member for member in (*ranked[:3], *members)}.values())[:_MOST_ROWS]
 
 
 def finish(search: Search, deadline: float) -> tuple[list[Scored], Scored]:
     """The front and the chosen formula. Past the deadline, the front is cut short."""
     search.conclude()
     finisher = _Finisher(search)
-    ranked = finisher.ranked()
+    ranked = choice.ranked(search)
     for candidate in ranked:
         formula = finisher.formula(candidate)
         if math.isfinite(finisher.scored(formula)[0]):  # The search may have seen only a sample.
@@ -140,9 +128,9 @@ def finish(search: Search, deadline: float) -> tuple[list[Scored], Scored]:
         raise DataError("No formula that was tried meets the constraints. Loosen them, or raise the effort.")
     front: list[Scored] = []
     for member in _thinned(ranked):
-        if member is not candidate and (len(front) < 2 or time.perf_counter() < deadline):
+        if member is not candidate and (len(front) < _LEAST_ROWS - 1 or time.perf_counter() < deadline):
             formula = finisher.formula(member)
-            is_short = member.size < _SHORT and time.perf_counter() < deadline - 0.1 * bool(front)
+            is_short = member.size < SHORT and time.perf_counter() < deadline - 0.1 * bool(front)
             front.append(finisher.scored(finisher.rounded(formula) if is_short else formula))
     rows = [(error, expr.xreplace(search.observations.indicators)) for error, expr in (chosen, *front)]
     return [row for row in rows[1:] if math.isfinite(row[0]) and size(row[1]) <= search.problem.max_size], rows[0]

@@ -1,7 +1,7 @@
 """Which molds may be returned: those that the pool and the user's test allow, best with no pole between the rows."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import sympy as sp
@@ -14,7 +14,7 @@ from ufosym.kernels.nodes import BLOCK, IDENTITY, TERM, VARIABLE
 from ufosym.mold.library import Library
 from ufosym.mold.pool import NUMBER_KINDS, Pool
 from ufosym.search.observations import Observations
-from ufosym.search.workshop import Candidate, Workshop, put
+from ufosym.search.workshop import Candidate, Workshop
 
 _U = sp.Symbol("u")
 _ZERO, _ONE = Interval(0.0, 0.0), Interval(1.0, 1.0)
@@ -26,6 +26,12 @@ def _enclosure(function: Function) -> Callable[[Interval], Interval]:
     if form.args == (_U,) and form.func in PRIMITIVES:
         return intervals.OPERATIONS[PRIMITIVES[form.func]]
     return lambda argument: Enclosure({_U: argument})(form)
+
+
+@lru_cache(maxsize=4096)
+def _power(base: Interval, exponent: float) -> Interval:
+    """Most powers are of a bare variable, and come again and again."""
+    return intervals.power(base, Interval(exponent, exponent))
 
 
 def _widened(low: float, high: float) -> Interval:
@@ -72,6 +78,8 @@ class Gate:
         for at in range(len(rows) - 1, 0, -1):
             (kind, index, parent, number), value = rows[at], values[at]
             if kind == TERM:
+                if not (parent or with_margin):
+                    continue
                 low, high = sorted((number * value.low, number * value.high)) if number else (0.0, 0.0)
                 values[parent] = intervals.add(values[parent], Interval(low, high))
                 continue
@@ -80,10 +88,11 @@ class Gate:
             elif index != IDENTITY:
                 value = _enclosure(self.library.functions[index])(value)
             if number != 1:
-                value = intervals.power(value, Interval(number, number))
+                value = _power(value, number)
             if not value.defined:
                 return False
-            values[parent] = value if values[parent] is _ONE else intervals.multiply(values[parent], value)
+            if with_margin or rows[parent][2]:  # Otherwise nothing depends on the value of an outer term.
+                values[parent] = value if values[parent] is _ONE else intervals.multiply(values[parent], value)
         return bool(values[0].high - values[0].low < wildest)
 
     def allows(self, expr: sp.Expr) -> bool:
@@ -138,8 +147,7 @@ class Gate:
             if not moved:
                 return candidate
             if moved == {"w"}:  # A fit would solve the outer weights again.
-                put(shop.molds[0], nodes)
-                values = shop.tabulate(shop.molds[:1], table, table.shape[1])[0]
+                values = shop.values(nodes, table)
                 error = max(float(np.mean((table[-1] * (table[-2] - values)) ** 2)), floor)
                 return Candidate(nodes, error, candidate.cost, candidate.size, candidate.shape)
             refitted = shop.refit([nodes], table, floor)

@@ -1,5 +1,6 @@
 """An island's own rows, and the banks of features that it keeps on them."""
 
+import math
 from itertools import chain
 from typing import Any
 
@@ -13,27 +14,24 @@ from ufosym.search.bank import Bank
 from ufosym.search.openings import values_of
 from ufosym.search.patterns import Pattern, product, spell
 from ufosym.search.styles import Style
-from ufosym.search.views import View
 from ufosym.search.workshop import Workshop
 
 FOCUS = 10  # Columns that one island combines freely. The others come in one at a time.
-_SAMPLED_PER_FAMILY = 250
+_SAMPLED_PER_FAMILY = 200
 _DERIVED_NODES = 32
 
 
 class Ground:
-    """`table` is a shuffled, viewed part of the `sample`; banks and races use its first `rows` rows."""
+    """`table` is a shuffled part of the `sample`; banks and races use its first `rows` rows."""
 
-    def __init__(self, sample: np.ndarray, view: View, style: Style, columns: np.ndarray, seed: int) -> None:
-        self.style, self.view, self.rng = style, view, np.random.default_rng(seed)
+    def __init__(self, sample: np.ndarray, style: Style, columns: np.ndarray, seed: int) -> None:
+        self.style, self.rng = style, np.random.default_rng(seed)
         self.columns, self._other_columns = columns[:FOCUS], columns[FOCUS:]
         self.rows = min(style.rows, -(-sample.shape[1] // WIDTH) * WIDTH)
         self.rate = style.rate(self.rows)
         order = self.rng.permutation(sample.shape[1])[: style.final_rows]
-        table = np.ascontiguousarray(sample[:, np.resize(order, max(len(order), self.rows))])
-        table[-1, len(order) :] = 0.0  # Rows that only fill the last vector.
-        viewed = view.apply(table)
-        self.table = table if viewed is None else viewed
+        self.table = np.ascontiguousarray(sample[:, np.resize(order, max(len(order), self.rows))])
+        self.table[-1, len(order) :] = 0.0  # Rows that only fill the last vector.
         self._sample, self._seed = sample, seed
         self._banks: list[Bank] = []
         self._banks_paid = 0
@@ -41,6 +39,10 @@ class Ground:
     def __getstate__(self) -> dict[str, Any]:
         """Banks are quicker to build again than to send."""
         return vars(self) | {"_banks": []}
+
+    def rounding_rate(self) -> float:
+        """The log of squared error that rounding may add for each nat saved. It varies, so that no one rate rules."""
+        return 1.5 * self.rate * math.exp(2 * self.rng.random())
 
     def banks(self, shop: Workshop, count: int = 2) -> list[Bank]:
         """The plain bank, then the sampled one. Building one again, after a journey, is not counted as work."""

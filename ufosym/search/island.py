@@ -7,72 +7,81 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ufosym.kernels.racing import pick_leaders
+from ufosym.mold.drafts import Draft
 from ufosym.search import moves
 from ufosym.search.archive import Archive
-from ufosym.search.drafts import Draft
 from ufosym.search.front import Front
 from ufosym.search.ground import Ground
 from ufosym.search.openings import arguments_in
 from ufosym.search.patterns import Pattern
+from ufosym.search.population import Population
+from ufosym.search.seeds import Stage, monomial
 from ufosym.search.terrain import Terrain
-from ufosym.search.workshop import Candidate, Workshop, workshop_for
+from ufosym.search.workshop import SHORT, Candidate, Workshop, workshop_for
 
 _FINALISTS = 5
 _MOST_IMMIGRANTS = 200
 
 
 class Island:
-    """A search on one view of the target, with its own rows, features, archive and random stream."""
+    """A search with its own rows, features, archive and random stream. It opens with the seeding `stages`."""
 
-    def __init__(self, terrain: Terrain, ground: Ground, immigrants: list[np.ndarray]) -> None:
+    def __init__(self, terrain: Terrain, ground: Ground, immigrants: list[np.ndarray], stages: list[Stage]) -> None:
         self.terrain, self.ground, self.immigrants = terrain, ground, immigrants
         self.archive = Archive(ground.style, ground.rate)
         self.spent = self.spent_at_last_gain = 0.0
         self._seen = np.zeros(1 << 16, np.int64)
-        self._stage = 0
+        self._stages = [monomial, *stages] if len(ground.columns) else [monomial]
+        # Only the archive knows what is admissible, and a sum that grows term by term needs no breadth.
+        breeds = terrain.gate.is_open and not ground.style.greedy
+        self._population = Population(ground.style.noisy) if breeds else None
         self._turns: Counter[Pattern] = Counter()
         self._news: Front[Candidate] = Front()
+        self._short: Front[Candidate] = Front()  # By size.
 
     def advance(self, quota: float, stop: Callable[[], bool]) -> tuple[list[Candidate], float]:
-        """Work until about `quota` is spent or a fit turns exact. Returns the new front members for y, and the work."""
+        """Work until about `quota` is spent or a fit turns exact. Returns the new front members, and the work."""
         shop = workshop_for(self.terrain.gate.library, self.ground.rows)
         shop.spent, self._news = 0.0, Front()
-        merit, was_exact = self.archive.merit, self._is_exact()
+        merit, was_exact, told = self.archive.merit, self._is_exact(), list(self._short)
         with np.errstate(all="ignore"):
             while self._is_exact() == was_exact and shop.spent < quota:
                 self._move(shop, quota)
                 if stop():
                     break
-            found = self.terrain.judge(shop, [self._for_y(member.item) for member in self._news])
+            news = {id(member.item): member.item.nodes for member in (*self._short, *self._news)}
+            for member in told:
+                news.pop(id(member.item), None)
+            found = self.terrain.judge(shop, list(news.values()))
         self.spent += shop.spent
         if merit - self.archive.merit > (0.003 if self.ground.style.noisy else 0.1):
             self.spent_at_last_gain = self.spent
         return found, shop.spent
-
-    def _for_y(self, candidate: Candidate) -> np.ndarray:
-        return self.ground.view.wrap(candidate.nodes, self.terrain.gate.library)
 
     def _is_exact(self) -> bool:
         return bool(self.archive.envelope[-1] <= math.log(1e5 * self.terrain.floor))
 
     def _move(self, shop: Workshop, quota: float) -> None:
         ground, archive, rng = self.ground, self.archive, self.ground.rng
-        has_inputs, is_exact = len(ground.columns) > 0, self._is_exact()
+        is_exact = self._is_exact()
+        population = None if is_exact else self._population
         if self.immigrants:
             self._race(shop, np.arange(shop.load(self.immigrants[-_MOST_IMMIGRANTS:])))
             self.immigrants = []
-        elif self._stage < (moves.SEEDING_STAGES if has_inputs else 1) and not is_exact:
-            self._race_drafts(shop, moves.seeds(shop, ground, self._stage))
-            self._stage += 1
-        elif not (archive.members and has_inputs):
+        elif self._stages and not is_exact:
+            self._race_drafts(shop, self._stages.pop(0)(shop, ground))
+        elif not (archive.members and len(ground.columns)):
             shop.spent += quota
         elif is_exact and rng.random() < 0.6:  # The right value of every part is known, so a beam can shorten any.
             self._race_drafts(shop, moves.refills(shop, ground, archive.cheapest_exact().nodes))
+        elif population and population.spent < ground.style.breeding_share * (self.spent + shop.spent):
+            self._finish(shop, population.advance(shop, ground, self.terrain.floor))
         elif rng.random() < ground.style.beam_share:
             self._race_drafts(shop, self._beam(shop))
         else:
             parent, visits = archive.choose(1.0 if is_exact else rng.random())
-            count = moves.neighbours(shop, ground, parent.nodes, not visits, self.terrain.floor)
+            mutants = 0 if population else ground.style.mutants
+            count = moves.neighbours(shop, ground, parent.nodes, mutants, not visits, self.terrain.floor)
             self._race(shop, np.arange(shop.admit(0, count, self._seen, 2 * self.terrain.largest + 30)), heats=True)
 
     def _beam(self, shop: Workshop) -> Iterator[Draft]:
@@ -100,16 +109,25 @@ class Island:
         """In heats, fits go on only while they gain fast. Leaders get more steps, rounded copies, then all rows."""
         ground, style, floor, end = self.ground, self.ground.style, self.terrain.floor, len(picks)
         if heats:
+            if self._population:
+                self._population.set_bars(shop, end)
             shop.fit(picks, ground.table, ground.rows, style.first_steps, 0.3, floor)
             picks = self._leaders(shop, picks, style.semifinalists)
-        rate = 1.5 * ground.rate * math.exp(2 * ground.rng.random())
-        rounded = shop.fit_and_snap(picks, ground.table, ground.rows, style.later_steps, floor, rate, end)
-        picks = self._leaders(shop, np.concatenate([picks, rounded]), _FINALISTS if heats else 4 * _FINALISTS)
-        shop.fit(picks, ground.table, ground.table.shape[1], style.later_steps, 1e-4, floor)
-        scored = sorted((shop.scores.item(k)[1::-1], k) for k in picks.tolist())
-        finalists = [shop.candidate(k) for (cost, error), k in scored if self.archive.is_new(error, cost)]
-        for candidate in finalists:
-            self._enter(shop, candidate)
+        rounded = shop.fit_and_snap(
+            picks, ground.table, ground.rows, style.later_steps, floor, ground.rounding_rate(), end
+        )
+        picks = np.concatenate([picks, rounded])
+        if self._population:
+            self._population.settle(shop, picks)
+        self._finish(shop, self._leaders(shop, picks, _FINALISTS if heats else 4 * _FINALISTS))
+
+    def _finish(self, shop: Workshop, picks: np.ndarray) -> None:
+        """Fit the finalists to all of the island's rows, and enter those that are new."""
+        table = self.ground.table
+        shop.fit(picks, table, table.shape[1], self.ground.style.later_steps, 1e-4, self.terrain.floor)
+        for candidate in sorted(map(shop.candidate, picks.tolist()), key=lambda found: (found.cost, found.error)):
+            if self.archive.is_new(candidate.error, candidate.cost):
+                self._enter(shop, candidate)
         shop.spent += 2e5
 
     def _enter(self, shop: Workshop, candidate: Candidate) -> None:
@@ -120,10 +138,12 @@ class Island:
         would_lead = archive.excess(candidate) < 1e-9
         leads = would_lead and terrain.has_room_for(candidate)
         if leads and not terrain.gate.is_open:
-            judged = terrain.judge(shop, [self._for_y(candidate)])
+            judged = terrain.judge(shop, [candidate.nodes])
             leads = bool(judged) and judged[0].error < 2 * candidate.error + 1e3 * terrain.floor
             if judged and not leads:
                 self._news.add(judged[0].cost, judged[0].error, candidate)
+        if candidate.size < SHORT:
+            self._short.add(candidate.size, candidate.error, candidate)
         archive.add(candidate, leads, barred=would_lead and not leads)
         if leads:
             self._news.add(candidate.cost, candidate.error, candidate)

@@ -1,52 +1,21 @@
-"""How an island proposes molds: seeds, functions of an argument, refilled parts of a model, and single edits."""
+"""How an island proposes molds from one that it has: functions of an argument, refilled parts, and single edits."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from ufosym.kernels.edits import DRAWS, GROWTH_FORMS, grow, mutate, relax
+from ufosym.kernels.edits import DRAWS, grow, mutate, relax
 from ufosym.kernels.nodes import CAPACITY, NODE, TERM
-from ufosym.search.beams import Shape, polynomials, products, products_of_two, ratios, sums
-from ufosym.search.drafts import Draft
+from ufosym.mold.drafts import Draft
+from ufosym.search.beams import Shape, products, products_of_two, sums
 from ufosym.search.ground import Ground
 from ufosym.search.openings import arguments_in, cut, whole_product, whole_sum
 from ufosym.search.patterns import Pattern
-from ufosym.search.views import DIRECT
 from ufosym.search.workshop import Workshop, put
 
-SEEDING_STAGES = 4
-_FORMS = np.arange(GROWTH_FORMS)
 _PLAIN_GROUPS = 100
 _ARGUMENT_EXPONENTS = (1.0, -1.0, 0.5, 2.0, -0.5)
 ARGUMENT_TURNS = len(_ARGUMENT_EXPONENTS)
-
-
-def seeds(shop: Workshop, ground: Ground, stage: int) -> Iterator[Draft]:
-    """Steps 1 and 2, in stages of rising cost, so that an easy law stops early."""
-    table, columns, rate = ground.table, ground.columns, ground.rate * (1.0 if ground.style.noisy else 0.4)
-    total, factored = whole_sum(table, ground.rows), whole_product(table, ground.rows)
-    variables, banks = shop.library.variables[columns], ground.banks(shop, min(stage, 2))
-    shape = Shape(3, 3 + stage % 2, rate, 12)
-    if stage == 0:
-        yield from polynomials([], 1)
-    elif ground.style.greedy:
-        yield from sums(shop, total, [banks[0].monomials] if stage == 3 else banks, Shape(1, 22, rate, 2))
-        if stage != 2:
-            return
-        banks, shape = banks[:1], Shape(1, 4, rate, 2)
-    elif stage == 1:
-        total, factored = total._replace(variables=variables), factored._replace(variables=variables)
-        yield from polynomials(variables.tolist(), 30)
-        yield from sums(shop, total, banks, Shape(2, 5, rate, 12))
-    elif stage == 2:
-        pairs = products_of_two(shop, total._replace(variables=variables), banks[0], table, rate)
-        yield from sums(shop, total, [*banks, pairs], Shape(3, 4, rate, 12))
-    else:
-        yield from sums(shop, total, [bank.monomials for bank in banks], Shape(3, 10, rate))
-        yield from ratios(shop, table, banks[0].monomials, Shape(3, 6, rate))
-        factored, banks = whole_product(table, ground.rows, float(np.median(table[-2]))), banks[:1]
-    if ground.view == DIRECT or stage == 0:
-        yield from products(shop, factored, table, columns, banks, shape)
 
 
 def functions_of(shop: Workshop, ground: Ground, argument: Pattern, turn: int) -> Iterator[Draft]:
@@ -54,9 +23,8 @@ def functions_of(shop: Workshop, ground: Ground, argument: Pattern, turn: int) -
     exponent = _ARGUMENT_EXPONENTS[turn]
     banks = [ground.argument_bank(shop, argument._replace(number=exponent))]
     table, shape = ground.table, Shape(2, 2, ground.rate, 24)
-    if ground.view == DIRECT:
-        opening = whole_product(table, ground.rows)._replace(variables=shop.library.variables[ground.columns])
-        yield from products(shop, opening, table, ground.columns, banks, shape)
+    opening = whole_product(table, ground.rows)._replace(variables=shop.library.variables[ground.columns])
+    yield from products(shop, opening, table, ground.columns, banks, shape)
     banks.append(ground.banks(shop)[0])
     yield from sums(shop, whole_sum(table, ground.rows), banks, shape._replace(singles=4))
 
@@ -84,13 +52,13 @@ def refills(shop: Workshop, ground: Ground, parent: np.ndarray) -> Iterator[Draf
     yield from sums(shop, opening, banks, shape)
 
 
-def neighbours(shop: Workshop, ground: Ground, mold: np.ndarray, first_visit: bool, floor: float) -> int:
+def neighbours(shop: Workshop, ground: Ground, mold: np.ndarray, mutants: int, first_visit: bool, floor: float) -> int:
     """Fill the workshop's batch with random edits of a mold, and with its best-screened growths. Returns the count."""
     rng, style, library = ground.rng, ground.style, shop.library
     variables, parent = library.variables[ground.columns], np.zeros(CAPACITY, NODE)
     put(parent, mold)
     rank, sites = shop.survey(parent, ground.table, ground.rows)
-    draws = rng.random((style.mutants + 1, DRAWS))
+    draws = rng.random((mutants + 1, DRAWS))
     count = mutate(parent, shop.scales, library.symbols, library.function_draws, variables, draws, shop.molds, 0)
     derived = ground.derived_bank(shop, parent, 64)
     if not style.greedy and rng.random() < (0.35 if first_visit else 0.5):
@@ -105,10 +73,8 @@ def neighbours(shop: Workshop, ground: Ground, mold: np.ndarray, first_visit: bo
         (sampled, rng.permutation(sampled.groups)[: style.sampled_groups]),
         (derived, derived.groups),
     ):
-        places, found, _ = bank.best(shop, rank, shop.sensitivities[:sites], style.grown, ground.rate, groups)
-        picks = np.empty((len(places), GROWTH_FORMS, 4), np.int64)
-        picks[..., :2], picks[..., 2], picks[..., 3] = shop.sites[places, None], found[:, None], _FORMS
-        count = grow(parent, picks.reshape(-1, 4), bank.molds, library.symbols, shop.molds, count)
+        leads = bank.best(shop, rank, shop.sensitivities[:sites], style.grown, ground.rate, groups)
+        count = grow(parent, shop.sites, leads, bank.molds, shop.molds, count)
     shop.spent += 5e5
     return count
 

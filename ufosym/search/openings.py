@@ -13,8 +13,8 @@ import numpy as np
 from ufosym.kernels.evaluation import COLUMNS
 from ufosym.kernels.nodes import BLOCK, IDENTITY, TERM, VARIABLE
 from ufosym.kernels.screening import ADD, MULTIPLY
+from ufosym.mold.drafts import Draft
 from ufosym.search.beams import Opening
-from ufosym.search.drafts import Draft
 from ufosym.search.patterns import Pattern, block, product, spell, subtree, term, variable
 from ufosym.search.workshop import Workshop
 

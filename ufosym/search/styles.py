@@ -9,13 +9,15 @@ ROUGH_ERROR = 0.003  # An unexplained share of the variance above which data cou
 class Style:
     """Candidates race on `rows` rows, and the finalists are scored on `final_rows`."""
 
-    rows: int = 64
+    rows: int = 48
     final_rows: int = 192
     noisy: bool = False
     # Grow large sums term by term, instead of looking for the one exact structure.
     greedy: bool = False
     # The share of moves that fill a part with a beam, instead of racing single edits.
-    beam_share: float = 0.25
+    beam_share: float = 0.45
+    # The share of work that goes to the population.
+    breeding_share: float = 0.6
     mutants: int = 170
     sites: int = 1000
     sampled_groups: int = 96
@@ -25,11 +27,11 @@ class Style:
     semifinalists: int = 16
 
     def broadened(self) -> "Style":
-        """For a search that the quick moves have not ended: more edits of each parent, and so less time in Python."""
+        """For a search that the quick moves have not ended: more edits of each parent, and fewer beams."""
         if self.greedy:
             return self
         counts = {name: 5 * getattr(self, name) // 2 for name in ("mutants", "sampled_groups")}
-        return replace(self, beam_share=0.2, grown=self.grown + 6, semifinalists=self.semifinalists + 10, **counts)
+        return replace(self, beam_share=0.3, grown=self.grown + 6, semifinalists=self.semifinalists + 10, **counts)
 
     def rate(self, rows: int) -> float:
         """The log of squared error that one nat of description must buy."""

@@ -1,4 +1,4 @@
-"""What all islands share, and the one way in which their finds are scored on y."""
+"""What all islands share, and the one way in which their finds are scored on the whole sample."""
 
 from dataclasses import dataclass, replace
 
@@ -33,7 +33,7 @@ class Terrain:
         return replace(candidate, cost=candidate.cost + _POLE_COST, error=error)
 
     def judge(self, shop: Workshop, molds: list[np.ndarray]) -> list[Candidate]:
-        """The admissible ones among molds for y, fitted and scored on the whole sample."""
+        """The admissible ones among the molds, fitted and scored on the whole sample."""
         fitted = [found for found in shop.refit(molds, self.table, self.floor) if self.has_room_for(found)]
         passed = filter(None, (self.gate.passed(found, shop, self.table, self.floor) for found in fitted))
         return [self.with_pole_penalty(found, shop) if self.is_noisy else found for found in passed]

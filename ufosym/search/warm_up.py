@@ -10,6 +10,9 @@ from ufosym.kernels.screening import best_partners, orthogonalise, solve_columns
 from ufosym.mold.library import Library
 from ufosym.mold.tree import Sum, Term, Variable
 from ufosym.search.bank import Bank
+from ufosym.search.ground import Ground
+from ufosym.search.population import Population
+from ufosym.search.styles import CLEAN
 from ufosym.search.workshop import Workshop
 
 
@@ -24,8 +27,11 @@ def load_kernels() -> None:
     solve_columns(table, table[0], shop.algebra)
     pick_leaders(shop.scores, variables[:0], table[0], 0.0, 1, shop.vectors)
     rank, _ = shop.survey(mold, table, 8)
-    Bank.of(shop.molds[:1].copy(), shop, table, 8).best(shop, rank, shop.sensitivities[:1], 1, 0.0)
+    bank = Bank.of(shop.molds[:1].copy(), shop, table, 8)
+    leads = bank.best(shop, rank, shop.sensitivities[:1], 1, 0.0)
     mutate(mold, shop.scales, library.symbols, functions, variables, draws, shop.molds, 1)
     derive_features(mold, shop.scales, library.symbols, functions, variables, draws, shop.molds[1:])
-    grow(mold, np.zeros((0, 4), np.int64), shop.molds, library.symbols, shop.molds, 1)
+    grow(mold, shop.sites, leads[:0], bank.molds, shop.molds, 1)
     relax(mold, 0, library.symbols, variables)
+    with np.errstate(all="ignore"):
+        Population(noisy=False).advance(shop, Ground(table, CLEAN, np.arange(1), 0), 1.0)

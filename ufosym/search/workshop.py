@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ufosym.kernels.edits import admit
+from ufosym.kernels.canonical import admit
 from ufosym.kernels.evaluation import TILE, aligned_zeros, workspace
 from ufosym.kernels.lanes import WIDTH
 from ufosym.kernels.least_squares import algebra_space
@@ -18,6 +18,8 @@ from ufosym.mold.library import Library
 
 NO_MEMORY = np.zeros(0, np.int64)
 MOST_COLUMNS = MOST_PARAMETERS + 16  # Of one linear problem: a mold's slopes, and what a beam adds.
+SHORT = 14  # Formulas below this size are the ones that people read, and each such size gets a best of its own.
+EXACT = 1e-22  # An error below this is rounding.
 _BATCH = 832
 _NODE_BYTES = np.dtype((np.void, NODE.itemsize))
 
@@ -110,7 +112,11 @@ class Workshop:
         return copies
 
     def candidate(self, k: int) -> Candidate:
-        return Candidate(trimmed(self.molds[k]), *self.scores.item(k)[:4])
+        """Among exact fits, a free number takes all its digits: a*x/(x + b) must beat a - c/(x + b)."""
+        candidate = Candidate(trimmed(self.molds[k]), *self.scores.item(k)[:4])
+        if candidate.error < EXACT:
+            candidate.cost += candidate.parameters - 1
+        return candidate
 
     def refit(self, molds: list[np.ndarray], table: np.ndarray, floor: float, steps: int = 20) -> list[Candidate]:
         """Those of the molds that have a value on every row, fitted to the whole table."""
@@ -124,6 +130,10 @@ class Workshop:
         tabulate_molds(molds, *self.program, table, self.work, values)
         self.spent += len(molds) * (400.0 + 8.0 * rows)
         return values
+
+    def values(self, mold: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """Of one canonical mold, on every row."""
+        return self.tabulate(mold.copy()[None], table, table.shape[1])[0]
 
     def survey(self, mold: np.ndarray, table: np.ndarray, rows: int) -> tuple[int, int]:
         """Fill `basis`, `sites`, `sensitivities` and `scales` for a mold. Returns (rank, count of sites)."""

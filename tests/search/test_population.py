@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import sympy as sp
+
+from ufosym import Pool, parse
+from ufosym.core.numeric import evaluate, fitting_table
+from ufosym.mold.library import Library
+from ufosym.mold.tree import Sum
+from ufosym.search.ground import Ground
+from ufosym.search.population import Population
+from ufosym.search.styles import CLEAN
+from ufosym.search.workshop import Workshop
+from ufosym.search.wrappers import wrappers
+
+SYMBOLS = sp.symbols("a b")
+X = np.random.default_rng(0).uniform(0.5, 3, (100, 2))
+LIBRARY = Library(Pool().entries, [True, True])
+
+
+@np.errstate(all="ignore")
+def test_breeding_alone_climbs_from_a_product_to_a_law_and_reports_true_errors():
+    y = evaluate(parse("2.3*a*exp(-0.7*b)/(a + 0.4)"), SYMBOLS, X)
+    shop, population = Workshop(LIBRARY), Population(noisy=False)
+    ground = Ground(fitting_table(X, y, 1 / y.std()), CLEAN, np.arange(2), 0)
+    rows = ground.table[:, : ground.rows]
+    shop.refit([LIBRARY.to_nodes(Sum.from_sympy(parse("1.0*a/b"), SYMBOLS))], np.ascontiguousarray(rows), 1e-30)
+    population.settle(shop, np.arange(1))
+    found = [shop.candidate(k) for _ in range(40) for k in population.advance(shop, ground, 1e-30)]
+    for candidate in found:
+        values = evaluate(LIBRARY.to_mold(candidate.nodes).to_sympy(SYMBOLS), SYMBOLS, rows[:2].T)
+        assert np.mean((rows[3] * (values - rows[2])) ** 2) == pytest.approx(candidate.error, rel=1e-3, abs=1e-18)
+    assert min(candidate.error for candidate in found) < 1e-24
+
+
+@np.errstate(all="ignore")
+def test_each_wrapper_that_opens_is_undone_by_its_target():
+    table, opened = fitting_table(X, X[:, 0] / 4), set()
+    for wrapper in wrappers(LIBRARY, table[-2]):
+        if (opening := wrapper.opening(LIBRARY, table, 100)) is not None:
+            form = LIBRARY.functions[LIBRARY.index[wrapper.function]].form(SYMBOLS[0])
+            inner = (opening.target / opening.weight)[:, None]
+            np.testing.assert_allclose(wrapper.sign * evaluate(form, SYMBOLS[:1], inner) ** wrapper.exponent, table[-2])
+            opened.add(wrapper.function)
+    assert opened >= {"identity", "exp", "log", "tanh"}
