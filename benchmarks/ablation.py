@@ -1,13 +1,17 @@
 """What each part of the search is worth: laws recovered at a fixed effort, with one part removed at a time.
 
+The time is the geometric mean of CPU seconds for a law, found or not.
+
 python benchmarks/ablation.py --bench BENCH --suite engineering ... LAWS.csv ...
 """
 
 import argparse
 import sys
+import time
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
+from statistics import geometric_mean
 from unittest.mock import patch
 
 import numpy as np
@@ -39,7 +43,7 @@ def main():
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--bench", type=Path, required=True, help="the folder of judge.py")
     parser.add_argument("--suite", action="append")
-    parser.add_argument("--effort", type=float, default=0.08)
+    parser.add_argument("--effort", type=float, default=0.2)
     options = parser.parse_intermixed_args()
     sys.path.insert(0, str(options.bench))
     import judge
@@ -47,13 +51,16 @@ def main():
     warnings.simplefilter("ignore")
     laws = [law for path in options.files for law in judge.read_laws(path)]
     tables = [(law, *law.sample(500, 0)) for law in laws if not options.suite or law.suite in options.suite]
+    UFORegressor(effort=0.02, n_jobs=1).fit(*tables[0][1:])
     for name, removal in PARTS.items():
-        found = 0
+        found, seconds = 0, []
         for law, X, y in tables:
+            start = time.process_time()
             with removal:
                 model = UFORegressor(effort=options.effort, n_jobs=1, random_state=0).fit(X, y)
+            seconds.append(time.process_time() - start)
             found += np.allclose(model.predict(X), y, rtol=1e-5) and judge.exact_as_printed(model.expr_, law)
-        print(f"without {name}: {found} of {len(tables)}", flush=True)
+        print(f"without {name}: {found} of {len(tables)}, in {geometric_mean(seconds):.3f} s each", flush=True)
 
 
 if __name__ == "__main__":

@@ -150,9 +150,9 @@ def test_state_carries_a_search_on():
     assert second.chosen[0] <= first.chosen[0] * 1.02
 
 
-def test_reciprocal_of_a_long_sum():
-    rows = problem("7/((a - 2)^2 + (b - 3)^2 + (c - 2.5)^2 + 1.3)")
-    assert discover(rows, Budget(0.2)).chosen[0] < 1e-12
+@pytest.mark.parametrize("text", ["7/((a - 2)^2 + (b - 3)^2 + (c - 2.5)^2 + 1.3)", "c^2/sqrt(a^2 - a*b + 2*b^2 + 3*a)"])
+def test_power_of_a_long_sum(text):
+    assert discover(problem(text), Budget(0.2)).chosen[0] < 1e-12
 
 
 def test_front_holds_short_formulas_even_when_time_is_up():

@@ -35,7 +35,7 @@ def test_breeding_alone_climbs_from_a_product_to_a_law_and_reports_true_errors()
 @np.errstate(all="ignore")
 def test_each_wrapper_that_opens_is_undone_by_its_target():
     table, opened = fitting_table(X, X[:, 0] / 4), set()
-    for wrapper in wrappers(LIBRARY, table[-2]):
+    for wrapper in wrappers(LIBRARY, table, np.arange(1)):
         if (opening := wrapper.opening(LIBRARY, table, 100)) is not None:
             form = LIBRARY.functions[LIBRARY.index[wrapper.function]].form(SYMBOLS[0])
             inner = (opening.target / opening.weight)[:, None]

@@ -78,7 +78,8 @@ def _wrapped(wrapper: Wrapper, shop: Workshop, ground: Ground) -> Iterator[Draft
     if ground.style.greedy:
         yield from sums(shop, total, ground.banks(shop, 1), Shape(1, 14, ground.rate, 2))
     else:
-        yield from polynomials(shop, _paired(shop, ground, total), ground.table)
+        others = np.setdiff1d(ground.columns, [column for column, _ in wrapper.factor])
+        yield from polynomials(shop, total._replace(variables=shop.library.variables[others]), ground.table)
         yield from _sums_of_all_features(shop, ground, total)
 
 
@@ -88,4 +89,4 @@ def direct_stages(ground: Ground) -> list[Stage]:
 
 def wrapped_stages(ground: Ground, library: Library) -> list[Stage]:
     """A sum inside each outermost function that can be undone."""
-    return [partial(_wrapped, wrapper) for wrapper in wrappers(library, ground.table[-2])]
+    return [partial(_wrapped, wrapper) for wrapper in wrappers(library, ground.table, ground.columns)]

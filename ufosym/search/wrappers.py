@@ -1,5 +1,6 @@
 """Outermost functions that can be undone. A law that is tangled in y may be a plain sum in 1/y, y**2 or log(y)."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import sympy as sp
 
 from ufosym.core.lowering import Program, lower
 from ufosym.core.numeric import run, run_with_jacobian
+from ufosym.core.subsets import solve
 from ufosym.functions.table import FUNCTIONS
-from ufosym.kernels.nodes import BLOCK, TERM
+from ufosym.kernels.nodes import BLOCK, TERM, VARIABLE
 from ufosym.mold.drafts import Draft
 from ufosym.mold.library import Library
 from ufosym.search.beams import Opening
@@ -26,15 +28,17 @@ def _programs(name: str) -> tuple[Program, Program]:
 
 
 class Wrapper(NamedTuple):
-    """y = sign * function(sum)**exponent."""
+    """y = sign * function(sum)**exponent, times each (column, exponent) of the `factor`."""
 
     function: str
     exponent: float
     sign: float
+    factor: tuple[tuple[int, float], ...] = ()
 
     def opening(self, library: Library, table: np.ndarray, rows: int) -> Opening | None:
         """For the sum, weighted so that its errors match those in y to first order. None if y is out of range."""
-        y = self.sign * table[-2, :rows]
+        scale = math.prod((table[column, :rows] ** power for column, power in self.factor), start=self.sign)
+        y = table[-2, :rows] / scale
         if self.function == "identity":
             target = y ** (1 / self.exponent)
             slope, back = target / (self.exponent * y), target**self.exponent
@@ -42,19 +46,36 @@ class Wrapper(NamedTuple):
             function, inverse = _programs(self.function)
             target, slopes = run_with_jacobian(inverse, y[:, None])
             slope, back = slopes[:, 0], run(function, target[:, None])[:, 0]
-        weight = table[-1, :rows] / np.abs(slope)
+        weight = table[-1, :rows] * np.abs(scale / slope)
         if not (np.allclose(back, y, rtol=1e-9, atol=0) and np.isfinite(target * weight).all()):
             return None
         draft = Draft()
         term = draft.add(TERM, 0, self.sign, free=True)
+        for column, power in self.factor:
+            draft.add(VARIABLE, term, power, index=int(library.variables[column]))
         block = draft.add(BLOCK, term, self.exponent, index=library.index[self.function])
         return Opening(draft, block, target * weight, weight)
 
 
-def wrappers(library: Library, y: np.ndarray) -> list[Wrapper]:
-    """Powers, then the pool's functions that have an inverse, the cheapest first."""
-    sign = -1.0 if (y < 0).all() else 1.0
+def _whole_powers(table: np.ndarray, columns: np.ndarray) -> tuple[tuple[int, float], ...]:
+    """The (column, exponent) that look like plain factors of y: in a fit of logarithms, their exponents are whole."""
+    columns, rows = columns[(table[columns] > 0).all(axis=1)], table.shape[1]
+    if not table[-2].all() or len(columns) < 2 or rows < 4 * len(columns):
+        return ()
+    logarithms = np.log(np.abs(table[[*columns, -2]]))
+    *inputs, target = logarithms - logarithms.mean(axis=1, keepdims=True)
+    exponents = solve(np.transpose(inputs), target)
+    errors = np.std(target - exponents @ inputs) / np.linalg.norm(inputs, axis=1)
+    whole = np.rint(exponents)
+    is_plain = (whole != 0) & (np.abs(exponents - whole) < np.clip(2.5 * errors, 0.02, 0.25))
+    return tuple(zip(columns[is_plain].tolist(), whole[is_plain].tolist()))
+
+
+def wrappers(library: Library, table: np.ndarray, columns: np.ndarray) -> list[Wrapper]:
+    """Powers, beside y's plain factors and alone, then the pool's functions that have an inverse, cheapest first."""
+    sign = -1.0 if (table[-2] < 0).all() else 1.0
+    factors = dict.fromkeys([_whole_powers(table, columns), ()])
     names = [library.functions[k].name for k in library.proposed[1:] if library.functions[k].inverse]
     signs = {"exp": [sign], "log": [1.0, -1.0]}
-    powers = [Wrapper("identity", exponent, sign) for exponent in _EXPONENTS]
+    powers = [Wrapper("identity", exponent, sign, factor) for exponent in _EXPONENTS for factor in factors]
     return powers + [Wrapper(name, 1.0, side) for name in names for side in signs.get(name, [1.0])]
