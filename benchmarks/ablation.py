@@ -32,7 +32,7 @@ PARTS = {
     "nested features": patch.object(features.Sampler, "_nested", lambda *arguments: features.product()),
     "refills": patch.object(moves, "refills", nothing),
     "arguments": patch.object(moves, "functions_of", nothing),
-    "population": patch("ufosym.search.island.Population", lambda noisy: None),
+    "population": patch("ufosym.search.island.Population", lambda *arguments: None),
     "random edits": patch.object(population, "_MUTANTS", 0),
     "thorough growth": patch.object(moves, "grow", lambda *arguments: arguments[-1]),
 }

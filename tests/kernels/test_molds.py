@@ -4,9 +4,10 @@ import sympy as sp
 
 from ufosym import Pool, parse
 from ufosym.core.numeric import evaluate, fitting_table
-from ufosym.kernels.edits import DRAWS, mutate
+from ufosym.kernels.edits import mutate
 from ufosym.kernels.nodes import NODE
 from ufosym.kernels.screening import orthogonalise
+from ufosym.kernels.surgery import DRAWS
 from ufosym.mold.library import Library
 from ufosym.mold.tree import Sum
 from ufosym.search.bank import Bank

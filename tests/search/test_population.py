@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -20,7 +22,7 @@ LIBRARY = Library(Pool().entries, [True, True])
 @np.errstate(all="ignore")
 def test_breeding_alone_climbs_from_a_product_to_a_law_and_reports_true_errors():
     y = evaluate(parse("2.3*a*exp(-0.7*b)/(a + 0.4)"), SYMBOLS, X)
-    shop, population = Workshop(LIBRARY), Population(noisy=False)
+    shop, population = Workshop(LIBRARY), Population(noisy=False, largest=100)
     ground = Ground(fitting_table(X, y, 1 / y.std()), CLEAN, np.arange(2), 0)
     rows = ground.table[:, : ground.rows]
     shop.refit([LIBRARY.to_nodes(Sum.from_sympy(parse("1.0*a/b"), SYMBOLS))], np.ascontiguousarray(rows), 1e-30)
@@ -42,3 +44,17 @@ def test_each_wrapper_that_opens_is_undone_by_its_target():
             np.testing.assert_allclose(wrapper.sign * evaluate(form, SYMBOLS[:1], inner) ** wrapper.exponent, table[-2])
             opened.add(wrapper.function)
     assert opened >= {"identity", "exp", "log", "tanh"}
+
+
+@np.errstate(all="ignore")
+def test_a_population_that_has_travelled_breeds_as_one_that_stayed():
+    ground = Ground(fitting_table(X, np.sin(X.prod(axis=1)) / (1 + np.tanh(X[:, 0] - X[:, 1]))), CLEAN, np.arange(2), 0)
+    shop, population = Workshop(LIBRARY), Population(noisy=False, largest=100)
+    shop.refit([LIBRARY.to_nodes(Sum.from_sympy(parse("1.0*a/b"), SYMBOLS))], ground.table, 1e-30)
+    population.settle(shop, np.arange(1))
+    population.advance(shop, ground, 1e-30)
+    pairs = (population, ground), pickle.loads(pickle.dumps((population, ground)))
+    first, second = (
+        [shop.candidate(k).error for _ in range(10) for k in one.advance(shop, rows, 1e-30)] for one, rows in pairs
+    )
+    assert first and first == second

@@ -10,7 +10,8 @@ import numpy as np
 
 from ufosym.kernels.canonical import copy_mold, mix
 from ufosym.kernels.compiling import brief_kernel, helper, kernel
-from ufosym.kernels.edits import GROWTH_FORMS, grow, mutate
+from ufosym.kernels.edits import mutate
+from ufosym.kernels.growth import GROWTH_FORMS, grow
 from ufosym.kernels.screening import Offer, scan, survey
 
 CELL = np.dtype([(name, "f8") for name in ("error", "cost", "level", "handicap")])

@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 
+import numpy as np
 import sympy as sp
 
 from ufosym.core.trees import as_float
 
+_DENOMINATORS = np.arange(1.0, 65.0)
+_FURTHEST = 10  # In standard errors. A number further off costs more in misfit than any digits save.
 _ROOT_PI = sp.sqrt(sp.pi)
 # Each irrational unit, its value, and its cost.
 _UNITS = [
@@ -35,8 +38,13 @@ def _options(value: float, precision: float) -> Iterator[tuple[float, float, tup
         yield math.copysign(1.0, value), 1.0, (Fraction(1 if value > 0 else -1), sp.S.One)
     elif 1e-3 < abs(value) < 1e4:
         for unit, size, cost in [(sp.S.One, 1.0, 0.0), *_UNITS[: None if precise else 2 * (precision < 3e-3)]]:
-            for denominator in (1, 2, 4, 64) if not cost or precise else (1, 4):
-                fraction = Fraction(value / size).limit_denominator(denominator)
+            multiples = value / size * _DENOMINATORS
+            misses = np.abs(multiples - np.rint(multiples)) / np.abs(multiples)
+            if misses.min() > _FURTHEST * precision:
+                continue
+            for largest in (1, 2, 4, 64) if not cost or precise else (1, 4):
+                nearest = int(misses[:largest].argmin())
+                fraction = Fraction(round(multiples.item(nearest)), nearest + 1)
                 familiar = 2**6 * 3**3 * 5 * 7 % fraction.denominator == 0 and abs(fraction.numerator) < 100
                 if fraction and (familiar or fraction % 1 == 0) and (cost or not _reads_better_as_decimal(fraction)):
                     yield float(fraction) * size, cost + _fraction_cost(fraction), (fraction, unit)

@@ -85,7 +85,7 @@ class Search:
     @property
     def candidates(self) -> list[Candidate]:
         """The members of both fronts."""
-        return list({id(member.item): member.item for member in (*self.front, *self.short)}.values())
+        return list(dict.fromkeys(member.item for member in (*self.front, *self.short)))
 
     @property
     def best(self) -> Candidate:

@@ -108,9 +108,9 @@ def _thinned(ranked: list[Candidate]) -> list[Candidate]:
     for candidate in ranked:
         by_size.add(candidate.size, candidate.error, candidate)
     members = [member.item for member in by_size]
-    gains = {id(after): math.log(before.error / after.error) / after.size for before, after in pairwise(members)}
-    members.sort(key=lambda member: -gains.get(id(member), math.inf))
-    return list({id(member): member for member in (*ranked[:3], *members)}.values())[:_MOST_ROWS]
+    gains = {after: math.log(before.error / after.error) / after.size for before, after in pairwise(members)}
+    members.sort(key=lambda member: -gains.get(member, math.inf))
+    return list(dict.fromkeys((*ranked[:3], *members)))[:_MOST_ROWS]
 
 
 def finish(search: Search, deadline: float) -> tuple[list[Scored], Scored]:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ufosym.kernels.edits import DRAWS, derive_features
+from ufosym.kernels.growth import derive_features
 from ufosym.kernels.lanes import WIDTH
 from ufosym.kernels.nodes import NODE
+from ufosym.kernels.surgery import DRAWS
 from ufosym.search import features
 from ufosym.search.bank import Bank
 from ufosym.search.openings import values_of

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -32,27 +33,28 @@ class Island:
         self.spent = self.spent_at_last_gain = 0.0
         self._seen = np.zeros(1 << 16, np.int64)
         self._stages = [monomial, *stages] if len(ground.columns) else [monomial]
-        # Only the archive knows what is admissible, and a sum that grows term by term needs no breadth.
-        breeds = terrain.gate.is_open and not ground.style.greedy
-        self._population = Population(ground.style.noisy) if breeds else None
         self._turns: Counter[Pattern] = Counter()
         self._news: Front[Candidate] = Front()
         self._short: Front[Candidate] = Front()  # By size.
+
+    @cached_property
+    def _population(self) -> Population | None:
+        """Only the archive knows what is admissible, and a sum that grows term by term needs no breadth."""
+        breeds = self.terrain.gate.is_open and not self.ground.style.greedy
+        return Population(self.ground.style.noisy, self.terrain.largest) if breeds else None
 
     def advance(self, quota: float, stop: Callable[[], bool]) -> tuple[list[Candidate], float]:
         """Work until about `quota` is spent or a fit turns exact. Returns the new front members, and the work."""
         shop = workshop_for(self.terrain.gate.library, self.ground.rows)
         shop.spent, self._news = 0.0, Front()
-        merit, was_exact, told = self.archive.merit, self._is_exact(), list(self._short)
+        merit, was_exact, told = self.archive.merit, self._is_exact(), {member.item for member in self._short}
         with np.errstate(all="ignore"):
             while self._is_exact() == was_exact and shop.spent < quota:
                 self._move(shop, quota)
                 if stop():
                     break
-            news = {id(member.item): member.item.nodes for member in (*self._short, *self._news)}
-            for member in told:
-                news.pop(id(member.item), None)
-            found = self.terrain.judge(shop, list(news.values()))
+            news = dict.fromkeys(member.item for member in (*self._short, *self._news))
+            found = self.terrain.judge(shop, [candidate.nodes for candidate in news if candidate not in told])
         self.spent += shop.spent
         if merit - self.archive.merit > (0.003 if self.ground.style.noisy else 0.1):
             self.spent_at_last_gain = self.spent
@@ -113,9 +115,8 @@ class Island:
                 self._population.set_bars(shop, end)
             shop.fit(picks, ground.table, ground.rows, style.first_steps, 0.3, floor)
             picks = self._leaders(shop, picks, style.semifinalists)
-        rounded = shop.fit_and_snap(
-            picks, ground.table, ground.rows, style.later_steps, floor, ground.rounding_rate(), end
-        )
+        rate = ground.rounding_rate()
+        rounded = shop.fit_and_snap(picks, ground.table, ground.rows, style.later_steps, floor, rate, end)
         picks = np.concatenate([picks, rounded])
         if self._population:
             self._population.settle(shop, picks)

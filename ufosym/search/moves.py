@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ufosym.kernels.edits import DRAWS, grow, mutate, relax
+from ufosym.kernels.edits import mutate, relax
+from ufosym.kernels.growth import grow
 from ufosym.kernels.nodes import CAPACITY, NODE, TERM
+from ufosym.kernels.surgery import DRAWS
 from ufosym.mold.drafts import Draft
 from ufosym.search.beams import Shape, products, products_of_two, sums
 from ufosym.search.ground import Ground

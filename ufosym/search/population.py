@@ -4,13 +4,14 @@ The archive's leaders are mostly approximations. A short law more often lies one
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ufosym.kernels.breeding import CELL, Stock, Survey, breed, keep_promising, settle
-from ufosym.kernels.edits import DRAWS
 from ufosym.kernels.nodes import NODE
 from ufosym.kernels.screening import LEAD
+from ufosym.kernels.surgery import DRAWS
 from ufosym.search.ground import Ground
 from ufosym.search.workshop import SHORT, Workshop
 
@@ -22,14 +23,28 @@ _REACH = 300.0  # Times the least error at its cost: a fit that cannot get this 
 
 
 class Population:
-    def __init__(self, noisy: bool) -> None:
+    """`largest` is the size that a formula may have. Members may be somewhat larger, as stepping stones."""
+
+    def __init__(self, noisy: bool, largest: int) -> None:
         cells = np.zeros(_CELLS, CELL)
         cells["error"] = cells["level"] = math.inf
         envelopes = np.full(_DEAREST, 1e2), np.full(SHORT, 1e2)  # A constant has an error of 1.
         self._stock = Stock(np.zeros((_CELLS, _NODES), NODE), cells, *envelopes, 0.0)
-        self._noisy = noisy
+        self._noisy, self._largest = noisy, min(largest + 15, _LARGEST_SIZE)
         self._seen = np.zeros(1 << 17, np.int64)
         self.spent = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Most nodes are idle, and stay behind when an island travels."""
+        molds = self._stock.molds
+        used = np.arange(_NODES) < molds["span"][:, :1]
+        return vars(self) | {"_stock": (used, molds[used], self._stock[1:])}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        used, nodes, rest = state["_stock"]
+        molds = np.zeros(used.shape, NODE)
+        molds[used] = nodes
+        vars(self).update(state, _stock=Stock(molds, *rest))
 
     def settle(self, shop: Workshop, picks: np.ndarray) -> np.ndarray:
         """Take in fitted molds of the workshop's batch. Returns those that fit best for their cost or size."""
@@ -49,7 +64,7 @@ class Population:
     def advance(self, shop: Workshop, ground: Ground, floor: float) -> np.ndarray:
         """One generation. Returns the places of its best children in the workshop's batch, as `settle` does."""
         before, style = shop.spent, ground.style
-        end = shop.admit(0, self._breed(shop, ground), self._seen, _LARGEST_SIZE)
+        end = shop.admit(0, self._breed(shop, ground), self._seen, self._largest)
         self.set_bars(shop, end)
         picks = np.arange(end)
         shop.fit(picks, ground.table, ground.rows, style.first_steps, 0.3, floor)

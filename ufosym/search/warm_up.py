@@ -4,9 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from ufosym.kernels.edits import DRAWS, derive_features, grow, mutate, relax
+from ufosym.kernels.edits import mutate, relax
+from ufosym.kernels.growth import derive_features, grow
 from ufosym.kernels.racing import pick_leaders
 from ufosym.kernels.screening import best_partners, orthogonalise, solve_columns
+from ufosym.kernels.surgery import DRAWS
 from ufosym.mold.library import Library
 from ufosym.mold.tree import Sum, Term, Variable
 from ufosym.search.bank import Bank
@@ -34,4 +36,4 @@ def load_kernels() -> None:
     grow(mold, shop.sites, leads[:0], bank.molds, shop.molds, 1)
     relax(mold, 0, library.symbols, variables)
     with np.errstate(all="ignore"):
-        Population(noisy=False).advance(shop, Ground(table, CLEAN, np.arange(1), 0), 1.0)
+        Population(noisy=False, largest=1).advance(shop, Ground(table, CLEAN, np.arange(1), 0), 1.0)

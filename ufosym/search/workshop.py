@@ -34,7 +34,7 @@ def put(target: np.ndarray, mold: np.ndarray) -> None:
     target.view(_NODE_BYTES)[..., : mold.shape[-1]] = mold.view(_NODE_BYTES)
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate:
     """A fitted canonical mold. `error` is the mean squared weighted residual, and `cost` its length in nats."""
 
