@@ -32,6 +32,7 @@ PARTS = {
     "nested features": patch.object(features.Sampler, "_nested", lambda *arguments: features.product()),
     "refills": patch.object(moves, "refills", nothing),
     "arguments": patch.object(moves, "functions_of", nothing),
+    "recurring parts": patch("ufosym.search.island.recurring_parts", lambda mold: {}),
     "population": patch("ufosym.search.island.Population", lambda *arguments: None),
     "random edits": patch.object(population, "_MUTANTS", 0),
     "thorough growth": patch.object(moves, "grow", lambda *arguments: arguments[-1]),

@@ -8,7 +8,9 @@ from ufosym import Pool, parse
 from ufosym.core.numeric import evaluate, fitting_table
 from ufosym.mold.library import Library
 from ufosym.mold.tree import Sum
+from ufosym.search.arguments import recurring_parts
 from ufosym.search.ground import Ground
+from ufosym.search.openings import values_of
 from ufosym.search.population import Population
 from ufosym.search.styles import CLEAN
 from ufosym.search.workshop import Workshop
@@ -58,3 +60,14 @@ def test_a_population_that_has_travelled_breeds_as_one_that_stayed():
         [shop.candidate(k).error for _ in range(10) for k in one.advance(shop, rows, 1e-30)] for one, rows in pairs
     )
     assert first and first == second
+
+
+def test_a_part_that_recurs_at_another_scale_is_found():
+    shop, text = (
+        Workshop(LIBRARY),
+        "1.0*exp(-2.0*a*b - 3.0*sin(b)) + 0.5*cos(4.01*a*b + 5.99*sin(b)) + 1.0*log(a)",
+    )
+    shop.load([LIBRARY.to_nodes(Sum.from_sympy(parse(text), SYMBOLS))])
+    largest, *_ = recurring_parts(shop.candidate(0).nodes).values()
+    ratios = values_of(shop, [largest], fitting_table(X, X[:, 0]), 100) / (X.prod(axis=1) + 1.5 * np.sin(X[:, 1]))
+    assert np.ptp(ratios) < 0.01 * abs(ratios[0])

@@ -226,7 +226,8 @@ def _make_canonical(mold: np.ndarray, spare: np.ndarray, library: np.ndarray, sc
         shown = node.free or node.number != 1.0
         if node.kind == TERM:
             cost += TERM_COST + (OUTER_WEIGHT_COST if outermost else FREE_COEFFICIENT_COST * node.free)
-            cost += 1.0 if not node.free and abs(node.number) != 1.0 else 0.0
+            if not node.free and abs(node.number) != 1.0:  # A fraction that edits have reached is as good as fitted.
+                cost += 1.0 if is_whole(2.0 * node.number) else FREE_COEFFICIENT_COST
             size += 1 if children == 0 else shown + (children + shown > 1)
         else:
             symbol = library[node.index]

@@ -49,6 +49,13 @@ def of_one_argument(library: Library, base: Callable[[Any, Any], Pattern], value
             yield product(block(library.index["hinge"], 1, term(-side * centres, 1), term(side, 0, base(k, 1))))
 
 
+def nested(library: Library, base: Callable[[Any, Any], Pattern]) -> Family:
+    """Each cheap function of each cheap function, of argument 0 and of its square."""
+    functions = np.array(library.proposed[1:8], int)
+    k, f, g, exponent, inner = axes([0], functions, functions, [1, 2], [1, 2])
+    return product(block(f, exponent, term(1, 0, block(g, 1, term(1, 0, base(k, inner))))))
+
+
 def plain(library: Library, table: np.ndarray, columns: np.ndarray, others: np.ndarray) -> Iterator[Family]:
     """The simplest features, all of them. `others` are columns that appear only alone."""
     variables = library.variables[columns]

@@ -1,7 +1,6 @@
 """An island's own rows, and the banks of features that it keeps on them."""
 
 import math
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -67,12 +66,12 @@ class Ground:
         return Bank.of(molds, shop, self.table, self.rows)
 
     def argument_bank(self, shop: Workshop, argument: Pattern) -> Bank:
-        """All the features of one variable, with this argument in its place."""
+        """All the features of one variable, with this argument in its place, and functions of functions of it."""
 
         def power(k: np.ndarray, exponent: np.ndarray) -> Pattern:
             return argument._replace(number=argument.number * exponent + 0 * k)
 
         values = values_of(shop, [argument], self.table, self.rows)[None]
         shop.spent += 1.2e6
-        families = chain([product()], features.of_one_argument(shop.library, power, values))
-        return Bank.of(spell(families), shop, self.table, self.rows)
+        families = [product(), *features.of_one_argument(shop.library, power, values)]
+        return Bank.of(spell([*families, features.nested(shop.library, power)]), shop, self.table, self.rows)

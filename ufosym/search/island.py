@@ -11,9 +11,9 @@ from ufosym.kernels.racing import pick_leaders
 from ufosym.mold.drafts import Draft
 from ufosym.search import moves
 from ufosym.search.archive import Archive
+from ufosym.search.arguments import arguments_in, recurring_parts
 from ufosym.search.front import Front
 from ufosym.search.ground import Ground
-from ufosym.search.openings import arguments_in
 from ufosym.search.patterns import Pattern
 from ufosym.search.population import Population
 from ufosym.search.seeds import Stage, monomial
@@ -87,8 +87,13 @@ class Island:
             self._race(shop, np.arange(shop.admit(0, count, self._seen, 2 * self.terrain.largest + 30)), heats=True)
 
     def _beam(self, shop: Workshop) -> Iterator[Draft]:
-        """Try an argument of a simple model while it is new, or else refill a part of a close fit."""
+        """Try a recurring part of a close fit, or an argument of a simple one, while it is new. Or refill a part."""
         ground, rng = self.ground, self.ground.rng
+        if not ground.style.greedy and rng.random() < 0.6:
+            for key, part in recurring_parts(self.archive.close_fit(rng.random() ** 2).nodes).items():
+                if not self._turns[key]:
+                    self._turns[key] += 1
+                    return moves.functions_of(shop, ground, part, 0)
         if not ground.style.greedy and rng.random() < 0.5:
             arguments = arguments_in(self.archive.close_fit(rng.random() ** 2, dearest=45).nodes)
             argument = min(arguments, key=self._turns.__getitem__, default=None)

@@ -9,9 +9,10 @@ from ufosym.kernels.growth import grow
 from ufosym.kernels.nodes import CAPACITY, NODE, TERM
 from ufosym.kernels.surgery import DRAWS
 from ufosym.mold.drafts import Draft
+from ufosym.search.arguments import arguments_in
 from ufosym.search.beams import Shape, products, products_of_two, sums
 from ufosym.search.ground import Ground
-from ufosym.search.openings import arguments_in, cut, whole_product, whole_sum
+from ufosym.search.openings import cut, whole_product, whole_sum
 from ufosym.search.patterns import Pattern
 from ufosym.search.workshop import Workshop, put
 

@@ -3,23 +3,19 @@
 A long approximation shows what each of its parts should equal, and one part alone is often simple.
 """
 
-import math
-from collections import Counter
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from ufosym.kernels.evaluation import COLUMNS
-from ufosym.kernels.nodes import BLOCK, IDENTITY, TERM, VARIABLE
+from ufosym.kernels.nodes import BLOCK, TERM, VARIABLE
 from ufosym.kernels.screening import ADD, MULTIPLY
 from ufosym.mold.drafts import Draft
 from ufosym.search.beams import Opening
-from ufosym.search.patterns import Pattern, block, product, spell, subtree, term, variable
+from ufosym.search.patterns import Pattern, product, spell, subtree
 from ufosym.search.workshop import Workshop
 
 _EXPONENTS_OF_SUMS = (1.0, 1.0, -1.0, -1.0, 0.5, -0.5, 2.0)
-_LONGEST_ARGUMENT = 9
 
 
 def whole_sum(table: np.ndarray, rows: int) -> Opening:
@@ -108,31 +104,3 @@ def values_of(shop: Workshop, factors: list[Pattern], table: np.ndarray, rows: i
     if not shop.load(list(spell([product(*factors)]))):
         return np.full(rows, np.nan)
     return shop.tabulate(shop.molds[:1], table, rows)[0]
-
-
-def arguments_in(mold: np.ndarray) -> list[Pattern]:
-    """What may be the natural variable: inner products, ratios of two terms of a sum, and short inner sums.
-
-    Exponents are rounded to halves, and a part that holds other fitted numbers is left out.
-    """
-    rows = mold[["kind", "index", "parent", "span", "free", "number"]].tolist()
-    products: dict[int, Counter[Pattern]] = {at: Counter() for at, row in enumerate(rows) if row[0] == TERM}
-    found = []
-    for at, (kind, index, parent, span, _, number) in enumerate(rows[1:], start=1):
-        if kind == VARIABLE:
-            products[parent][variable(index)] += round(2 * number)
-        elif kind == BLOCK and span <= _LONGEST_ARGUMENT and not any(row[4] for row in rows[at + 1 : at + span]):
-            whole = subtree(mold, at)
-            products[parent][whole._replace(number=1.0, free=0)] += round(2 * number)
-            found += [block(IDENTITY, 1.0, *whole.children)] * (len(whole.children) > 1)
-    halves = [powers for at, powers in products.items() if rows[at][2]]
-    for a, b in combinations([at for at, powers in products.items() if powers][:8], 2):
-        if rows[a][2] == rows[b][2]:
-            halves.append(products[a].copy())
-            halves[-1].subtract(products[b])
-    for powers in halves:
-        factors = sorted((base, power) for base, power in powers.items() if power)
-        if len(factors) > 1 or (factors and factors[0][0].kind == BLOCK):
-            unit = math.gcd(*(power for _, power in factors)) * (1 if factors[0][1] > 0 else -1)
-            found.append(block(IDENTITY, 1.0, term(1, 0, *(base._replace(number=p / unit) for base, p in factors))))
-    return found
