@@ -21,8 +21,9 @@ from ufosym.estimators.checkpoints import Memory
 from ufosym.mold.pool import Pool
 from ufosym.search.constraints import Admissible
 from ufosym.search.discovery import discover
+from ufosym.search.filling import fill_template
 from ufosym.search.problem import Budget, Problem, Report, Result
-from ufosym.search.templates import Template, fill_template
+from ufosym.search.templates import Template
 from ufosym.search.units import Restated, Units
 
 Scored = tuple[float, sp.Expr]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ufosym.core.errors import DataError, SettingError
+from ufosym.core.errors import DataError, SettingError, check_choice
 from ufosym.core.steps import greatest, least
 from ufosym.fuzzy.arrays import read_numbers
 from ufosym.fuzzy.sets import exact
@@ -140,8 +140,7 @@ IMPLICATIONS: dict[str, Callable[[Degree, Degree], Degree]] = {
 
 
 def choose(setting: str, name: Any, options: dict[str, Any]) -> Any:
-    if not isinstance(name, str) or name not in options:
-        raise SettingError(f"{setting} must be one of {', '.join(map(repr, options))}, not {name!r}.")
+    check_choice(setting, name, options)
     return options[name]
 
 

@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.svm import SVR
 
-from ufosym.core.errors import SettingError, suggestion
+from ufosym.core.errors import check_choice
 from ufosym.core.seeds import read_seed
 from ufosym.core.steps import affine
 from ufosym.core.subsets import solve
@@ -107,8 +107,7 @@ def hybrid(
     >>> [step for step, _ in hybrid("mam").steps]
     ['blocks', 'scale', 'hidden', 'model']
     """
-    if name not in NAMES:
-        raise SettingError(f"A hybrid is one of {', '.join(NAMES)}, not {name!r}.{suggestion(str(name), NAMES)}")
+    check_choice("name", name, NAMES)
     random_state = read_seed(random_state) if isinstance(random_state, np.random.Generator) else random_state
     top = _top(name, model, random_state)
     head = None if name == "ulr" and model is None else clone(Pipeline(top))

@@ -8,7 +8,7 @@ from numbers import Integral
 import sympy as sp
 
 from ufosym.algebra.simplification import simplify
-from ufosym.core.errors import LimitError, SettingError
+from ufosym.core.errors import LimitError, SettingError, check_choice
 from ufosym.core.trees import size
 from ufosym.networks.calls import Names, function_of
 from ufosym.networks.checking import agree, points, values_at
@@ -223,8 +223,8 @@ def separate(
     forms = _FORMS | {"sum of products": lambda expr, inside: _as_sum_of_products(expr, inside, max_terms)}
     if not isinstance(max_terms, Integral) or max_terms < 1:
         raise SettingError(f"max_terms must be a whole number of at least 1, not {max_terms!r}.")
-    if form is not None and form not in forms:
-        raise SettingError(f"form must be one of {', '.join(map(repr, forms))}, not {form!r}.")
+    if form is not None:
+        check_choice("form", form, forms)
     if size(given) > LARGEST_FORMULA:
         raise LimitError(f"The formula has more than {LARGEST_FORMULA} nodes.")
     variables = [variables] if isinstance(variables, str | sp.Symbol) else variables
