@@ -74,7 +74,8 @@ class Search:
         misfit = rows / 2 * math.log(max(candidate.error, rounding)) + math.log(min(candidate.error, rounding))
         precision = -math.log(max(candidate.error, rounding)) / 2
         digits = max(min((precision + math.log(rows) / 2) / 2 - 1.5, 4.0), precision * 60 / (60 + rows), 0.0)
-        price, luck = 0.65 if self._noise > _LAWLESS_ERROR else 1.0, max(candidate.cost - 9, 0) * 15 / rows
+        price = 0.65 if self._noise > _LAWLESS_ERROR else 1.0
+        luck = max(candidate.cost - 9 - 2.5 * candidate.has_intercept, 0) * 15 / rows  # A constant is no lucky pick.
         length = candidate.cost * price + luck + candidate.parameters * digits
         return misfit + length
 

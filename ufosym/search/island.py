@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class Island:
         merit, was_exact, told = self.archive.merit, self._is_exact(), {member.item for member in self._short}
         with np.errstate(all="ignore"):
             while self._is_exact() == was_exact and shop.spent < quota:
-                self._move(shop, quota)
+                self._move(shop, quota, stop)
                 if stop():
                     break
             news = dict.fromkeys(member.item for member in (*self._short, *self._news))
@@ -63,7 +64,7 @@ class Island:
     def _is_exact(self) -> bool:
         return bool(self.archive.envelope[-1] <= math.log(1e5 * self.terrain.floor))
 
-    def _move(self, shop: Workshop, quota: float) -> None:
+    def _move(self, shop: Workshop, quota: float, stop: Callable[[], bool]) -> None:
         ground, archive, rng = self.ground, self.archive, self.ground.rng
         is_exact = self._is_exact()
         population = None if is_exact else self._population
@@ -71,7 +72,9 @@ class Island:
             self._race(shop, np.arange(shop.load(self.immigrants[-_MOST_IMMIGRANTS:])))
             self.immigrants = []
         elif self._stages and not is_exact:
-            self._race_drafts(shop, self._stages.pop(0)(shop, ground))
+            drafts = self._stages.pop(0)(shop, ground)
+            # On many rows a stage takes tenths of a second. The first must end, to give some formula.
+            self._race_drafts(shop, takewhile(lambda _: not (archive.members and stop()), drafts))
         elif not (archive.members and len(ground.columns)):
             shop.spent += quota
         elif is_exact and rng.random() < 0.6:  # The right value of every part is known, so a beam can shorten any.

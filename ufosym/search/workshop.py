@@ -48,6 +48,10 @@ class Candidate:
     def parameters(self) -> int:
         return int(self.nodes["free"].sum())
 
+    @cached_property
+    def has_intercept(self) -> bool:
+        return bool(((self.nodes["parent"] == 0) & (self.nodes["span"] == 1)).any())
+
 
 class Workshop:
     """Holds a batch of molds under construction. It keeps nothing from one task to the next but `spent`.
