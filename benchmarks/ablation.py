@@ -45,6 +45,7 @@ def main():
     parser.add_argument("--bench", type=Path, required=True, help="the folder of judge.py")
     parser.add_argument("--suite", action="append")
     parser.add_argument("--effort", type=float, default=0.2)
+    parser.add_argument("--without", action="append", choices=PARTS, help="by default, each part in turn")
     options = parser.parse_intermixed_args()
     sys.path.insert(0, str(options.bench))
     import judge
@@ -53,11 +54,11 @@ def main():
     laws = [law for path in options.files for law in judge.read_laws(path)]
     tables = [(law, *law.sample(500, 0)) for law in laws if not options.suite or law.suite in options.suite]
     UFORegressor(effort=0.02, n_jobs=1).fit(*tables[0][1:])
-    for name, removal in PARTS.items():
+    for name in options.without or PARTS:
         found, seconds = 0, []
         for law, X, y in tables:
             start = time.process_time()
-            with removal:
+            with PARTS[name]:
                 model = UFORegressor(effort=options.effort, n_jobs=1, random_state=0).fit(X, y)
             seconds.append(time.process_time() - start)
             found += np.allclose(model.predict(X), y, rtol=1e-5) and judge.exact_as_printed(model.expr_, law)
