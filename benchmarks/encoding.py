@@ -14,8 +14,8 @@ import sympy as sp
 
 from ufosym import decode, encode, parse
 from ufosym.core.errors import ParseError
-from ufosym.core.numeric import evaluate
 from ufosym.core.trees import size
+from ufosym.numerics.evaluation import evaluate
 
 
 def read(path: Path) -> list[dict[str, str]]:

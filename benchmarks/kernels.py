@@ -11,10 +11,10 @@ import numpy as np
 import sympy as sp
 
 import ufosym
-from ufosym.core.constants import free_floats
-from ufosym.core.lowering import lower
-from ufosym.core.numeric import Fitter, fitting_table
-from ufosym.kernels.evaluation import run_program, workspace
+from ufosym.fitting.parameters import free_floats
+from ufosym.kernels.programs.evaluation import run_program, workspace
+from ufosym.numerics.evaluation import Fitter, fitting_table
+from ufosym.numerics.lowering import lower
 
 ROWS = 8192
 FORMULAS = (

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from ufosym import Pool, UFORegressor, methods
 from ufosym.core.trees import size
-from ufosym.kernels.genes import A0, FUNCTION, OUTER, C
+from ufosym.kernels.molds.genes import A0, FUNCTION, OUTER, C
 from ufosym.methods.base import Rows
 from ufosym.methods.blocks import INNER, A, B
 from ufosym.methods.building import Builder

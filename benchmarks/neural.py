@@ -27,8 +27,8 @@ from sklearn.svm import SVR
 
 import ufosym
 from ufosym import fuzzy
-from ufosym.core.numeric import evaluate
 from ufosym.core.trees import size
+from ufosym.numerics.evaluation import evaluate
 
 
 def timed(function, *arguments, **keywords):

@@ -5,7 +5,7 @@ import mpmath
 import pytest
 import sympy as sp
 
-from ufosym.core.multiprecision import OutOfReach, value_at
+from ufosym.numerics.multiprecision import OutOfReach, value_at
 
 STOPS = (-3, -2, -1, -0.5, 0, 0.25, 0.5, 1, 2, 3)
 

@@ -8,8 +8,8 @@ import sympy as sp
 from ufosym import encode, parse
 from ufosym.algebra.encoding_identities import HOLES, all_identities
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
-from ufosym.core.numeric import evaluate
 from ufosym.core.trees import size
+from ufosym.numerics.evaluation import evaluate
 
 x, y = sp.symbols("x y")
 VALUES = [sp.Float(text, 40) for text in ("-7.3", "-1.6", "-0.4", "0.15", "0.7", "1.2", "4.5")] + [sp.S.Zero]

@@ -6,8 +6,8 @@ import sympy as sp
 
 from ufosym import equivalent, parse
 from ufosym.core.errors import UfosymError, UnsupportedError
-from ufosym.core.multiprecision import value_at
 from ufosym.functions.table import FUNCTIONS
+from ufosym.numerics.multiprecision import value_at
 
 x = sp.Symbol("x")
 

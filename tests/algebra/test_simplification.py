@@ -13,8 +13,8 @@ import sympy as sp
 
 from ufosym import Routine, parse, simplify
 from ufosym.core.errors import LimitError, ParseError, SettingError, UnsupportedError
-from ufosym.core.multiprecision import OutOfReach, value_at
 from ufosym.core.trees import as_float, size
+from ufosym.numerics.multiprecision import OutOfReach, value_at
 
 x, y, z = sp.symbols("x y z")
 ONE = sp.sin(x) ** 2 + sp.cos(x) ** 2

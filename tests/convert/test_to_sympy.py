@@ -25,11 +25,11 @@ import ufosym
 from ufosym import Routine, to_sympy
 from ufosym.convert import register
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
-from ufosym.core.numeric import evaluate
 from ufosym.fuzzy import TakagiSugenoRegressor
 from ufosym.methods.hybrids import NAMES, hybrid
 from ufosym.methods.rbf import RBFRegressor
 from ufosym.networks.classifier import FunctionalNetworkClassifier
+from ufosym.numerics.evaluation import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

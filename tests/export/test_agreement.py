@@ -9,11 +9,11 @@ import pytest
 import sympy as sp
 
 from ufosym import lambdify, to_c, to_fortran, to_python
-from ufosym.core.numeric import evaluate
 from ufosym.core.routine import Routine
 from ufosym.export.reference import OutOfRange, Reference
 from ufosym.export.verification import agrees
 from ufosym.functions.table import FUNCTIONS
+from ufosym.numerics.evaluation import evaluate
 
 x, y = sp.symbols("x y")
 EPSILON = 2.0**-52

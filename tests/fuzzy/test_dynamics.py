@@ -4,8 +4,8 @@ import sympy as sp
 
 from ufosym import fuzzy
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.numeric import evaluate
 from ufosym.fuzzy import check_lyapunov, common_lyapunov, equilibria
+from ufosym.numerics.evaluation import evaluate
 
 x, y = sp.symbols("x y")
 PENDULUM = {x: y, y: -sp.sin(x) - y / 2}

@@ -10,8 +10,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import ufosym
 from ufosym import fuzzy
 from ufosym.core.errors import DataError, LimitError, ParseError, SettingError
-from ufosym.core.numeric import evaluate
 from ufosym.fuzzy import Mamdani, Sugeno, TakagiSugenoRegressor, gaussian, trapezoid, triangle
+from ufosym.numerics.evaluation import evaluate
 
 temp, load, fan = sp.symbols("temp load fan")
 SETS = {

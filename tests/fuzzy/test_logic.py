@@ -6,7 +6,7 @@ import sympy as sp
 
 from ufosym import fuzzy
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.numeric import evaluate
+from ufosym.numerics.evaluation import evaluate
 
 x, y = sp.symbols("x y")
 GRID = np.linspace(-3, 12, 151) + 0.013

@@ -3,13 +3,13 @@ import pytest
 import sympy as sp
 
 from ufosym import Pool, parse
-from ufosym.core.numeric import evaluate, fitting_table
-from ufosym.kernels.edits import mutate
-from ufosym.kernels.nodes import NODE
-from ufosym.kernels.screening import orthogonalise
-from ufosym.kernels.surgery import DRAWS
+from ufosym.kernels.molds.edits import mutate
+from ufosym.kernels.molds.nodes import NODE
+from ufosym.kernels.molds.screening import orthogonalise
+from ufosym.kernels.molds.surgery import DRAWS
 from ufosym.mold.library import Library
 from ufosym.mold.tree import Sum
+from ufosym.numerics.evaluation import evaluate, fitting_table
 from ufosym.search.bank import Bank
 from ufosym.search.workshop import Workshop, put, trimmed
 

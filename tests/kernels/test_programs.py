@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import sympy as sp
 
-from ufosym.core.lowering import lower
-from ufosym.core.numeric import Fitter, fitting_table, run_with_jacobian
 from ufosym.functions.table import FUNCTIONS
+from ufosym.numerics.evaluation import Fitter, fitting_table, run_with_jacobian
+from ufosym.numerics.lowering import lower
 
 x, a, b, c = sp.symbols("x a b c")
 STEPS = {"sign", "floor", "ceiling", "round"}

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import sympy as sp
 
-from ufosym.core.numeric import evaluate
+from ufosym.numerics.evaluation import evaluate
 
 x, y = sp.symbols("x y")
 rng = np.random.default_rng(0)

@@ -7,12 +7,12 @@ from scipy.optimize import differential_evolution
 
 from ufosym import Pool, Routine, parse
 from ufosym.core.errors import LimitError, SettingError
-from ufosym.core.numeric import evaluate, run
 from ufosym.functions.table import FUNCTIONS
 from ufosym.methods import ClassicUFORegressor
 from ufosym.methods.base import Rows
 from ufosym.methods.blocks import Blocks
 from ufosym.methods.building import Builder
+from ufosym.numerics.evaluation import evaluate, run
 
 matplotlib.use("Agg")
 X = np.random.default_rng(0).uniform(0.5, 3, (80, 2))

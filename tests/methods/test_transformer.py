@@ -8,9 +8,9 @@ from sklearn.pipeline import make_pipeline
 
 from ufosym import FormulaRegressor, to_sympy
 from ufosym.core.errors import SettingError
-from ufosym.core.numeric import evaluate
 from ufosym.methods import UniversalTransformer, hybrid
 from ufosym.methods.hybrids import NAMES
+from ufosym.numerics.evaluation import evaluate
 
 matplotlib.use("Agg")
 X, TEST = np.random.default_rng(0).uniform(0.5, 3, (2, 90, 3))

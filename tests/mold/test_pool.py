@@ -6,9 +6,9 @@ import sympy as sp
 
 from ufosym import Pool, UFORegressor, parse
 from ufosym.core.errors import SettingError, UnknownFunctionError, UnsupportedError
-from ufosym.core.numeric import evaluate
 from ufosym.functions.table import FUNCTIONS
 from ufosym.mold.tree import Sum
+from ufosym.numerics.evaluation import evaluate
 
 u, v = sp.symbols("u v")
 X = np.random.default_rng(0).uniform(1, 3, (100, 2))

@@ -8,10 +8,10 @@ import pytest
 import sympy as sp
 
 from ufosym import parse
-from ufosym.core.intervals import holds_on_box
-from ufosym.core.numeric import evaluate
 from ufosym.core.trees import size
 from ufosym.mold.tree import Sum
+from ufosym.numerics.evaluation import evaluate
+from ufosym.numerics.intervals import holds_on_box
 from ufosym.search.choice import _drifts
 from ufosym.search.discovery import discover
 from ufosym.search.engine import Search

@@ -1,7 +1,7 @@
 import numpy as np
 import sympy as sp
 
-from ufosym.core.numeric import evaluate
+from ufosym.numerics.evaluation import evaluate
 from ufosym.search.outputs import share_blocks
 from ufosym.search.problem import Problem
 

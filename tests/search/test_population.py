@@ -5,9 +5,9 @@ import pytest
 import sympy as sp
 
 from ufosym import Pool, parse
-from ufosym.core.numeric import evaluate, fitting_table
 from ufosym.mold.library import Library
 from ufosym.mold.tree import Sum
+from ufosym.numerics.evaluation import evaluate, fitting_table
 from ufosym.search.arguments import recurring_parts
 from ufosym.search.ground import Ground
 from ufosym.search.openings import values_of

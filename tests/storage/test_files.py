@@ -111,8 +111,8 @@ NINE = ["Rational", 9, 1]
     [
         (instance("this.Zen"), [], "cannot hold a this.Zen"),
         (instance("ufosym.core.routine.dataclass"), [], "cannot hold"),
-        (instance("ufosym.core.numeric.Fitter"), [], "cannot hold"),
-        (instance("ufosym.core.lowering.Program"), [], "cannot hold"),
+        (instance("ufosym.numerics.evaluation.Fitter"), [], "cannot hold"),
+        (instance("ufosym.numerics.lowering.Program"), [], "cannot hold"),
         (instance("ufosym.core.absent.Thing"), [], "cannot hold"),
         (instance("ufosym.estimators.ufo.UFORegressor", predict=1), [], "in place of predict"),
         ({"type": "array", "dtype": "V1000000000", "items": [], "shape": [0], "order": "C"}, [], "has the type"),

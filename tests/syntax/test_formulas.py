@@ -6,9 +6,9 @@ import sympy as sp
 
 from ufosym import parse
 from ufosym.core.errors import ParseError, SettingError
-from ufosym.core.multiprecision import value_at
 from ufosym.core.trees import as_float
 from ufosym.functions.table import FUNCTIONS
+from ufosym.numerics.multiprecision import value_at
 from ufosym.syntax.dialects import DIALECTS
 
 x, y, z, x0, x1, r = sp.symbols("x y z x0 x1 r")

@@ -14,8 +14,8 @@ from ufosym.algebra.numbers import Number, tidy
 from ufosym.algebra.store import EVEN, ODD, Store
 from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, remembered
 from ufosym.core.building import SYMPY_ORDER, build
-from ufosym.core.intervals import Enclosure
 from ufosym.core.trees import as_float, size
+from ufosym.numerics.intervals import Enclosure
 from ufosym.syntax.limits import call_is_too_large
 from ufosym.syntax.shields import assemble
 

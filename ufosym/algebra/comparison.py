@@ -10,8 +10,8 @@ import mpmath
 import sympy as sp
 
 from ufosym.algebra.bridge import holds_complex
-from ufosym.core.multiprecision import Disturbance, Evaluator, OutOfReach
-from ufosym.core.sampling import Point
+from ufosym.numerics.multiprecision import Disturbance, Evaluator, OutOfReach
+from ufosym.numerics.sampling import Point
 
 DIGITS, _MOST_EXTRA_DIGITS, _MOST_DIGITS = 60, 240, 1000
 _NUDGE, _FLOAT_NUDGE = 1e-30, 1e-13  # Relative to a root: more than its error, and less than a true difference.

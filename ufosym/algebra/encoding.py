@@ -15,12 +15,12 @@ from ufosym.algebra.inputs import read_expression
 from ufosym.core import trees
 from ufosym.core.building import build
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
-from ufosym.core.intervals import Enclosure
-from ufosym.core.numeric import evaluate
-from ufosym.core.ranges import Box, Ranges
-from ufosym.core.sampling import sample_with_edges, yardstick
 from ufosym.core.seeds import generator
 from ufosym.core.trees import symbols_of
+from ufosym.numerics.evaluation import evaluate
+from ufosym.numerics.intervals import Enclosure
+from ufosym.numerics.ranges import Box, Ranges
+from ufosym.numerics.sampling import sample_with_edges, yardstick
 
 LARGEST_SIZE = 10_000
 _POINTS = 512

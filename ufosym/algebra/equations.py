@@ -15,8 +15,8 @@ from ufosym.algebra.facts import bounds, is_defined, is_nonnegative, is_nonzero,
 from ufosym.algebra.numbers import content, is_float, over
 from ufosym.algebra.polynomials import common_powers, divided, factored, multiply_out, scale_of
 from ufosym.algebra.terms import ATOM, NUMBER, PRODUCT, SUM, Term
-from ufosym.core.intervals import SIGNS_THAT_SATISFY, enclose_call
 from ufosym.core.trees import size
+from ufosym.numerics.intervals import SIGNS_THAT_SATISFY, enclose_call
 
 _INCREASING = {sp.exp, sp.log, sp.sinh, sp.tanh, sp.asin, sp.atan, sp.asinh, sp.acosh, sp.atanh, sp.erf}
 _MOST_BOUNDS = 12

@@ -20,10 +20,10 @@ from ufosym.algebra.simplification import rule_index, simplify
 from ufosym.algebra.store import Store
 from ufosym.algebra.terms import HYPERBOLIC_HEADS, TRIG_HEADS, Term
 from ufosym.core.errors import UfosymError, UnsupportedError
-from ufosym.core.intervals import Enclosure
-from ufosym.core.ranges import Box, Ranges, read_ranges
-from ufosym.core.sampling import Point, on_edges, scattered
 from ufosym.core.trees import leaves_first, symbols_of
+from ufosym.numerics.intervals import Enclosure
+from ufosym.numerics.ranges import Box, Ranges, read_ranges
+from ufosym.numerics.sampling import Point, on_edges, scattered
 
 _MOST_POINTS, _FEWEST_POINTS, _NODE_VISITS = 200, 52, 40_000
 _FIRST_POINTS = 16

@@ -18,8 +18,8 @@ from ufosym.algebra.store import Store
 from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, remembered, transform
 from ufosym.core.building import build
 from ufosym.core.errors import LimitError
-from ufosym.core.ranges import Box, Ranges
 from ufosym.core.trees import size
+from ufosym.numerics.ranges import Box, Ranges
 from ufosym.syntax.shields import assemble
 
 MOST_TERMS = 10_000

@@ -11,8 +11,8 @@ from ufosym.algebra.bridge import write
 from ufosym.algebra.numbers import Number, over
 from ufosym.algebra.probes import typical_values
 from ufosym.algebra.terms import ATOM, CALL, NUMBER, PRODUCT, SUM, Term, remembered
-from ufosym.core import intervals
-from ufosym.core.intervals import SIGNS_THAT_SATISFY, UNKNOWN, Interval
+from ufosym.numerics import intervals
+from ufosym.numerics.intervals import SIGNS_THAT_SATISFY, UNKNOWN, Interval
 
 _MOST_PIECES = 40
 _LARGEST_SPLIT_TERM = 60

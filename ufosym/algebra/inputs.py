@@ -7,10 +7,10 @@ from typing import Any
 import sympy as sp
 
 from ufosym.core.errors import LimitError, UnsupportedError
-from ufosym.core.ranges import Box, Ranges, read_ranges
 from ufosym.core.routine import Routine
 from ufosym.core.steps import inlined
 from ufosym.core.trees import as_float
+from ufosym.numerics.ranges import Box, Ranges, read_ranges
 from ufosym.syntax import parse
 
 MOST_NODES = 1_000_000

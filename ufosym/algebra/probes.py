@@ -11,7 +11,7 @@ import sympy as sp
 
 from ufosym.algebra import terms as t
 from ufosym.algebra.terms import ATOM, NUMBER, PRODUCT, SUM, Term, remembered
-from ufosym.core.intervals import enclose
+from ufosym.numerics.intervals import enclose
 
 TYPICAL = 4  # The first points are ordinary ones. The others go far out, to where exponentials overflow.
 _MAGNITUDES = (1e-3, 5.3, 31.0, 93.0, 170.5, 310.0, 520.0, 1.1e3, 1.3e4, math.inf)

@@ -14,7 +14,7 @@ from ufosym.algebra.polynomials import common_powers, divided, factored, multipl
 from ufosym.algebra.rule import exchanged, replaced, rule
 from ufosym.algebra.store import EVEN, ODD
 from ufosym.algebra.terms import NUMBER, PRODUCT, SUM, Term, change_calls, surface_calls, transform
-from ufosym.core.intervals import SIGNS_THAT_SATISFY
+from ufosym.numerics.intervals import SIGNS_THAT_SATISFY
 
 
 @rule(sp.Abs)

@@ -29,9 +29,9 @@ from ufosym.algebra.rule import Rule, root_of
 from ufosym.algebra.store import Store
 from ufosym.algebra.terms import Term, transform
 from ufosym.core.errors import SettingError
-from ufosym.core.ranges import Box, Ranges
 from ufosym.core.routine import Routine
 from ufosym.core.trees import size
+from ufosym.numerics.ranges import Box, Ranges
 from ufosym.syntax.rules import parse_rule
 
 # A function that the input lacks must earn its place. One that it writes as 1/cos(x), say, keeps that spelling.

@@ -1,1 +1,1 @@
-"""What every part shares: errors, size, routines, lowering, intervals and display."""
+"""What every part shares: errors, trees, routines, display and serialisation."""

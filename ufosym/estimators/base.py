@@ -12,14 +12,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.lowering import Program, lower
-from ufosym.core.numeric import run
 from ufosym.core.pickling import KeepsTrees
 from ufosym.core.routine import Routine
 from ufosym.core.trees import size
 from ufosym.estimators.display import FormulaDisplay, front_table
 from ufosym.estimators.validation import Rule, check_settings, require_finite, require_numbers, unmasked
-from ufosym.search.front import Front
+from ufosym.fitting.front import Front
+from ufosym.numerics.evaluation import run
+from ufosym.numerics.lowering import Program, lower
 
 
 class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):

@@ -13,11 +13,7 @@ import numpy as np
 import sympy as sp
 from sklearn.exceptions import ConvergenceWarning
 
-from ufosym.core.constants import with_values
 from ufosym.core.errors import DataError, SettingError, suggestion
-from ufosym.core.fitting import Fitting
-from ufosym.core.losses import LOSSES
-from ufosym.core.minimum import find_constants
 from ufosym.core.seeds import read_seed
 from ufosym.estimators.uncertainty import UncertainRegressor, errors_by_output, estimate_uncertainty
 from ufosym.estimators.validation import (
@@ -29,6 +25,10 @@ from ufosym.estimators.validation import (
     require_moderate,
     rows_that_count,
 )
+from ufosym.fitting.local import Fitting
+from ufosym.fitting.losses import LOSSES
+from ufosym.fitting.multistart import find_constants
+from ufosym.fitting.parameters import with_values
 from ufosym.syntax import parse
 
 

@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ufosym.core.constants import free_floats, with_values
 from ufosym.core.errors import DataError
-from ufosym.core.fitting import Fitting
-from ufosym.core.losses import Target
-from ufosym.core.minimum import find_constants
-from ufosym.core.numeric import evaluate
 from ufosym.core.trees import size
 from ufosym.estimators.checkpoints import Memory
+from ufosym.fitting.local import Fitting
+from ufosym.fitting.losses import Target
+from ufosym.fitting.multistart import find_constants
+from ufosym.fitting.parameters import free_floats, with_values
 from ufosym.mold.pool import Pool
-from ufosym.search.constraints import Admissible
+from ufosym.numerics.evaluation import evaluate
+from ufosym.priors.constraints import Admissible
+from ufosym.priors.template_search import fill_template
+from ufosym.priors.templates import Template
+from ufosym.priors.units import Restated, Units
 from ufosym.search.discovery import discover
-from ufosym.search.filling import fill_template
 from ufosym.search.problem import Budget, Problem, Report, Result
-from ufosym.search.templates import Template
-from ufosym.search.units import Restated, Units
 
 Scored = tuple[float, sp.Expr]
 _LEAST_EFFORT = 1e-3
@@ -172,8 +172,8 @@ def _search_in_grammar(
 ) -> tuple[Result, dict[sp.Expr, str]]:
     """A free search with the grammar's functions goes first. Its finds often are sentences, or lie close to some."""
     from ufosym.mold.generation import Grammar
-    from ufosym.search.derivations import discover_in_grammar
-    from ufosym.search.translation import functions_of
+    from ufosym.priors.grammar.derivations import discover_in_grammar
+    from ufosym.priors.grammar.translation import functions_of
 
     problem = problem if units is None else units.checking(problem)
     grammar = Grammar(given, problem.symbols, problem.pool)

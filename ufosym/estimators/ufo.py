@@ -15,8 +15,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import SettingError
-from ufosym.core.losses import LOSSES, Target
-from ufosym.core.numeric import evaluate
 from ufosym.core.routine import Routine
 from ufosym.core.seeds import read_seed
 from ufosym.estimators.base import front_around
@@ -40,12 +38,14 @@ from ufosym.estimators.validation import (
     rows_that_count,
     whole,
 )
+from ufosym.fitting.losses import LOSSES, Target
 from ufosym.functions.table import FUNCTIONS
 from ufosym.mold.pool import NUMBER_KINDS, Pool
-from ufosym.search.constraints import Admissible, Constraints
+from ufosym.numerics.evaluation import evaluate
+from ufosym.priors.constraints import Admissible, Constraints
+from ufosym.priors.templates import Template
+from ufosym.priors.units import Units
 from ufosym.search.problem import Budget, Problem, Result
-from ufosym.search.templates import Template
-from ufosym.search.units import Units
 from ufosym.syntax.dialects import DIALECTS
 
 _FORMULAS = Rule(

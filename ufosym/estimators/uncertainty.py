@@ -11,14 +11,14 @@ import sympy as sp
 from scipy.linalg import block_diag
 from scipy.special import stdtrit
 
-from ufosym.core.constants import redundant_columns, with_values
 from ufosym.core.errors import SettingError
-from ufosym.core.fitting import Fitting
-from ufosym.core.losses import HUBER_BEND, Target, robust_deviation
-from ufosym.core.lowering import lower
-from ufosym.core.numeric import CHUNK, run_with_jacobian
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import check_errors
+from ufosym.fitting.local import Fitting
+from ufosym.fitting.losses import HUBER_BEND, Target, robust_deviation
+from ufosym.fitting.parameters import redundant_columns, with_values
+from ufosym.numerics.evaluation import CHUNK, run_with_jacobian
+from ufosym.numerics.lowering import lower
 
 _REDUNDANT = 1e-13  # A direction of the scaled Jacobian that is this short is not determined by the data.
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ufosym.core.errors import DataError, LimitError, SettingError
-from ufosym.core.losses import Target
+from ufosym.fitting.losses import Target
 
 SQUARED_DECADES = 100  # Within this many of 1, sums of squared errors down to rounding are still doubles.
 

@@ -9,13 +9,13 @@ from sympy import Symbol
 from sympy.codegen.ast import FunctionPrototype, Pointer, Return, Type, Variable, value_const
 from sympy.printing.c import C99CodePrinter
 
-from ufosym.core.ranges import Ranges
 from ufosym.export.plan import Plan
 from ufosym.export.printing import LIBM, SourcePrinter
 from ufosym.export.reserved import C_KEYWORDS, C_LIBRARY
 from ufosym.export.statements import Binding, Body, Choice
 from ufosym.export.subject import read
 from ufosym.export.verification import Toolchain, verify_source
+from ufosym.numerics.ranges import Ranges
 
 _MACROS = re.compile(
     r"(HUGE_VAL\w*|FP_[A-Z_0-9]+|M_(E|LOG2E|LOG10E|LN2|LN10|PI|PI_[24]|[12]_PI|2_SQRTPI|SQRT2|SQRT1_2))(?<!_)"

@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from ufosym.export.native import call_at, counting, load_for_good
 from ufosym.export.ufuncs import COLUMN, Kernel
-from ufosym.kernels.lanes import DOUBLE, INTEGER, Lanes
+from ufosym.kernels.vector.lanes import DOUBLE, INTEGER, Lanes
 
 _VOID, _NULL = ir.VoidType(), INTEGER(0)
 _FAST_CALL_WITH_KEYWORDS = 0x82  # METH_FASTCALL | METH_KEYWORDS

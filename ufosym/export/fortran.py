@@ -10,13 +10,13 @@ from typing import Any
 from sympy.printing.fortran import FCodePrinter
 
 from ufosym.core.errors import LimitError
-from ufosym.core.ranges import Ranges
 from ufosym.export.plan import Plan
 from ufosym.export.printing import ATOM, LIBM, PRODUCT, SourcePrinter, Text, bracketed
 from ufosym.export.reserved import FORTRAN_KEYWORDS, FORTRAN_LIBRARY
 from ufosym.export.statements import Body
 from ufosym.export.subject import read
 from ufosym.export.verification import Toolchain, verify_source
+from ufosym.numerics.ranges import Ranges
 
 _WIDTH = 128  # The standard allows 132.
 _MOST_CONTINUATIONS = 255

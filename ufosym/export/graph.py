@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from ufosym.core.lowering import Assembler
 from ufosym.core.routine import Routine
 from ufosym.functions.primitives import PRIMITIVES, Definition
-from ufosym.kernels.program import FIXED
+from ufosym.kernels.programs.program import FIXED
+from ufosym.numerics.lowering import Assembler
 
 _VALUE, _A, _B = sp.symbols("value a b", cls=sp.Dummy)
 _FLAT = {"variable", "constant", "sign", "floor", "less", "less_equal", "equal", "both"}
@@ -28,7 +28,7 @@ _SLOPES = {
 
 
 class Step(NamedTuple):
-    """An operation of kernels/program.py, or one of two that slopes need.
+    """An operation of kernels/programs/program.py, or one of two that slopes need.
 
     chain(a, b) is a*b, but zero wherever a is, even if b is NaN. defined(a, b) is b, but NaN wherever a is.
     A variable's `number` is its place among the inputs.

@@ -14,7 +14,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-from ufosym.kernels.lanes import INTEGER
+from ufosym.kernels.vector.lanes import INTEGER
 
 _LIBRARIES = itertools.count()
 _LOCK = threading.Lock()

@@ -7,8 +7,8 @@ from typing import Any
 
 import mpmath as mp
 
-from ufosym.core.multiprecision import Evaluator, OutOfReach
 from ufosym.core.routine import Routine
+from ufosym.numerics.multiprecision import Evaluator, OutOfReach
 
 _DIGITS = 60
 _TRIALS = 2

@@ -9,8 +9,8 @@ from llvmlite import ir
 from ufosym.export.graph import Step
 from ufosym.export.native import call_at, counting, load_for_good, register_width
 from ufosym.export.ufuncs import BLOCK, Kernel
-from ufosym.kernels.lanes import DOUBLE, INTEGER, Lanes, where
-from ufosym.kernels.operations import OPERATIONS, Operation
+from ufosym.kernels.vector.lanes import DOUBLE, INTEGER, Lanes, where
+from ufosym.kernels.vector.operations import OPERATIONS, Operation
 
 _OPERATIONS = OPERATIONS | {
     "chain": Operation("ab", lambda a, b: where(a.equals(0.0), 0.0, a * b)),

@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 
 from ufosym.export.native import call_at, counting, load, load_for_good
-from ufosym.kernels.lanes import DOUBLE, INTEGER
+from ufosym.kernels.vector.lanes import DOUBLE, INTEGER
 
 COLUMN = DOUBLE.as_pointer()
 # block(columns, rows): the inputs' columns, then the outputs', each contiguous. `rows` is a multiple of the width.

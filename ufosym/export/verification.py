@@ -14,11 +14,11 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import SettingError, VerificationError, suggestion
-from ufosym.core.ranges import Ranges, read_ranges
-from ufosym.core.sampling import scattered
 from ufosym.export.names import name_of
 from ufosym.export.plan import Plan
 from ufosym.export.reference import OutOfRange, Reference, Truth
+from ufosym.numerics.ranges import Ranges, read_ranges
+from ufosym.numerics.sampling import scattered
 
 _CANDIDATES = 240
 _MOST_POINTS, _FEWEST_POINTS = 40, 4

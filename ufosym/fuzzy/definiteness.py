@@ -11,9 +11,9 @@ from functools import cached_property, reduce
 
 import sympy as sp
 
-from ufosym.core.intervals import Enclosure, Interval, add, holds_on_box, multiply, negate, reciprocal
 from ufosym.networks.elementary import KINKS
 from ufosym.networks.work import expansion_size
+from ufosym.numerics.intervals import Enclosure, Interval, add, holds_on_box, multiply, negate, reciprocal
 
 Box = Mapping[sp.Symbol, tuple[float, float]]
 

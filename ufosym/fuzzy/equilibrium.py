@@ -11,11 +11,11 @@ import sympy as sp
 from scipy.stats import qmc
 
 from ufosym.core.errors import SettingError
-from ufosym.core.lowering import lower
-from ufosym.core.numeric import run, run_with_jacobian
-from ufosym.core.ranges import Ranges
 from ufosym.core.routine import Routine
 from ufosym.fuzzy.systems import System, read_system
+from ufosym.numerics.evaluation import run, run_with_jacobian
+from ufosym.numerics.lowering import lower
+from ufosym.numerics.ranges import Ranges
 
 _NEWTON_STEPS = 100
 _SAME_POINT = 1e-6  # Of each range.

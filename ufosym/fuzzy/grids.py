@@ -8,9 +8,9 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import LimitError, SettingError
-from ufosym.core.lowering import lower
-from ufosym.core.numeric import evaluate, run
 from ufosym.fuzzy.arrays import read_numbers
+from ufosym.numerics.evaluation import evaluate, run
+from ufosym.numerics.lowering import lower
 
 MOST_POINTS = 10_001
 COARSE = 50  # On fewer points, the ways of joining the samples can give centroids 1e-3 of the range apart.

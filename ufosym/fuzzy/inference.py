@@ -11,9 +11,6 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import DataError, SettingError, suggestion
-from ufosym.core.lowering import Program, lower
-from ufosym.core.numeric import evaluate, run
-from ufosym.core.ranges import Ranges, read_ranges
 from ufosym.core.routine import Routine
 from ufosym.core.steps import Steps, affine, greatest, least
 from ufosym.core.trees import as_float
@@ -22,6 +19,9 @@ from ufosym.fuzzy.centroid import clipped_integrals, grid_weights, sampled_integ
 from ufosym.fuzzy.grids import COARSE, output_grid, sampled_sets
 from ufosym.fuzzy.logic import IMPLICATIONS, Product, Standard, choose
 from ufosym.fuzzy.rules import Conclusion, RuleReader, Sets
+from ufosym.numerics.evaluation import evaluate, run
+from ufosym.numerics.lowering import Program, lower
+from ufosym.numerics.ranges import Ranges, read_ranges
 
 Hedges = Mapping[str, Callable[[sp.Expr], sp.Expr]]
 _AGGREGATIONS = {"max": greatest, "sum": sp.Add, "min": least}

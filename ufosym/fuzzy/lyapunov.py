@@ -12,15 +12,15 @@ import sympy as sp
 from ufosym.algebra.inputs import read_formula
 from ufosym.algebra.simplification import simplify
 from ufosym.core.errors import SettingError
-from ufosym.core.intervals import Enclosure, enclose, holds_on_box
-from ufosym.core.numeric import evaluate
-from ufosym.core.ranges import Ranges
 from ufosym.core.steps import inlined, substituted
 from ufosym.core.trees import size
 from ufosym.fuzzy.definiteness import Box, Positivity, multiplied_out, resolved
 from ufosym.fuzzy.sets import exact
 from ufosym.fuzzy.systems import System, read_system
 from ufosym.networks.elementary import JUMPS, KINKS
+from ufosym.numerics.evaluation import evaluate
+from ufosym.numerics.intervals import Enclosure, enclose, holds_on_box
+from ufosym.numerics.ranges import Ranges
 
 _SAMPLES = 4000
 _MOST_SIMPLIFIED = 300

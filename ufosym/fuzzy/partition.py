@@ -14,7 +14,7 @@ from scipy import linalg
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from ufosym.core.subsets import solve
+from ufosym.fitting.linear import solve
 from ufosym.methods.base import Rows
 
 _MOST_COLUMNS = 60  # Past it, only the most promising columns are split on or vary between rules.

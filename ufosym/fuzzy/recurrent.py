@@ -7,11 +7,11 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.recurrence import Recurrence
 from ufosym.core.steps import Steps, affine, call, clamped, greatest, logistic
 from ufosym.fuzzy.arrays import read_array, read_square
 from ufosym.fuzzy.logic import choose
 from ufosym.fuzzy.sets import exact
+from ufosym.numerics.recurrence import Recurrence
 
 Activation = Callable[[sp.Expr], sp.Expr]
 

@@ -9,11 +9,11 @@ import sympy as sp
 
 from ufosym.algebra.inputs import read_formula
 from ufosym.core.errors import SettingError
-from ufosym.core.ranges import Ranges, read_ranges
-from ufosym.core.recurrence import Recurrence
 from ufosym.core.routine import Routine, expressions
 from ufosym.core.steps import substituted
 from ufosym.fuzzy.sets import exact
+from ufosym.numerics.ranges import Ranges, read_ranges
+from ufosym.numerics.recurrence import Recurrence
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from numba import njit, types
 from numba.core import event
 
 # Numba's cache misses edits to a callee in another file, so each cache entry is named after all the sources.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 # No reference counting: it costs more than the arithmetic on 64 rows, and doubles the time to compile.
 # No "nnan" or "ninf" flag either: NaN is how an undefined model gets rejected.

@@ -12,12 +12,12 @@ import numpy as np
 import sympy as sp
 from sklearn.utils import check_random_state
 
-from ufosym.core.numeric import evaluate, fitting_table
 from ufosym.core.seeds import generator
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.display import output_names
 from ufosym.estimators.progress import progress_bar
 from ufosym.estimators.validation import FLAG, POSITIVE, Rule, check_weights, require_moderate, rows_that_count
+from ufosym.numerics.evaluation import evaluate, fitting_table
 from ufosym.search.outputs import EXACT
 from ufosym.search.problem import Report
 

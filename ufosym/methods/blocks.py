@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import sympy as sp
 
-from ufosym.core.lowering import Assembler, Program
 from ufosym.core.trees import as_float
+from ufosym.fitting.simple_numbers import simplest_near
 from ufosym.functions.table import Function
-from ufosym.kernels.genes import A0, DIVIDE, FUNCTION, MULTIPLY, OPERATORS, OUTER, SLOTS, SUBTRACT, C, W
-from ufosym.search.constants import simplest_near
-from ufosym.search.sentences import OPERANDS, apply_form
+from ufosym.kernels.molds.genes import A0, DIVIDE, FUNCTION, MULTIPLY, OPERATORS, OUTER, SLOTS, SUBTRACT, C, W
+from ufosym.numerics.lowering import Assembler, Program
+from ufosym.priors.grammar.sentences import OPERANDS, apply_form
 
 INNER, A, B = (slice(SLOTS + k, None, 3) for k in range(3))
 Product = list[tuple[int, int]]  # (operator, position) of each member. The first operator is the sign.

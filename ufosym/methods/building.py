@@ -5,13 +5,25 @@ import math
 import numpy as np
 
 from ufosym.core.errors import DataError
-from ufosym.core.numeric import fitting_table
-from ufosym.kernels.genes import A0, ADD, DIVIDE, FUNCTION, MULTIPLY, OPERATORS, OUTER, SLOTS, C, W, express_blocks
+from ufosym.kernels.molds.genes import (
+    A0,
+    ADD,
+    DIVIDE,
+    FUNCTION,
+    MULTIPLY,
+    OPERATORS,
+    OUTER,
+    SLOTS,
+    C,
+    W,
+    express_blocks,
+)
 from ufosym.methods.base import Rows, has_power
 from ufosym.methods.blocks import INNER, A, B, Blocks, inner_products, products
 from ufosym.methods.scoring import Gene, Genome, Scorer
 from ufosym.mold.library import Library
 from ufosym.mold.pool import Pool
+from ufosym.numerics.evaluation import fitting_table
 
 # Where the pool sets no limit, building draws from these, and tuning then leaves them freely.
 _LADDER = (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0)

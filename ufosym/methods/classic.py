@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.numeric import evaluate
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import FLAG, POSITIVE, instance_of, one_of, whole
@@ -21,9 +20,10 @@ from ufosym.methods.optimisers import NAMED, OPTIMISER, Optimiser
 from ufosym.methods.stages import CANDIDATES, Stages
 from ufosym.methods.tuning import MODES, Tuned
 from ufosym.mold.pool import Pool
+from ufosym.numerics.evaluation import evaluate
+from ufosym.numerics.proofs import is_defined_between
 from ufosym.search.outputs import share_blocks
 from ufosym.search.problem import Problem
-from ufosym.search.shapes import is_defined_between
 
 _PARTS = ("train", "validation", "test")
 

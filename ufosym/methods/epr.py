@@ -12,20 +12,20 @@ import sympy as sp
 from scipy.optimize import nnls
 
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.numeric import evaluate, fitting_table
-from ufosym.core.subsets import Subset
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import FLAG, POSITIVE, Rule, instance_of, one_of, whole
+from ufosym.fitting.linear import Subset
 from ufosym.functions.table import FUNCTIONS, Function
-from ufosym.kernels.genes import express_polynomials
+from ufosym.kernels.molds.genes import express_polynomials
 from ufosym.methods.base import Finished, Method, Rows, Run, has_power
 from ufosym.methods.optimisers import GeneticAlgorithm
 from ufosym.methods.scoring import Gene, Genome, Scorer
 from ufosym.mold.library import Library
 from ufosym.mold.pool import Pool
+from ufosym.numerics.evaluation import evaluate, fitting_table
+from ufosym.numerics.proofs import is_defined_between
 from ufosym.search.outputs import weights_of
-from ufosym.search.shapes import is_defined_between
 
 _CANDIDATES = 200_000  # For each unit of effort.
 _SEARCH_ROWS = 256

@@ -12,13 +12,13 @@ import sympy as sp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
-from ufosym.core.numeric import evaluate
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import POSITIVE, Rule, whole
+from ufosym.fitting.front import Front
 from ufosym.methods.base import FRACTION, Method, Rows, Run, has_power
 from ufosym.methods.mars import hinge_form
-from ufosym.search.front import Front
+from ufosym.numerics.evaluation import evaluate
 
 KINDS = ("powers", "functions", "hinges", "products", "denominator")
 _KNOTS = np.linspace(0.2, 0.8, 5)  # Fractions of a column's range.

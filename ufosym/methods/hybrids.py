@@ -18,8 +18,8 @@ from sklearn.svm import SVR
 from ufosym.core.errors import check_choice
 from ufosym.core.seeds import read_seed
 from ufosym.core.steps import affine
-from ufosym.core.subsets import solve
 from ufosym.estimators.formula import FormulaRegressor
+from ufosym.fitting.linear import solve
 from ufosym.methods.transformer import SymbolicTransformer, UniversalTransformer
 
 NAMES = ("ulr", "unr", "sfm", "amn", "mnr", "mam")

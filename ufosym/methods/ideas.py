@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ufosym.core.lowering import Assembler
-from ufosym.core.numeric import run
 from ufosym.core.trees import as_float
 from ufosym.mold.pool import Pool
-from ufosym.search.sentences import OPERANDS, apply_form
+from ufosym.numerics.evaluation import run
+from ufosym.numerics.lowering import Assembler
+from ufosym.priors.grammar.sentences import OPERANDS, apply_form
 
 # A column's number, a constant, (function name, idea) or (operator, idea, idea).
 Idea = int | float | tuple[Any, ...]

@@ -10,19 +10,19 @@ import numpy as np
 import sympy as sp
 from scipy.special import stdtr, stdtrit
 
-from ufosym.core.fitting import Fitting
-from ufosym.core.losses import Target
-from ufosym.core.numeric import evaluate
-from ufosym.core.subsets import Subset
 from ufosym.core.trees import size
 from ufosym.estimators.display import FrontTable
 from ufosym.estimators.uncertainty import UncertainRegressor, estimate_uncertainty, unused_prefix
 from ufosym.estimators.validation import POSITIVE, Rule, instance_of, whole
+from ufosym.fitting.linear import Subset
+from ufosym.fitting.local import Fitting
+from ufosym.fitting.losses import Target
 from ufosym.methods.base import FRACTION, Finished, Method, Rows, Run, widened
 from ufosym.methods.ideas import EXPERTS, Idea, Team, nodes
 from ufosym.mold.pool import Pool
+from ufosym.numerics.evaluation import evaluate
+from ufosym.numerics.proofs import is_defined_between
 from ufosym.search.outputs import blocks_of, weights_of
-from ufosym.search.shapes import is_defined_between
 
 _CYCLES = 1200  # For each unit of effort.
 _PROPOSALS, _TRIED = 48, 4  # Ideas in a cycle, and the most promising of them that enter the regression.

@@ -10,10 +10,10 @@ import numpy as np
 import sympy as sp
 from scipy.sparse import csr_array, vstack
 
-from ufosym.core.subsets import Subset
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import Rule, whole
+from ufosym.fitting.linear import Subset
 from ufosym.methods.base import FRACTION, Method, Rows
 from ufosym.search.outputs import weights_of
 

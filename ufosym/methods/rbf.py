@@ -12,13 +12,13 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import RidgeCV
 from sklearn.utils import Tags
 
-from ufosym.core.numeric import evaluate
 from ufosym.core.seeds import read_seed
-from ufosym.core.subsets import solve
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import FLAG, POSITIVE, Rule, one_of, whole
+from ufosym.fitting.linear import solve
 from ufosym.methods.base import Rows
+from ufosym.numerics.evaluation import evaluate
 
 _WIDTH_FACTORS = 2.0 ** np.arange(-1, 5)
 

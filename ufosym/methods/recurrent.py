@@ -15,9 +15,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError
-from ufosym.core.losses import Target
-from ufosym.core.numeric import evaluate
-from ufosym.core.recurrence import Recurrence
 from ufosym.core.routine import Routine
 from ufosym.core.seeds import read_seed
 from ufosym.core.trees import size
@@ -25,8 +22,11 @@ from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.display import output_names
 from ufosym.estimators.progress import progress_bar
 from ufosym.estimators.validation import JOBS, POSITIVE, instance_of, require_finite, whole
+from ufosym.fitting.losses import Target
 from ufosym.methods.base import Method
 from ufosym.mold.pool import Pool
+from ufosym.numerics.evaluation import evaluate
+from ufosym.numerics.recurrence import Recurrence
 from ufosym.search.discovery import discover
 from ufosym.search.outputs import blocks_of, fresh_symbol
 from ufosym.search.problem import Budget, Problem

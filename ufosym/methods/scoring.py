@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ufosym.core.errors import LimitError
-from ufosym.kernels.evaluation import workspace
-from ufosym.kernels.genes import score_molds
-from ufosym.kernels.least_squares import algebra_space
-from ufosym.kernels.nodes import NODE
-from ufosym.kernels.program import INSTRUCTION
+from ufosym.kernels.molds.genes import score_molds
+from ufosym.kernels.molds.nodes import NODE
+from ufosym.kernels.programs.evaluation import workspace
+from ufosym.kernels.programs.least_squares import algebra_space
+from ufosym.kernels.programs.program import INSTRUCTION
 from ufosym.methods.evolution import Space
 from ufosym.mold.library import Library
 

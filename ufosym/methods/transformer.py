@@ -16,17 +16,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.numeric import evaluate
-from ufosym.core.subsets import Subset
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.validation import POSITIVE, Rule, instance_of, whole
+from ufosym.fitting.linear import Subset
 from ufosym.methods.base import Method, Rows, Run, widened
 from ufosym.methods.optimisers import NAMED, OPTIMISER, Optimiser
 from ufosym.methods.stages import CANDIDATES, Stages
 from ufosym.mold.pool import Pool
+from ufosym.numerics.evaluation import evaluate
+from ufosym.numerics.proofs import is_defined_between
 from ufosym.search.outputs import blocks_of
-from ufosym.search.shapes import is_defined_between
 
 _TOGETHER, _PASSES = 3, 3  # Blocks built at once, and the most times that building starts again on what is left.
 _HEAD_TRIALS, _HEAD_ROWS = 16, 500  # Fits of the head for each unit of effort, and the rows that they see.

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ufosym.core.fitting import unscaled_covariance
-from ufosym.core.numeric import Fitter, run_with_jacobian
-from ufosym.kernels.genes import A0, FUNCTION, SLOTS, C, W
+from ufosym.fitting.local import unscaled_covariance
+from ufosym.fitting.simple_numbers import simplest_near
+from ufosym.kernels.molds.genes import A0, FUNCTION, SLOTS, C, W
 from ufosym.methods.base import Rows
 from ufosym.methods.blocks import A, B, Blocks, inner_products
 from ufosym.mold.pool import NUMBER_KINDS, Pool
-from ufosym.search.constants import simplest_near
+from ufosym.numerics.evaluation import Fitter, run_with_jacobian
 
 MODES = ("joint", "sequential", "by_kind", "weights")
 _SWEEPS = 12

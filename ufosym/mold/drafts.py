@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ufosym.kernels.nodes import BLOCK, CAPACITY, DETACHED, IDENTITY, NODE, TERM
+from ufosym.kernels.molds.nodes import BLOCK, CAPACITY, DETACHED, IDENTITY, NODE, TERM
 
 _PARENT, _SPAN, _FREE, _NUMBER = map(list(NODE.names or ()).index, ("parent", "span", "free", "number"))
 

@@ -9,14 +9,14 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import LimitError
-from ufosym.core.intervals import enclose
-from ufosym.core.lowering import Assembler
 from ufosym.core.trees import size
 from ufosym.functions.table import FUNCTIONS, Function
-from ufosym.kernels.nodes import BLOCK, CAPACITY, DETACHED, IDENTITY, NODE, SYMBOL, TERM, VARIABLE
-from ufosym.kernels.program import INSTRUCTION
+from ufosym.kernels.molds.nodes import BLOCK, CAPACITY, DETACHED, IDENTITY, NODE, SYMBOL, TERM, VARIABLE
+from ufosym.kernels.programs.program import INSTRUCTION
 from ufosym.mold.drafts import Draft
 from ufosym.mold.tree import Block, Number, Sum, Term, Variable
+from ufosym.numerics.intervals import enclose
+from ufosym.numerics.lowering import Assembler
 
 _ALWAYS_PRESENT = ("identity", "exp", "log")
 _EXPONENTS = {"inv", "square", "cube", "sqrt"}  # The mold holds these as exponents, not as functions.
@@ -27,7 +27,7 @@ _ANCHORS = (0.0, 1.0, 0.5, 2.0)
 @lru_cache(maxsize=256)
 def _describe(function: Function) -> tuple[np.ndarray, tuple[float, ...]]:
     """A function's instructions, and its (never_negative, size, anchor, value, slope)."""
-    from ufosym.core.numeric import evaluate
+    from ufosym.numerics.evaluation import evaluate
 
     u = sp.Symbol("u")
     form = function.form(u)

@@ -8,9 +8,9 @@ from functools import cached_property, partial
 import sympy as sp
 
 from ufosym.core.errors import SettingError, UnknownFunctionError, suggestion
-from ufosym.core.lowering import lower
 from ufosym.core.trees import size
 from ufosym.functions.table import BY_ANY_NAME, DEFAULT_NAMES, FUNCTIONS, Function
+from ufosym.numerics.lowering import lower
 from ufosym.syntax import parse
 
 Definitions = Mapping[str, str | sp.Expr]

@@ -9,10 +9,10 @@ import sympy as sp
 
 from ufosym.algebra.comparison import DIGITS, Pair
 from ufosym.core.errors import UnsupportedError
-from ufosym.core.multiprecision import Evaluator, OutOfReach
-from ufosym.core.sampling import scattered
 from ufosym.networks.calls import INVERSE, calls, inverse_name, placeholders, substitute
 from ufosym.networks.work import expansion_size, spend
+from ufosym.numerics.multiprecision import Evaluator, OutOfReach
+from ufosym.numerics.sampling import scattered
 
 _SCALES = (0.9, 3.0, 0.5, 7.0)
 _FEW_TERMS = 100

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 from numpy.polynomial import Chebyshev
 
-from ufosym.core.subsets import solve
+from ufosym.fitting.linear import solve
 from ufosym.networks.families import basis, combination, table
 from ufosym.networks.scales import Slopes
 from ufosym.networks.selection import EXACT, Selector, coefficients, empty_model, gaussian_misfit, shrunk_table

@@ -11,8 +11,6 @@ from numpy.polynomial import Chebyshev
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.lowering import lower
-from ufosym.core.numeric import evaluate, run
 from ufosym.core.routine import Routine
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
@@ -23,6 +21,8 @@ from ufosym.networks.families import check_family_keys
 from ufosym.networks.learner import Learner
 from ufosym.networks.monotone import solved
 from ufosym.networks.reading import read_formula
+from ufosym.numerics.evaluation import evaluate, run
+from ufosym.numerics.lowering import lower
 
 _STEPS = sp.Dummy("n")
 _program = lru_cache(maxsize=8)(lower)

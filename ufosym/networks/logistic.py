@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from ufosym.core.subsets import Subset
+from ufosym.fitting.linear import Subset
 
 _TRIED = 4  # Of the steps that the quadratic approximation ranks highest, these many are fitted in full.
 

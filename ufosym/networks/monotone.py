@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 import sympy as sp
 
-from ufosym.core.numeric import evaluate
 from ufosym.core.routine import Routine
 from ufosym.core.steps import Steps, clamped, greatest, substituted
 from ufosym.core.trees import as_float
 from ufosym.networks.elementary import invert
+from ufosym.numerics.evaluation import evaluate
 
 _BISECTIONS, _NEWTON_STEPS = 36, 2
 _REAL = sp.Dummy(real=True)

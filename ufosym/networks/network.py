@@ -8,7 +8,6 @@ import pandas as pd
 import sympy as sp
 
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.numeric import evaluate
 from ufosym.core.seeds import generator
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import Rule, whole
@@ -24,6 +23,7 @@ from ufosym.networks.regressor import FunctionalNetworkRegressor
 from ufosym.networks.selection import CRITERION
 from ufosym.networks.solution import Concrete, concrete_functions
 from ufosym.networks.topology import Reduction, Topology, read_topology, reduce_topology
+from ufosym.numerics.evaluation import evaluate
 
 
 def _as_names(names: str | Sequence[str | sp.Symbol] | None) -> tuple[str, ...] | None:

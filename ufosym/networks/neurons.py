@@ -8,8 +8,8 @@ import sympy as sp
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import SettingError, suggestion
-from ufosym.core.numeric import evaluate
 from ufosym.networks.calls import function_of
+from ufosym.numerics.evaluation import evaluate
 
 _MOST_PANELS = 36
 

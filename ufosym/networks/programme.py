@@ -9,17 +9,17 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import DataError, LimitError
-from ufosym.core.lowering import lower
-from ufosym.core.numeric import Fitter, evaluate, fitting_table, run_with_jacobian
 from ufosym.core.routine import Routine
 from ufosym.core.steps import Steps
-from ufosym.core.subsets import Subset, solve
 from ufosym.core.trees import as_float
+from ufosym.fitting.linear import Subset, solve
 from ufosym.methods.base import Rows
 from ufosym.networks.calls import INVERSE, function_of, inverse_name, is_call, placeholders
 from ufosym.networks.families import basis, family_of, standardised, table
 from ufosym.networks.selection import gaussian_misfit, term_cost
 from ufosym.networks.topology import Topology
+from ufosym.numerics.evaluation import Fitter, evaluate, fitting_table, run_with_jacobian
+from ufosym.numerics.lowering import lower
 
 MOST_COEFFICIENTS = 600
 _STARTS, _RACING_ROWS = 12, 300

@@ -11,7 +11,6 @@ import sympy as sp
 from sklearn.model_selection import KFold, check_cv
 
 from ufosym.core.errors import DataError
-from ufosym.core.numeric import evaluate
 from ufosym.core.seeds import generator
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import Rule, one_of, whole
@@ -30,6 +29,7 @@ from ufosym.networks.programme import Programme
 from ufosym.networks.scales import Slopes, fit_scale, without_needless_intercept
 from ufosym.networks.selection import coefficients, empty_model, term_cost
 from ufosym.networks.topology import Topology
+from ufosym.numerics.evaluation import evaluate
 
 _FOLDS = Rule(
     "a number of folds from 2 up, a splitter, a list of splits or None",

@@ -8,8 +8,8 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 
 from ufosym.core.errors import LimitError
-from ufosym.core.subsets import Subset
 from ufosym.estimators.validation import one_of
+from ufosym.fitting.linear import Subset
 
 SELECTION = one_of("auto", "exhaustive", "forward-backward", "backward-forward", None)
 CRITERION = one_of("mdl", "mse", "rmse")

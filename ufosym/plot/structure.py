@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
-from ufosym.core.numeric import evaluate
 from ufosym.core.routine import Routine, is_readable
 from ufosym.core.trees import size
 from ufosym.estimators.display import rounded_text
+from ufosym.numerics.evaluation import evaluate
 from ufosym.plot import canvas
 from ufosym.syntax import parse
 

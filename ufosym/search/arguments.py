@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ufosym.kernels.nodes import BLOCK, IDENTITY, TERM, VARIABLE
+from ufosym.kernels.molds.nodes import BLOCK, IDENTITY, TERM, VARIABLE
 from ufosym.search.patterns import Pattern, block, subtree, term, variable
 
 _LONGEST_ARGUMENT, _LONGEST_PART = 9, 14

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ufosym.kernels.canonical import admit
-from ufosym.kernels.evaluation import aligned_zeros
-from ufosym.kernels.lanes import WIDTH
-from ufosym.kernels.nodes import BLOCK, SCORE, VARIABLE
-from ufosym.kernels.screening import FAMILIES, LEAD, Offer, mark_directions, pack, scan
+from ufosym.kernels.molds.canonical import admit
+from ufosym.kernels.molds.nodes import BLOCK, SCORE, VARIABLE
+from ufosym.kernels.molds.screening import FAMILIES, LEAD, Offer, mark_directions, pack, scan
+from ufosym.kernels.programs.evaluation import aligned_zeros
+from ufosym.kernels.vector.lanes import WIDTH
 from ufosym.search.workshop import Workshop
 
 _MONOMIAL_FAMILIES = 4

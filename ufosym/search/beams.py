@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ufosym.kernels.least_squares import STEP, VECTORS
-from ufosym.kernels.nodes import BLOCK, EXP, IDENTITY, NODE, TERM, VARIABLE
-from ufosym.kernels.screening import best_partners, orthogonalise, solve_columns
+from ufosym.kernels.molds.nodes import BLOCK, EXP, IDENTITY, NODE, TERM, VARIABLE
+from ufosym.kernels.molds.screening import best_partners, orthogonalise, solve_columns
+from ufosym.kernels.programs.least_squares import STEP, VECTORS
 from ufosym.mold.drafts import Draft
 from ufosym.search.bank import Bank
 from ufosym.search.workshop import MOST_COLUMNS, Workshop, put

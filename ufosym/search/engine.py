@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ufosym.core.errors import LimitError, UnsupportedError
+from ufosym.fitting.front import Front
 from ufosym.mold.library import Library
 from ufosym.mold.tree import Block, Sum
-from ufosym.search.front import Front
 from ufosym.search.gate import Gate
 from ufosym.search.ground import FOCUS
 from ufosym.search.island import Island

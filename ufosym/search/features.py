@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ufosym.kernels.nodes import EXP, IDENTITY, LOG
+from ufosym.kernels.molds.nodes import EXP, IDENTITY, LOG
 from ufosym.mold.library import Library
 from ufosym.search.patterns import Family, Pattern, axes, block, product, term, variable
 

@@ -9,14 +9,14 @@ import sympy as sp
 
 from ufosym.algebra import simplify
 from ufosym.core.errors import DataError
-from ufosym.core.intervals import enclose
-from ufosym.core.numeric import evaluate, fitting_table
 from ufosym.core.trees import size
+from ufosym.fitting.front import Front
+from ufosym.fitting.snapping import polish
+from ufosym.numerics.evaluation import evaluate, fitting_table
+from ufosym.numerics.intervals import enclose
 from ufosym.search import choice
 from ufosym.search.engine import Search
-from ufosym.search.front import Front
 from ufosym.search.gauges import with_short_numbers
-from ufosym.search.polish import polish
 from ufosym.search.workshop import EXACT, SHORT, Candidate
 
 Scored = tuple[float, sp.Expr]

@@ -6,13 +6,13 @@ from functools import cache, lru_cache
 import numpy as np
 import sympy as sp
 
-from ufosym.core import intervals
-from ufosym.core.intervals import Enclosure, Interval
 from ufosym.functions.primitives import PRIMITIVES
 from ufosym.functions.table import Function
-from ufosym.kernels.nodes import BLOCK, IDENTITY, TERM, VARIABLE
+from ufosym.kernels.molds.nodes import BLOCK, IDENTITY, TERM, VARIABLE
 from ufosym.mold.library import Library
 from ufosym.mold.pool import NUMBER_KINDS, Pool
+from ufosym.numerics import intervals
+from ufosym.numerics.intervals import Enclosure, Interval
 from ufosym.search.observations import Observations
 from ufosym.search.workshop import Candidate, Workshop
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ufosym.kernels.growth import derive_features
-from ufosym.kernels.lanes import WIDTH
-from ufosym.kernels.nodes import NODE
-from ufosym.kernels.surgery import DRAWS
+from ufosym.kernels.molds.growth import derive_features
+from ufosym.kernels.molds.nodes import NODE
+from ufosym.kernels.molds.surgery import DRAWS
+from ufosym.kernels.vector.lanes import WIDTH
 from ufosym.search import features
 from ufosym.search.bank import Bank
 from ufosym.search.openings import values_of

@@ -8,12 +8,12 @@ from itertools import takewhile
 
 import numpy as np
 
-from ufosym.kernels.racing import pick_leaders
+from ufosym.fitting.front import Front
+from ufosym.kernels.molds.racing import pick_leaders
 from ufosym.mold.drafts import Draft
 from ufosym.search import moves
 from ufosym.search.archive import Archive
 from ufosym.search.arguments import arguments_in, recurring_parts
-from ufosym.search.front import Front
 from ufosym.search.ground import Ground
 from ufosym.search.patterns import Pattern
 from ufosym.search.population import Population

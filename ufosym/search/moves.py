@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ufosym.kernels.edits import mutate, relax
-from ufosym.kernels.growth import grow
-from ufosym.kernels.nodes import CAPACITY, NODE, TERM
-from ufosym.kernels.surgery import DRAWS
+from ufosym.kernels.molds.edits import mutate, relax
+from ufosym.kernels.molds.growth import grow
+from ufosym.kernels.molds.nodes import CAPACITY, NODE, TERM
+from ufosym.kernels.molds.surgery import DRAWS
 from ufosym.mold.drafts import Draft
 from ufosym.search.arguments import arguments_in
 from ufosym.search.beams import Shape, products, products_of_two, sums

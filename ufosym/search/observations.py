@@ -5,8 +5,8 @@ import math
 import numpy as np
 import sympy as sp
 
-from ufosym.core.losses import reweight
-from ufosym.core.numeric import fitting_table
+from ufosym.fitting.losses import reweight
+from ufosym.numerics.evaluation import fitting_table
 from ufosym.search.problem import Problem
 
 SAMPLE_ROWS = 2048

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ufosym.kernels.evaluation import COLUMNS
-from ufosym.kernels.nodes import BLOCK, TERM, VARIABLE
-from ufosym.kernels.screening import ADD, MULTIPLY
+from ufosym.kernels.molds.nodes import BLOCK, TERM, VARIABLE
+from ufosym.kernels.molds.screening import ADD, MULTIPLY
+from ufosym.kernels.programs.evaluation import COLUMNS
 from ufosym.mold.drafts import Draft
 from ufosym.search.beams import Opening
 from ufosym.search.patterns import Pattern, product, spell, subtree

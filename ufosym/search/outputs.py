@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import sympy as sp
 
-from ufosym.core.numeric import evaluate
 from ufosym.core.routine import Routine
-from ufosym.core.subsets import Subset
 from ufosym.core.trees import as_float, size
-from ufosym.search.constants import simplest_near
+from ufosym.fitting.linear import Subset
+from ufosym.fitting.simple_numbers import simplest_near
+from ufosym.numerics.evaluation import evaluate
 from ufosym.search.problem import Problem
 
 EXACT = 1e-24  # Share of the target's square below which a squared error is rounding.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ufosym.kernels.nodes import BLOCK, DETACHED, IDENTITY, NODE, TERM, VARIABLE
+from ufosym.kernels.molds.nodes import BLOCK, DETACHED, IDENTITY, NODE, TERM, VARIABLE
 
 Family = list[tuple[int, "Pattern"]]  # A flattened pattern: each node after the place of its parent.
 

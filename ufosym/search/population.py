@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ufosym.kernels.breeding import CELL, Stock, Survey, breed, keep_promising, settle
-from ufosym.kernels.nodes import NODE
-from ufosym.kernels.screening import LEAD
-from ufosym.kernels.surgery import DRAWS
+from ufosym.kernels.molds.breeding import CELL, Stock, Survey, breed, keep_promising, settle
+from ufosym.kernels.molds.nodes import NODE
+from ufosym.kernels.molds.screening import LEAD
+from ufosym.kernels.molds.surgery import DRAWS
 from ufosym.search.ground import Ground
 from ufosym.search.workshop import SHORT, Workshop
 

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from ufosym.kernels.edits import mutate, relax
-from ufosym.kernels.growth import derive_features, grow
-from ufosym.kernels.racing import pick_leaders
-from ufosym.kernels.screening import best_partners, orthogonalise, solve_columns
-from ufosym.kernels.surgery import DRAWS
+from ufosym.kernels.molds.edits import mutate, relax
+from ufosym.kernels.molds.growth import derive_features, grow
+from ufosym.kernels.molds.racing import pick_leaders
+from ufosym.kernels.molds.screening import best_partners, orthogonalise, solve_columns
+from ufosym.kernels.molds.surgery import DRAWS
 from ufosym.mold.library import Library
 from ufosym.mold.tree import Sum, Term, Variable
 from ufosym.search.bank import Bank

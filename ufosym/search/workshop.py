@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ufosym.kernels.canonical import admit
-from ufosym.kernels.evaluation import TILE, aligned_zeros, workspace
-from ufosym.kernels.lanes import WIDTH
-from ufosym.kernels.least_squares import algebra_space
-from ufosym.kernels.mold_programs import fit_molds, tabulate_molds
-from ufosym.kernels.nodes import CAPACITY, MOST_PARAMETERS, NODE, SCORE
-from ufosym.kernels.program import INSTRUCTION
-from ufosym.kernels.screening import survey
+from ufosym.kernels.molds.batches import fit_molds, tabulate_molds
+from ufosym.kernels.molds.canonical import admit
+from ufosym.kernels.molds.nodes import CAPACITY, MOST_PARAMETERS, NODE, SCORE
+from ufosym.kernels.molds.screening import survey
+from ufosym.kernels.programs.evaluation import TILE, aligned_zeros, workspace
+from ufosym.kernels.programs.least_squares import algebra_space
+from ufosym.kernels.programs.program import INSTRUCTION
+from ufosym.kernels.vector.lanes import WIDTH
 from ufosym.mold.library import Library
 
 NO_MEMORY = np.zeros(0, np.int64)

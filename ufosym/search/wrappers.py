@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
-from ufosym.core.lowering import Program, lower
-from ufosym.core.numeric import run, run_with_jacobian
-from ufosym.core.subsets import solve
+from ufosym.fitting.linear import solve
 from ufosym.functions.table import FUNCTIONS
-from ufosym.kernels.nodes import BLOCK, TERM, VARIABLE
+from ufosym.kernels.molds.nodes import BLOCK, TERM, VARIABLE
 from ufosym.mold.drafts import Draft
 from ufosym.mold.library import Library
+from ufosym.numerics.evaluation import run, run_with_jacobian
+from ufosym.numerics.lowering import Program, lower
 from ufosym.search.beams import Opening
 
 _EXPONENTS = (-1.0, 0.5, -0.5, 2.0, -2.0)

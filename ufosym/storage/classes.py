@@ -11,9 +11,10 @@ import numpy as np
 
 from ufosym.core.errors import UnsupportedError
 
-_OURS = re.compile(r"ufosym\.(algebra|convert|core|estimators|fuzzy|methods|mold|networks|search)\.[a-z_]+")
+_PACKAGES = "algebra|convert|core|estimators|fitting|fuzzy|methods|mold|networks|numerics|priors|search"
+_OURS = re.compile(rf"ufosym\.({_PACKAGES})\.[a-z_.]+")
 # The kernels trust a program's register numbers, so none may come from a file.
-_NEVER = {"ufosym.core.lowering.Program"}
+_NEVER = {"ufosym.numerics.lowering.Program"}
 _RULE_SYSTEMS = {"Mamdani", "Sugeno"}
 _SCIKIT_LEARN = {
     name: f"sklearn.{module}"

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import sympy as sp
+from lark import Lark
+
+from ufosym import Pool, UFORegressor, generate, parse
+from ufosym.core.errors import SettingError
+from ufosym.core.trees import size
+from ufosym.mold.generation import Grammar
+from ufosym.numerics.evaluation import evaluate, run
+from ufosym.priors.grammar import derivations
+from ufosym.priors.grammar.sentences import SentenceReader
+from ufosym.priors.grammar.translation import derivation_of, functions_of
+from ufosym.search.problem import Budget, Problem
+
+x, y = SYMBOLS = sp.symbols("x y")
+X = np.random.default_rng(0).uniform(0.5, 3, (60, 2))
+WAVES = """
+start: term (("+" | "-") term)*
+term: NUMBER "*" F "(" NUMBER "*" V ")"
+F: "sin" | "exp"
+V: "x" | "y"
+%import common.NUMBER
+"""
+TARGET = 2.5 * np.sin(1.3 * X[:, 0]) - 0.5 * np.exp(0.4 * X[:, 1])
+BRACKETED = """
+start: "(" start OP start ")" | "sin(" start ")" | "ln" "(" start ")" | V | NUMBER
+OP: "+" | "-" | "*" | "/"
+V: "x" | "y"
+%import common.NUMBER
+"""
+PADDED = """
+start: NUMBER "*" term "+" start | NUMBER
+term: factor ("*" factor)*
+factor: (V | "(" start ")") "**" NUMBER | "sin(" start ")" | "log(" start ")"
+V: "x" | "y"
+%import common.SIGNED_NUMBER -> NUMBER
+"""
+
+
+def discover_in_grammar(problem, grammar, budget):
+    return derivations.discover_in_grammar(problem, Grammar(grammar, SYMBOLS, Pool()), budget)
+
+
+@pytest.mark.parametrize("text", ["mold", BRACKETED, PADDED], ids=["mold", "bracketed", "padded"])
+@pytest.mark.parametrize("expr", [x * y / 2 - 3, sp.sin(x - y) ** 2 / (1 + x), -sp.log(x / y**3)], ids=str)
+def test_a_formula_is_written_as_the_grammar_wants_it(text, expr):
+    grammar = Grammar(text, SYMBOLS, Pool())
+    sentence = grammar.spell(derivation_of(expr, grammar).leaves())
+    assert grammar.accepts(sentence) and {"sin", "log"} <= set(functions_of(grammar))
+    np.testing.assert_allclose(evaluate(parse(sentence), SYMBOLS, X), evaluate(expr, SYMBOLS, X), rtol=1e-12)
+
+
+def test_a_formula_outside_the_grammar_has_no_derivation():
+    assert derivation_of(x * sp.exp(y), Grammar(BRACKETED, SYMBOLS, Pool())) is None
+
+
+def test_the_free_search_leads_the_way():
+    model = UFORegressor(grammar="mold", effort=0.02, n_jobs=1, random_state=0)
+    law = 3e20 * X[:, 0] ** 2 / (X[:, 0] + X[:, 1])
+    np.testing.assert_allclose(model.fit(X, law).predict(X), law, rtol=1e-12)
+    assert model.derivation_.count("^") == 1
+
+
+def test_the_quick_reader_agrees_with_the_parser():
+    texts = ["-x^2^-y/3*y", "2^-x*log(y, 2)+pi", *map(str, generate("mold", 25, symbols=SYMBOLS, random_state=0))]
+    for text in texts:
+        quick = run(SentenceReader(SYMBOLS).lower(text, []), X)[:, 0]
+        np.testing.assert_allclose(quick, evaluate(parse(text), SYMBOLS, X), rtol=1e-9)
+
+
+def test_every_result_is_a_sentence_of_the_grammar():
+    result, texts = discover_in_grammar(Problem(X, TARGET, SYMBOLS), WAVES, Budget(0.1))
+    assert result.chosen[1] == parse("2.5*sin(1.3*x) - 0.5*exp(0.4*y)")
+    for error, expr in result.front:
+        assert Lark(WAVES).parse(texts[expr]) and parse(texts[expr]) == expr
+        assert error == pytest.approx(np.sqrt(np.mean((evaluate(expr, SYMBOLS, X) - TARGET) ** 2)), abs=1e-12)
+
+
+def test_size_and_admissibility_bind():
+    problem = Problem(X, TARGET, SYMBOLS, max_size=9, admissible=lambda expr: not expr.has(y))
+    result, _ = discover_in_grammar(problem, "mold", Budget(0.02))
+    assert result.chosen[1].has(x) and all(size(expr) <= 9 and not expr.has(y) for _, expr in result.front)
+
+
+def test_a_name_that_is_no_column_is_refused():
+    with pytest.raises(SettingError, match="'z'"):
+        discover_in_grammar(Problem(X, TARGET, SYMBOLS), 'start: "z"', Budget(0.01))

@@ -1,0 +1,76 @@
+"""Step 4: round a formula's constants while its description gets shorter, and refit the rest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import sympy as sp
+
+from ufosym.core.trees import as_float
+from ufosym.fitting.local import unscaled_covariance
+from ufosym.fitting.parameters import free_floats
+from ufosym.fitting.simple_numbers import simplest_near
+from ufosym.numerics.evaluation import Fitter, run_with_jacobian
+from ufosym.numerics.lowering import lower
+
+_ROUNDING = 1e-15  # Relative to the target, the least noise that doubles can show.
+
+
+class _Fitted:
+    """A formula over parameters, fitted to a table."""
+
+    def __init__(
+        self, shape: sp.Expr, values: dict[sp.Symbol, float], symbols: Sequence[sp.Symbol], table: np.ndarray
+    ) -> None:
+        values = {parameter: value for parameter, value in values.items() if shape.has(parameter)}
+        self.shape, self.program = shape, lower(shape, symbols, values, list(values))
+        fit = Fitter(self.program).fit(table, steps=30)
+        self.values = dict(zip(self.program.parameters, fit.values.tolist()))
+        floor = _ROUNDING**2 * float(np.sum((table[-2] * table[-1]) ** 2))
+        self.squared_error = max(fit.squared_error, floor)
+
+    @property
+    def expr(self) -> sp.Expr:
+        return self.shape.xreplace(
+            {parameter: as_float(value) if value else sp.S.Zero for parameter, value in self.values.items()}
+        )
+
+
+def _roundings(fitted: _Fitted, table: np.ndarray, noise: float) -> list[tuple[sp.Symbol, sp.Expr, float, np.ndarray]]:
+    """A chain of (parameter, simple number, nats saved so far, values of all parameters after it), to first order."""
+    _, jacobian = run_with_jacobian(fitted.program, table[:-2].T)
+    jacobian *= table[-1][:, None]
+    triangle = np.asarray(np.linalg.qr(jacobian, mode="r"))
+    values, free = np.array(list(fitted.values.values())), list(range(jacobian.shape[1]))
+    chain, saved = [], 0.0
+    while free:
+        covariance = unscaled_covariance(triangle[:, free]) * noise
+        offers = [simplest_near(values[k], float(covariance[at, at]) ** 0.5) for at, k in enumerate(free)]
+        ranked = [((offer[1] == 0, offer[0]), at, offer) for at, offer in enumerate(offers) if offer]
+        if not ranked:
+            break
+        _, at, (saving, number) = max(ranked)
+        values = values.copy()
+        values[free] += covariance[at] / covariance[at, at] * (float(number) - values[free[at]])
+        saved += saving
+        chain.append((fitted.program.parameters[free.pop(at)], number, saved, values))
+    return chain
+
+
+def polish(expr: sp.Expr, symbols: Sequence[sp.Symbol], table: np.ndarray, snap: bool = True) -> tuple[sp.Expr, float]:
+    """The formula with its Floats refitted on a `fitting_table` and rounded, and its sum of squared errors."""
+    fitted = _Fitted(*free_floats(expr), symbols, table)
+    if not (snap and fitted.values and np.isfinite(fitted.squared_error) and fitted.squared_error > 0):
+        return fitted.expr, fitted.squared_error
+    noise = fitted.squared_error / max(table.shape[1] - len(fitted.values), 1)
+    exact = fitted.squared_error < (100 * _ROUNDING) ** 2 * np.sum((table[-2] * table[-1]) ** 2)
+    # Rounding errors are not independent from row to row, so they do not average out as noise does.
+    noise *= table.shape[1] if exact else 1
+    chain = _roundings(fitted, table, noise)
+    while chain:  # The chain is only an estimate: keep as much of it as a refit bears out.
+        shape = fitted.shape.xreplace({parameter: number for parameter, number, *_ in chain})
+        *_, saved, values = chain.pop()
+        if not shape.has(sp.zoo, sp.nan, sp.I):
+            rounded = _Fitted(shape, dict(zip(fitted.program.parameters, values.tolist())), symbols, table)
+            if (rounded.squared_error - fitted.squared_error) / (2 * noise) < saved + 2 * len(chain) + 2:
+                return rounded.expr, rounded.squared_error
+    return fitted.expr, fitted.squared_error

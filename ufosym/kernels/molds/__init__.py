@@ -1,0 +1,1 @@
+"""Molds as arrays of nodes: their canonical form, edits, growth, screening and breeding."""

@@ -1,0 +1,1 @@
+"""Flat programs: their format, their evaluator and least squares on them."""

@@ -1,0 +1,1 @@
+"""Vector instructions from Python, and the elementary functions written in them."""

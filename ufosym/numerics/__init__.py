@@ -1,0 +1,1 @@
+"""Formulas as numbers: lowering, evaluation in doubles and in many digits, intervals and sample points."""

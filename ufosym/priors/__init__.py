@@ -1,0 +1,1 @@
+"""What the user knows beforehand: constraints, units, templates and grammars."""

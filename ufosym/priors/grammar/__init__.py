@@ -1,0 +1,1 @@
+"""A user's grammar as the space of formulas."""

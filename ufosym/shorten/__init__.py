@@ -1,0 +1,1 @@
+"""Shorter formulas for given ones: `compress` and `decode`."""

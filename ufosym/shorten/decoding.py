@@ -1,0 +1,159 @@
+"""`decode`: the simple form of a long formula, from the formula alone."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from ufosym import algebra
+from ufosym.algebra.bridge import holds_complex
+from ufosym.algebra.comparison import Pair
+from ufosym.algebra.inputs import apply_to_formulas
+from ufosym.core.errors import UnsupportedError
+from ufosym.core.seeds import generator
+from ufosym.core.trees import size, symbols_of
+from ufosym.mold.pool import Pool
+from ufosym.numerics.evaluation import evaluate
+from ufosym.numerics.ranges import Box, Ranges
+from ufosym.numerics.sampling import on_edges, scattered, yardstick
+from ufosym.search.discovery import discover
+from ufosym.search.problem import Budget, Problem
+from ufosym.shorten.decoding_parts import Recogniser
+from ufosym.shorten.decoding_points import Domain
+
+_POINTS, _RECOGNITION_POINTS, _SEARCH_POINTS, _FEWEST_POINTS = 768, 64, 256, 8
+_ATTEMPTS, _PASSES, _SUSPECTS, _SPECIAL_POINTS = 3, 4, 8, 10
+_LARGEST_FOUND = 80
+_DECIMAL_ERROR = 1e-12  # Decimals are recovered from values in doubles, so their last digits are not known.
+
+
+@dataclass(frozen=True)
+class Searching:
+    """How to search: with `effort`, or with `glance` where the formula already looks finished."""
+
+    rng: np.random.Generator
+    effort: float
+    glance: float
+    pool: Pool = field(default_factory=Pool)
+    threads: int = 1
+
+
+class _Decoder:
+    def __init__(self, expr: sp.Expr, box: Box, rng: np.random.Generator) -> None:
+        self.expr, self.box, self.rng, self.symbols = expr, box, rng, symbols_of(expr)
+        domain = Domain(expr, self.symbols, box, rng)
+        self.X, self.noise = domain.quietest_first(domain.points(_POINTS))
+        self.y = evaluate(expr, self.symbols, self.X)
+        self.best = expr
+
+    def errors(self, candidate: sp.Expr) -> np.ndarray:
+        """At each point, the difference in doubles as a multiple of what rounding explains."""
+        errors = np.abs(evaluate(candidate, self.symbols, self.X) - self.y) / yardstick(self.y)
+        return np.nan_to_num(errors / (1e-15 + self.noise), nan=np.inf)
+
+    def is_equal(self, candidate: sp.Expr) -> bool:
+        """At high precision: where doubles differ most, at ordinary points, at other scales and at special values."""
+        worst = self.X[np.argsort(-self.errors(candidate), kind="stable")[:_SUSPECTS]]
+        points = [dict(zip(self.symbols, row)) for row in (*worst.tolist(), *self.X[: _SUSPECTS // 2].tolist())]
+        pair, agreed = Pair(self.expr, candidate, self.symbols, _DECIMAL_ERROR), False
+        points += scattered(self.symbols, self.box, 78 if size(self.expr) < 60 else 39, landmarks=pair.landmarks())
+        special = on_edges(self.symbols, self.box, _SPECIAL_POINTS, pair.landmarks())
+        for at, point in enumerate([*points, *special]):
+            found = pair.difference(point, is_generic=at < len(points))
+            if found and found[0] is not None:  # The candidate may be real in more places.
+                return False
+            agreed |= found == []
+        return agreed
+
+    def offer(self, candidate: sp.Expr) -> bool:
+        """Keeps a shorter formula. False if it was refuted."""
+        if size(candidate) < size(self.best):
+            if not self.is_equal(candidate):
+                return False
+            self.best = candidate
+        return True
+
+    def recognised(self, current: sp.Expr, X: np.ndarray) -> Iterator[sp.Expr]:
+        """Ever shorter forms that agree on X. Simplifying brings out parts that the next pass can recognise."""
+        recogniser = Recogniser(self.symbols, X)
+        for _ in range(_PASSES):
+            shorter = recogniser.shorten(current)
+            while size(again := recogniser.shorten(shorter)) < size(shorter):
+                shorter = again
+            yield shorter
+            simplified = algebra.simplify(shorter, self.box)
+            if simplified in (shorter, current):
+                return
+            yield (current := simplified)
+
+    def recognise(self) -> None:
+        X = np.resize(self.X, (_RECOGNITION_POINTS, len(self.symbols)))
+        for _ in range(_ATTEMPTS):
+            forms = sorted(self.recognised(self.best, X), key=size)
+            if self.offer(forms[0]):
+                return
+            # A kink or a branch may lie outside the points: try again with some from there.
+            missed = self.X[(self.errors(forms[0]) > 1e5) & (self.noise < 1e-11)][:16]
+            if not len(missed):
+                return
+            X = np.vstack([X, missed])
+
+    def search(self, searching: Searching) -> None:
+        """The values alone may give away a form that no part does."""
+        X, effort = self.X[:_SEARCH_POINTS], searching.glance if _looks_finished(self.best) else searching.effort
+        largest = min(size(self.best) + 4, _LARGEST_FOUND)  # Simplifying may still take a few nodes off.
+        problem = Problem(X, evaluate(self.best, self.symbols, X), tuple(self.symbols), searching.pool, largest)
+        _, found = discover(problem, Budget(effort), int(self.rng.integers(2**31)), searching.threads).chosen
+        if not self.expr.has(sp.Float):
+            found = found.xreplace({number: sp.Rational(repr(float(number))) for number in found.atoms(sp.Float)})
+        if np.median(self.errors(found)) < 1e5:
+            self.offer(min(self.recognised(found, X[:_RECOGNITION_POINTS]), key=size))
+
+
+def _nesting(expr: sp.Basic) -> int:
+    return expr.is_Function + max(map(_nesting, expr.args), default=0)
+
+
+def _looks_finished(expr: sp.Expr) -> bool:
+    """Whether each symbol occurs so seldom, and functions nest so little, that a long search is unlikely to gain."""
+    uses = sum(part.is_Symbol for part in sp.preorder_traversal(expr))
+    return uses <= 2 * len(expr.free_symbols) and _nesting(expr) <= 1
+
+
+def _by_values(expr: sp.Expr, box: Box, searching: Searching) -> sp.Expr:
+    decoder = _Decoder(expr, box, searching.rng)
+    if len(decoder.X) >= (_FEWEST_POINTS if decoder.symbols else 1):  # A few points would pass for anything.
+        decoder.recognise()
+    if decoder.best is expr:
+        decoder.best = algebra.simplify(expr, box)
+    symbols = len(decoder.best.free_symbols)
+    if searching.effort and symbols and len(decoder.X) >= _FEWEST_POINTS and size(decoder.best) > 2 * symbols + 1:
+        decoder.search(searching)
+    return decoder.best if size(decoder.best) < size(expr) else expr
+
+
+def shortest_equal(tree: sp.Basic, box: Box, searching: Searching) -> sp.Basic:
+    """The shortest equal formula found by recognising parts, simplifying and searching; else the tree itself."""
+    if tree.is_Relational:
+        tree = tree.func(*(shortest_equal(side, box, searching) for side in tree.args), evaluate=False)
+        return short if (short := algebra.simplify(tree, box)).is_Relational else tree
+    if isinstance(tree, sp.Expr) and not tree.is_Atom and not holds_complex(tree):
+        with np.errstate(all="ignore"), suppress(UnsupportedError):  # An unknown function has no values to go by.
+            return _by_values(tree, box, searching)
+    return algebra.simplify(tree, box)
+
+
+def decode(expr: Any, ranges: Ranges | None = None) -> sp.Expr:
+    """The simple form of a formula, such as one made by `encode`. With nothing shorter, the input comes back.
+
+    The result is equal to the input wherever that is real, as checked at high precision on sampled points.
+    Without `ranges`, it finds those points itself.
+
+    >>> decode("y*(cosh(log(x)) - sinh(log(x)))*factorial(z)/gamma(z)")
+    y*z/x
+    """
+    searching = Searching(generator(0), effort=0.3, glance=0.01)
+    return apply_to_formulas(lambda tree, box: shortest_equal(tree, box, searching), expr, ranges)
