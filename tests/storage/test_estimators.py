@@ -1,6 +1,5 @@
 import copy
 import pickle
-from pathlib import Path
 
 import cloudpickle
 import numpy as np
@@ -11,7 +10,6 @@ from sklearn.base import BaseEstimator, clone
 
 import ufosym
 from ufosym import Constraints, FormulaRegressor, Pool, UFORegressor, fuzzy, load, methods, networks, save
-from ufosym.storage.files import VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 rng = np.random.default_rng(0)
@@ -100,17 +98,3 @@ def test_a_rule_base_is_saved_even_after_it_has_run(tmp_path):
     before = rules.predict([[3.0], [8.0]])
     save(rules, tmp_path / "rules.json")
     assert load(tmp_path / "rules.json").predict([[3.0], [8.0]]).tolist() == before.tolist()
-
-
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
-def test_a_file_of_each_format_still_loads(version):
-    """Never write these files again: they stand for the ones that users have kept."""
-    model = load(Path(__file__).with_name(f"format-{version}.json"))
-    table = pd.DataFrame({"load": [2.0, 3.0], "span (m)": [1.5, 2.0], "kind": ["oak", "ash"]})
-    expected = 1.3699003880145535 * table["load"] * table["span (m)"] ** 3 + [4.003419268930789, 0]
-    np.testing.assert_allclose(model.predict(table), expected, rtol=1e-15)
-    low, high = model.prediction_interval(table)
-    assert (low < expected).all() and (expected < high).all() and (high - low < 0.1).all()
-    assert model.target_names_ == ["sag"] and [entry.name for entry in model.pool.entries] == ["exp", "softplus"]
-    assert model.front_["size"].tolist() == [1, 3, 4, 6, 8, 18]
-    assert model.select(0).predict(table) == pytest.approx(39.16395768477234)

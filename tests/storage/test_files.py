@@ -10,9 +10,10 @@ import pytest
 import sympy as sp
 from sklearn.svm import SVR
 
-from ufosym import FormulaRegressor, Pool, Routine, load, save
+from ufosym import Constraints, FormulaRegressor, Pool, Routine, load, save
 from ufosym.core.errors import SettingError, UnsupportedError
-from ufosym.storage import ModelFileError, files
+from ufosym.storage import ModelFileError, files, tags
+from ufosym.storage.decoding import Decoder
 from ufosym.storage.encoding import Encoder
 
 x, h = sp.symbols("x h")
@@ -88,7 +89,7 @@ def test_a_reformatted_file_still_loads(model, path):
         (lambda text: "", "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: text.replace('["Mul", ', '["Add", ', 1), "damaged: it has changed"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer format 2"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer format 3"),
         (lambda text: "[1, 2]", "not a ufosym model"),
     ],
 )
@@ -103,6 +104,17 @@ def instance(name, **state):
     return {"type": "object", "class": name, "state": state}
 
 
+def test_every_tag_names_a_class_of_its_own():
+    assert [tags.tag_of(tags.class_of(tag)) for tag in tags.TAGS] == list(tags.TAGS)
+
+
+def test_what_a_file_lacks_takes_its_default():
+    decode = Decoder([], files.VERSION).decode
+    assert decode(instance("FormulaRegressor", formula="a*x")).get_params() == FormulaRegressor("a*x").get_params()
+    assert decode(instance("Constraints", positive=True)) == Constraints(positive=True)
+    assert decode(instance("Memory")).formulas == []
+
+
 NINE = ["Rational", 9, 1]
 
 
@@ -110,11 +122,10 @@ NINE = ["Rational", 9, 1]
     ("content", "nodes", "message"),
     [
         (instance("this.Zen"), [], "cannot hold a this.Zen"),
-        (instance("ufosym.core.routine.dataclass"), [], "cannot hold"),
-        (instance("ufosym.numerics.evaluation.Fitter"), [], "cannot hold"),
-        (instance("ufosym.numerics.lowering.Program"), [], "cannot hold"),
-        (instance("ufosym.core.absent.Thing"), [], "cannot hold"),
-        (instance("ufosym.estimators.ufo.UFORegressor", predict=1), [], "in place of predict"),
+        (instance("ufosym.numerics.lowering:Program"), [], "cannot hold"),
+        (instance("Program"), [], "cannot hold"),
+        (instance("UFORegressor", predict=1), [], "in place of predict"),
+        (instance("Routine", inputs=[], outputs=[], colour=1), [], "differs .* in assignments, colour"),
         ({"type": "array", "dtype": "V1000000000", "items": [], "shape": [0], "order": "C"}, [], "has the type"),
         ({"type": "array", "dtype": "float64", "items": [1], "shape": [10**12], "order": "C"}, [], "reshape"),
         ({"type": "range", "items": [0, 10**15, 1]}, [], "range"),
@@ -124,7 +135,7 @@ NINE = ["Rational", 9, 1]
 )
 def test_a_file_with_a_right_checksum_is_still_only_data(path, content, nodes, message):
     body = {"model": content, "nodes": nodes}
-    path.write_text(json.dumps({"format": files.FORMAT, "version": 1, "sha256": files._digest(body), **body}))
+    path.write_text(json.dumps({"format": files.FORMAT, "version": 2, "sha256": files._digest(body), **body}))
     with pytest.raises(ModelFileError, match=message):
         load(path)
     assert "this" not in sys.modules
@@ -137,6 +148,6 @@ def test_an_svr_whose_arrays_disagree_is_refused(path, part):
     assert load(path).predict([[1, 1]]) == svr.predict([[1, 1]])
     setattr(svr, part, getattr(svr, part)[..., :-1])
     body = {"model": Encoder().encode(svr), "nodes": []}
-    path.write_text(json.dumps({"format": files.FORMAT, "version": 1, "sha256": files._digest(body), **body}))
+    path.write_text(json.dumps({"format": files.FORMAT, "version": 2, "sha256": files._digest(body), **body}))
     with pytest.raises(ModelFileError, match="SVR's .* shape"):
         load(path)

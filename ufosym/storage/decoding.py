@@ -16,7 +16,8 @@ import sympy as sp
 from ufosym.core.errors import LimitError
 from ufosym.core.tree_json import read_trees
 from ufosym.functions.table import FUNCTIONS, Function
-from ufosym.storage.classes import find_class, is_estimator, require_sound
+from ufosym.storage.migration import from_format_1
+from ufosym.storage.tags import class_of, is_estimator, require_sound
 from ufosym.syntax.limits import call_is_too_large, power_is_too_large
 
 _DTYPES = {"bool", "object", "str", "float16", "float32", "float64"}
@@ -29,8 +30,9 @@ _LONGEST_RANGE = 1_000_000
 class Decoder:
     """Undoes an `Encoder`. Data that it could not have written raises an error."""
 
-    def __init__(self, nodes: Sequence[Sequence[Any]]) -> None:
+    def __init__(self, nodes: Sequence[Sequence[Any]], version: int) -> None:
         self._trees = read_trees(nodes, _refuse_huge_constant)
+        self._version = version
 
     def decode(self, data: Any) -> Any:
         if isinstance(data, list):
@@ -46,8 +48,11 @@ class Decoder:
             case "formula":
                 return self._trees[parts["node"]]
             case "object":
-                return _instance(find_class(parts["class"]), {k: self.decode(v) for k, v in data["state"].items()})
-            case "enum" if issubclass(members := find_class(parts["class"]), Enum):
+                tag, state = parts["class"], {key: self.decode(part) for key, part in data["state"].items()}
+                if self._version == 1:
+                    tag, state = from_format_1(tag, state)
+                return _instance(class_of(tag), state)
+            case "enum" if issubclass(members := class_of(parts["class"]), Enum):
                 return members[parts["name"]]
             case "array":
                 return _array(parts)
@@ -112,14 +117,27 @@ def _table_part(kind: str, parts: dict[str, Any]) -> Any:
     raise ValueError(f"a value has the type {kind!r}")
 
 
+def _defaults(kind: Any) -> dict[str, Any]:
+    defaults = {}
+    if is_estimator(kind):
+        settings = inspect.signature(kind).parameters.values()
+        defaults = {setting.name: setting.default for setting in settings if setting.default is not setting.empty}
+    for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
+        if field.default_factory is not dataclasses.MISSING:
+            defaults[field.name] = field.default_factory()
+        elif field.default is not dataclasses.MISSING:
+            defaults[field.name] = field.default
+    return defaults
+
+
 def _instance(kind: Any, state: dict[str, Any]) -> Any:
     if issubclass(kind, tuple):
         return kind(**state)
-    if is_estimator(kind):  # A setting that is newer than the file takes its default.
-        settings = inspect.signature(kind).parameters.values()
-        state = {setting.name: setting.default for setting in settings if setting.default is not setting.empty} | state
-    elif dataclasses.is_dataclass(kind) and not state.keys() <= {field.name for field in dataclasses.fields(kind)}:
-        raise ValueError(f"a {kind.__name__} has fields that this version lacks")  # type: ignore[union-attr]
+    state = _defaults(kind) | state  # A setting or a field that is newer than the file takes its default.
+    if not is_estimator(kind) and hasattr(kind, "__dataclass_fields__"):
+        odd = state.keys() ^ {field.name for field in dataclasses.fields(kind)}
+        if odd:
+            raise ValueError(f"a {kind.__name__} differs from this version's in {', '.join(sorted(odd))}")
     instance = object.__new__(kind)
     for name, value in state.items():
         if name.startswith("__") or inspect.isroutine(getattr(kind, name, None)):

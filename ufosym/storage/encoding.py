@@ -17,7 +17,7 @@ import sympy as sp
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.tree_json import TreeWriter
 from ufosym.functions.table import FUNCTIONS, Function
-from ufosym.storage.classes import class_name, is_estimator
+from ufosym.storage.tags import is_estimator, tag_of
 
 
 class Encoder:
@@ -29,7 +29,7 @@ class Encoder:
     def encode(self, value: Any) -> Any:
         match value:
             case Enum():
-                return {"type": "enum", "class": class_name(type(value)), "name": value.name}
+                return {"type": "enum", "class": tag_of(type(value)), "name": value.name}
             case np.generic() if not isinstance(value, str):
                 return {**self._array(np.asarray(value)), "type": "scalar"}
             case None | bool() | int() | str():
@@ -100,7 +100,7 @@ class Encoder:
         return {"type": "function", "name": entry.name, "definition": definition}
 
     def _object(self, value: Any, state: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        name = class_name(type(value))
+        tag = tag_of(type(value))
         if dataclasses.is_dataclass(value) and not is_estimator(type(value)):
             state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         encoded = {}
@@ -111,4 +111,4 @@ class Encoder:
                 encoded[key] = self.encode(item)
             except UnsupportedError as error:
                 raise UnsupportedError(f"{type(value).__name__}.{key}: {error}") from None
-        return {"type": "object", "class": name, "state": encoded}
+        return {"type": "object", "class": tag, "state": encoded}

@@ -15,7 +15,7 @@ from ufosym.storage.encoding import Encoder
 from ufosym.syntax.printing import as_text
 
 FORMAT = "ufosym model"
-VERSION = 1
+VERSION = 2
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -33,7 +33,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         raise SettingError(f"save takes the model and then the path, but the path is a {type(path).__name__}.")
     encoder = Encoder()
     content = {"model": encoder.encode(model), "nodes": encoder.trees.nodes}
-    Decoder(content["nodes"]).decode(content["model"])  # What load would refuse is refused now.
+    Decoder(content["nodes"], VERSION).decode(content["model"])  # What load would refuse is refused now.
     header = {"format": FORMAT, "version": VERSION, "written_by": f"ufosym {__version__}", "sha256": _digest(content)}
     if (formula := getattr(model, "expr_", None)) is not None and is_readable(formula):
         header["formula"] = as_text(formula)  # For people; load does not read it.
@@ -49,14 +49,14 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ModelFileError(f"{path} is damaged, or is not a ufosym model: it is not valid JSON ({error}).") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ModelFileError(f"{path} is not a ufosym model: it lacks the mark that `save` writes.")
-    version = document.get("version")
+    version: Any = document.get("version")
     if isinstance(version, int) and version > VERSION:
         raise ModelFileError(f"{path} has the newer format {version}; this ufosym reads up to {VERSION}. Upgrade it.")
     content: dict[str, Any] = {"model": document.get("model"), "nodes": document.get("nodes")}
-    if version != VERSION or document.get("sha256") != _digest(content):
+    if version not in range(1, VERSION + 1) or document.get("sha256") != _digest(content):
         raise ModelFileError(f"{path} is damaged: it has changed since it was saved.")
     try:
-        return Decoder(content["nodes"]).decode(content["model"])
+        return Decoder(content["nodes"], version).decode(content["model"])
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ModelFileError(f"{path} cannot be loaded: {str(error).rstrip('.')}.") from error
 
