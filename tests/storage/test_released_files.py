@@ -24,6 +24,7 @@ STEPS = np.arange(1, 41)
 PLAIN = pd.DataFrame({"a": 1 + STEPS * 17 % 41 / 20, "b": 1 + STEPS * 23 % 43 / 20})  # Exact on every machine.
 NOISE = (STEPS * 29 % 37 - 18) / 1000
 y = (1.37 * PLAIN["a"] * PLAIN["a"] / PLAIN["b"] + NOISE).rename("out")
+HARD = np.round(np.sin(PLAIN["a"] ** 2 + np.cos(3 * PLAIN["b"])) / (PLAIN["a"] + np.log(PLAIN["b"])), 9)
 TABLES = {
     "plain": PLAIN,
     "array": PLAIN.to_numpy(),
@@ -182,8 +183,8 @@ def test_a_released_model_goes_on_from_a_warm_start():
 def test_a_released_checkpoint_resumes(folder, tmp_path):
     """The budget is too small to find the law afresh."""
     path = shutil.copy(folder / "checkpoint.json", tmp_path)
-    model = ufo(checkpoint=path).set_params(effort=1e-6).fit(PLAIN, y)
-    assert np.abs(model.predict(PLAIN) - (y - NOISE)).max() < 0.02
+    model = ufo(checkpoint=path).set_params(effort=1e-6).fit(PLAIN, HARD)
+    assert np.abs(model.predict(PLAIN) - HARD).max() < 1e-6
 
 
 def results():
@@ -217,7 +218,7 @@ def record(folder):
         records[name] = json.dumps([table, shown(model, table)])
     lines = ",\n".join(f'"{name}": {text}' for name, text in records.items())
     (folder / "shown.json").write_text(f"{{\n{lines}\n}}\n")
-    ufo(checkpoint=folder / "checkpoint.json").fit(PLAIN, y)
+    ufo(checkpoint=folder / "checkpoint.json", guesses=["sin(a^2 + cos(3*b))/(a + log(b))"]).fit(PLAIN, HARD)
 
 
 if __name__ == "__main__":
