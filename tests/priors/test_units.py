@@ -5,7 +5,7 @@ import sympy as sp
 
 from ufosym import UFORegressor, parse
 from ufosym.core.errors import SettingError
-from ufosym.priors.units import Units
+from ufosym.priors.units import Units, _read_unit
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(RNG.uniform(1, 5, (150, 4)), columns=["m", "v", "t", "x"])
@@ -77,3 +77,22 @@ def test_named_constants_and_celsius():
 def test_refusals(units, words):
     with pytest.raises(SettingError, match=words):
         fit(TABLE, M, units)
+
+
+@pytest.mark.parametrize(
+    ("typeset", "plain"),
+    [
+        ("k\u2126", "kiloohm"),
+        ("k\u03a9·m", "kiloohm*m"),
+        ("\u212a", "kelvin"),
+        ("℃", "degC"),
+        ("ºF", "degF"),
+        ("µm²", "micrometer^2"),
+        ("m^−1", "1/m"),
+        ("m s−1", "m/s"),
+        ("kg m-3", "kg/m^3"),
+        ("kg∕m³", "kg/m^3"),
+    ],
+)
+def test_a_typeset_unit_is_the_plain_one(typeset, plain):
+    assert _read_unit("x", typeset) == _read_unit("x", plain)

@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 
 from ufosym import __version__
 from ufosym.cli import algebra, export, fit, predict
-from ufosym.core.lazy import postpone
 
 _MODULES = (fit, predict, export, algebra)
 _EXAMPLES = """examples:
@@ -52,7 +51,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # The process is ours.
         gc.set_threshold(200_000)  # Collecting during the imports and at exit is a fifth of a short run.
         atexit.register(gc.freeze)
-        postpone("scipy.stats")  # scikit-learn imports it for one function that no command calls: another fifth.
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # A name may be θ in any locale.
     try:
         with warnings.catch_warnings():

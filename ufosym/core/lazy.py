@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 
@@ -22,19 +21,3 @@ def lazy_names(
         return value
 
     return load, lambda: sorted([*homes, *subpackages])
-
-
-def postpone(module: str) -> None:
-    """Make `import module` free until something in it is used. This is for a process that is ours alone.
-
-    importlib's LazyLoader will not do: a second import statement makes it load the module.
-    """
-    stand_in = ModuleType(module)
-
-    def load(name: str) -> object:
-        if sys.modules.get(module) is stand_in:
-            del sys.modules[module]
-        return getattr(import_module(module), name)
-
-    vars(stand_in).update(__getattr__=load, __file__=None)  # inspect asks every module for its file.
-    sys.modules.setdefault(module, stand_in)

@@ -4,7 +4,6 @@ A barrier method finds P, or the dual matrices that show there is none. Either a
 arithmetic, so the solver's rounding cannot make it wrong.
 """
 
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from ufosym.core.errors import LimitError
+from ufosym.core.host import ignoring
 from ufosym.fuzzy.arrays import read_square
 
 MOST_STATES = 30
@@ -108,7 +108,7 @@ def common_lyapunov(matrices: ArrayLike) -> CommonLyapunov:
     for rule, radius in enumerate(abs(np.linalg.eigvals(stack)).max(axis=1)):
         if radius > 1 - 1e-6 and not _is_schur_stable(stack[rule]):
             return CommonLyapunov("refuted", f"Matrix {rule} has an eigenvalue that is not inside the unit circle.")
-    with suppress(np.linalg.LinAlgError), warnings.catch_warnings(action="ignore", category=linalg.LinAlgWarning):
+    with suppress(np.linalg.LinAlgError), ignoring(linalg.LinAlgWarning):
         # In coordinates where the sum of the rules' own solutions is the identity, the states' units do not matter.
         scale = linalg.matrix_balance(abs(stack).sum(axis=0), permute=False)[1]
         balanced = np.linalg.inv(scale) @ stack @ scale

@@ -3,11 +3,12 @@
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from numba import njit, types
-from numba.core import event
+from numba.core.compiler import Compiler
 
 # Numba's cache misses edits to a callee in another file, so each cache entry is named after all the sources.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
@@ -15,6 +16,20 @@ _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file_
 # No reference counting: it costs more than the arithmetic on 64 rows, and doubles the time to compile.
 # No "nnan" or "ninf" flag either: NaN is how an undefined model gets rejected.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+class _AnnouncingCompiler(Compiler):
+    """Numba's own compiler, which says once why the run is slow. A kernel that is in the cache never reaches it."""
+
+    has_spoken = False
+    is_cached = False
+
+    def define_pipelines(self) -> Any:
+        if not _AnnouncingCompiler.has_spoken and sys.stderr is not None:
+            _AnnouncingCompiler.has_spoken = True
+            when = "first run only" if self.is_cached else "on every run, unless NUMBA_CACHE_DIR is a writable folder"
+            print(f"ufosym: compiling kernels for this machine ({when}; about half a minute)", file=sys.stderr)
+        return super().define_pipelines()
 
 
 def _widened(kind: types.Type) -> types.Type:
@@ -31,7 +46,11 @@ def _compiled_once(dispatcher: Any) -> Any:
 def kernel(function: Callable[..., Any], nogil: bool = True) -> Any:
     """A cached kernel that Python calls."""
     function.__qualname__ += f"_{_SOURCES:08x}"
-    return _compiled_once(njit(cache=True, nogil=nogil, **_OPTIONS)(function))
+    dispatcher = njit(nogil=nogil, pipeline_class=_AnnouncingCompiler, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Numba has no folder that it can write to, so each process compiles afresh.
+        dispatcher.enable_caching()
+        _AnnouncingCompiler.is_cached = True
+    return _compiled_once(dispatcher)
 
 
 def brief_kernel(function: Callable[..., Any]) -> Any:
@@ -42,20 +61,3 @@ def brief_kernel(function: Callable[..., Any]) -> Any:
 def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels call. It is cached as part of them."""
     return _compiled_once(njit(no_cpython_wrapper=True, **_OPTIONS)(function))
-
-
-class _FirstRunNotice(event.Listener):
-    """Says why the first run is slow, once, when a kernel of ours misses the cache."""
-
-    said = False
-
-    def on_start(self, compilation: event.Event) -> None:
-        if not self.said and compilation.data["dispatcher"].py_func.__module__.startswith("ufosym.kernels"):
-            self.said = True
-            print("ufosym: compiling kernels for this machine (first run only, under half a minute)", file=sys.stderr)
-
-    def on_end(self, compilation: event.Event) -> None:
-        """Nothing to add."""
-
-
-event.register("numba:compile", _FirstRunNotice())

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -12,6 +11,7 @@ import sympy as sp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
+from ufosym.core.host import ignoring
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import POSITIVE, Rule, whole
@@ -124,6 +124,7 @@ class _Path:
                 self.columns,
                 self.target,
                 l1_ratio=self.l1_ratio,
+                random_state=0,  # It uses no chance, but would draw a seed from NumPy's global generator.
                 alphas=np.array([alpha]),
                 coef_init=weights,
                 **options,
@@ -229,8 +230,7 @@ class FFXRegressor(SymbolicRegressor, Method):
         rows = rows[rng.permutation(len(rows))]
         held = int(self.validation_fraction * len(rows))
         train, validation = slice(len(rows) - held), rows[-held:]
-        with self._running(9.001) as run, warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # Each step starts warm, and is judged as it stands.
+        with self._running(9.001) as run, ignoring(ConvergenceWarning):  # A step is judged as it stands.
             bases, front = _Bases(rows, everything.X, self.kinds), Front[_Model]()
             misses = validation.weight * (validation.y - rows[train].mean) ** 2
             front.add(0, misses.sum(), _Model([], [], np.zeros(0), rows.mean, 1.0, 0.0, misses))

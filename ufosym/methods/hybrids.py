@@ -1,6 +1,5 @@
 """`hybrid`: scikit-learn's models on top of a universal transformation unit."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,6 +15,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.svm import SVR
 
 from ufosym.core.errors import check_choice
+from ufosym.core.host import ignoring
 from ufosym.core.seeds import read_seed
 from ufosym.core.steps import affine
 from ufosym.estimators.formula import FormulaRegressor
@@ -59,8 +59,7 @@ class HiddenLayer(SymbolicTransformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X, y = self._read_table(X, y)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # The model on top finishes the job.
+        with ignoring(ConvergenceWarning):  # The model on top finishes the job.
             network = _network(self.random_state).fit(X, _standardised(y))
         units = zip(network.intercepts_[0], network.coefs_[0].T)
         self.expr_ = tuple(sp.tanh(affine(weights, self.symbols_, bias)) for bias, weights in units)

@@ -12,6 +12,7 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import RidgeCV
 from sklearn.utils import Tags
 
+from ufosym.core.host import one_blas_thread
 from ufosym.core.seeds import read_seed
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
@@ -104,7 +105,8 @@ class RBFRegressor(SymbolicRegressor):
         points = (X - X.mean(axis=0)) / self.scale_
         count = min(self.n_centers, len(np.unique(points, axis=0)))
         seed = read_seed(self.random_state) % 2**32
-        centres = KMeans(count, n_init=1, random_state=seed).fit(points).cluster_centers_
+        with one_blas_thread():  # KMeans sets this limit too, but fails to lift it when two fits overlap.
+            centres = KMeans(count, n_init=1, random_state=seed).fit(points).cluster_centers_
         self.centers_ = centres * self.scale_ + X.mean(axis=0)
         # One centre has no d_max; the rows' spread about it takes its place.
         standard = pdist(centres).max() / math.sqrt(2 * count) if count > 1 else math.sqrt(points.var(axis=0).sum())

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -16,6 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError, SettingError
+from ufosym.core.host import ignoring
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.validation import POSITIVE, Rule, instance_of, whole
@@ -187,8 +187,7 @@ class UniversalTransformer(SymbolicTransformer, Method):
         validation, train = np.split(picks, [len(picks) // 3])
         scores: dict[frozenset[int], float] = {}
         leader, names = list(sets[0]), [f"g{k + 1}" for k in range(len(sets[0]))]
-        with run.stage(), warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
+        with run.stage(), ignoring(ConvergenceWarning):
             for places in self._proposals(shelf, sets, leader, rng) if len(validation) > 2 else ():
                 if frozenset(places) not in scores and len(places) == len(names):
                     features = pd.DataFrame(shelf.values(places), columns=names)

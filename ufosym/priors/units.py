@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -30,12 +31,23 @@ class _Unit(NamedTuple):
     offset: float = 0.0
 
 
+def _plain_spelling(text: str) -> str:
+    """pint refuses the signs for ohm and kelvin, and passes over a typeset minus, so that m^−1 would be m.
+
+    >>> _plain_spelling("kg m⁻³"), _plain_spelling("m s−1"), _plain_spelling("℃")
+    ('kg m^-3', 'm s^-1', '°C')
+    """
+    text = re.sub("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+", r"^\g<0>", text.replace("º", "°").replace("˚", "°"))
+    text = unicodedata.normalize("NFKC", text).translate(str.maketrans("−–‐∕⁄÷", "---///"))
+    return re.sub(r"(?<=[^\W\d])(?<![\d.][eE])(?=-\d)", "^", text)
+
+
 def _read_unit(name: str, unit: Any) -> _Unit:
     if find_spec("pint") is None:
         raise ImportError("units needs pint: pip install 'ufosym[units]'")
     import pint
 
-    text = "" if unit is None else str(unit)
+    text = "" if unit is None else _plain_spelling(str(unit))
     if len(text) > _LONGEST_UNIT or _TOWER.search(text):
         raise SettingError(f"The unit of {name!r} is too long, or has too large a power: {text[:40]!r}.")
     registry = pint.get_application_registry()

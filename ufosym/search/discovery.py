@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ufosym.core.host import one_blas_thread
 from ufosym.search.engine import Search
 from ufosym.search.finishing import finish
 from ufosym.search.lanes import LANES
 from ufosym.search.problem import Budget, Problem, Report, Result
-from ufosym.search.runners import one_blas_thread, runner
+from ufosym.search.runners import runner
 from ufosym.search.warm_up import load_kernels
 
 WORK_PER_EFFORT = 1e10

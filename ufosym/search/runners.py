@@ -4,26 +4,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from functools import cache, partial
+from contextlib import contextmanager
+from functools import partial
 
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
-from threadpoolctl import ThreadpoolController
 
 from ufosym.search.engine import Runner
 from ufosym.search.island import Island
 from ufosym.search.workshop import Candidate
 
 Advanced = tuple[Island, list[Candidate], float]
-
-
-_controller = cache(ThreadpoolController)
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """The search's matrices are small, and BLAS threads that spin between them take cores from the islands."""
-    return _controller().limit(limits=1, user_api="blas")
 
 
 def _advance(island: Island, quota: float, stop: Callable[[], bool]) -> Advanced:
