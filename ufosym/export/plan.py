@@ -6,6 +6,7 @@ from ufosym.export.helpers import SourceGraph
 from ufosym.export.names import Namer, name_of, quoted
 from ufosym.export.statements import Body, write_body
 from ufosym.export.subject import Subject, nodes
+from ufosym.numerics.rescaling import rescaled_routine
 
 _ENDINGS = ("", "_module", "_gradient", "_array", "_c", "_gradient_c", "_array_c")
 
@@ -15,7 +16,7 @@ class Plan:
 
     def __init__(self, subject: Subject, name: str, namer: Namer, cse: bool, constants: str, gradient: bool) -> None:
         check_choice("constants", constants, ("literal", "named", "arguments"))
-        routine = subject.routine
+        routine = subject.routine if constants == "literal" else rescaled_routine(subject.routine)
         self.subject, self.name, self.is_scalar = subject, name, subject.shape == ()
         for ending in _ENDINGS:
             namer.take(name + ending)

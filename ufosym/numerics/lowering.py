@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -15,12 +15,12 @@ from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine
 from ufosym.functions.primitives import ALGORITHMS, PRIMITIVES, REDUCTIONS, Definition, definition
 from ufosym.kernels.programs.program import FIXED, INSTRUCTION, OPCODES
+from ufosym.numerics.constants import DIGITS, folded, value_of
+from ufosym.numerics.rescaling import has_opposed_factors, is_extreme, rescaled
 
 Formula: TypeAlias = sp.Expr | Sequence[sp.Expr] | Routine
 _LARGEST_MULTIPLIED_POWER = 32  # Beyond it, repeated squaring loses more digits than pow.
 _MOST_BINOMIAL_FACTORS = 20
-_DIGITS = 50
-_LARGEST_FOLDED = sp.Float("1e5000")  # Beyond it a constant counts as infinite, or exp(exp(exp(9))) would never end.
 _STRUCTURES = (sp.Add, sp.Mul, sp.Pow, sp.Piecewise, ExprCondPair, Relational, sp.And, sp.Or, sp.Not, sp.Xor, sp.ITE)
 
 
@@ -70,23 +70,43 @@ class Assembler:
             self.known[symbol] = self.lower(value)
 
     def lower(self, root: sp.Basic) -> int:
-        """The register of a tree. Its nodes are visited leaves first from a stack, so any depth will do."""
+        """The register of a tree."""
+        waiting, needs_rescaling = self._survey(root)
+        if needs_rescaling and not self._has_numeric_inputs:
+            root = rescaled(root, fixed=self.inputs)
+            waiting, _ = self._survey(root)
+        for node in waiting:
+            self.known[node] = self._lower(node)
+        return self._register(root)
+
+    def _survey(self, root: sp.Basic) -> tuple[list[sp.Basic], bool]:
+        """Fold the constants. Returns the nodes that need a register, leaves first, and whether any may overflow.
+
+        The nodes are visited from a stack, so any depth will do.
+        """
         stack: list[tuple[sp.Basic, sp.Basic | None, bool]] = [(root, None, False)]
+        waiting: dict[sp.Basic, None] = {}
+        is_at_risk = False
         while stack:
             node, parent, is_ready = stack.pop()
             if is_ready:
                 if all(map(self._is_number, node.args)) and isinstance(node, sp.Expr):
-                    self._numbers[node] = _folded(node.func, *map(self._number, node.args))
-                elif not _is_merged(node, parent):
-                    self.known[node] = self._lower(node)
-            elif node.is_Number or node in self.known or node in self.inputs or node in self._numbers:
+                    self._numbers[node] = value_of(node, self._numbers)
+                    is_at_risk = is_at_risk or is_extreme(self._numbers[node])
+                    continue
+                is_at_risk = is_at_risk or (node.is_Mul and has_opposed_factors(node))
+                if not _is_merged(node, parent):
+                    waiting[node] = None
+            elif node.is_Number or node in self._numbers:
+                is_at_risk = is_at_risk or is_extreme(self._number(node))
+            elif node in self.known or node in self.inputs or node in waiting:
                 continue
             elif node.args and _is_supported(node):
                 stack.append((node, parent, True))
                 stack += [(argument, node, False) for argument in reversed(node.args)]
             else:
                 self._numbers[node] = _leaf_value(node)
-        return self._register(root)
+        return list(waiting), is_at_risk
 
     def _register(self, node: sp.Basic) -> int:
         if node not in self.known:
@@ -166,7 +186,7 @@ class Assembler:
         if not term.is_Mul or term in self.inputs:
             return sp.S.One, [term]
         weights = [self._number(factor) for factor in term.args if self._is_number(factor)]
-        weight = weights[0] if len(weights) == 1 else _folded(sp.Mul, *weights) if weights else sp.S.One
+        weight = weights[0] if len(weights) == 1 else folded(sp.Mul, *weights) if weights else sp.S.One
         return weight, [factor for factor in term.args if not self._is_number(factor)]
 
     def _sum(self, terms: Sequence[sp.Expr]) -> int:
@@ -182,7 +202,7 @@ class Assembler:
                 total = self.emit("add_scaled", self._product(sp.S.One, factors), total, number=float(weight))
         if offsets:
             total = self.emit(
-                "shift", total, number=float(offsets[0] if len(offsets) == 1 else _folded(sp.Add, *offsets))
+                "shift", total, number=float(offsets[0] if len(offsets) == 1 else folded(sp.Add, *offsets))
             )
         return total
 
@@ -275,29 +295,9 @@ def _leaf_value(node: sp.Basic) -> sp.Expr:
         return sp.Integer(bool(node))
     if node is sp.zoo:
         return sp.nan
-    if isinstance(node, sp.Expr) and node.is_number and (value := node.evalf(_DIGITS)).is_Number:
+    if isinstance(node, sp.Expr) and node.is_number and (value := node.evalf(DIGITS)).is_Number:
         return value
-    raise UnsupportedError(f"{node if node.is_Atom else node.func.__name__} cannot be evaluated in real arithmetic.")
-
-
-@lru_cache(maxsize=4096, typed=True)
-def _folded(function: type, *numbers: sp.Expr) -> sp.Expr:
-    """function(*numbers) in many digits and any range, so that log(10**400) is right. NaN if it is not real."""
-    if sp.nan in numbers:
-        return sp.nan
-    if function is sp.Add or function is sp.Mul:
-        return function(*(sp.Float(number, _DIGITS) if number.is_Float else number for number in numbers))
-    # Floats keep sympy from working out 9**(10**9) or factorial(10**9) exactly.
-    arguments = [sp.Float(n, _DIGITS) if n.is_Float or (n.is_Rational and abs(n) > 1000) else n for n in numbers]
-    if function in (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc, sp.Mod):
-        arguments = list(numbers if all(number.is_Rational for number in numbers) else arguments)
-    try:
-        value = function(*arguments).evalf(_DIGITS)
-    except (ValueError, ZeroDivisionError):
-        return sp.nan
-    if not value.is_Number:
-        return sp.nan
-    return value * sp.oo if value.is_Float and abs(value) > _LARGEST_FOLDED else value
+    raise UnsupportedError(f"{node if node.is_Atom else node.func.__name__} is not supported.")
 
 
 def _outer_weights(expr: sp.Expr, candidates: Sequence[sp.Symbol]) -> tuple[dict[sp.Symbol, sp.Expr], sp.Expr]:
