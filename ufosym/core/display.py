@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from numbers import Integral
+from typing import Protocol
 
 import sympy as sp
 from mpmath.libmp import to_str
@@ -11,7 +12,6 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from ufosym.core.errors import SettingError
-from ufosym.core.routine import Routine
 
 _GREEK = {letter: name.replace("amda", "ambda") for name, letter in greek_unicode.items()}
 # Escapes for maths mode, which LaTeX, MathJax and matplotlib read alike. Braces keep "<" from opening an HTML tag.
@@ -28,6 +28,15 @@ _ESCAPES = str.maketrans(
     }
 )
 _MOST_SORTED_TERMS = 30  # Sorting the terms of a wide layer takes seconds.
+
+
+class _Routine(Protocol):
+    """What is printed of a `Routine`, which typesets itself through this module."""
+
+    @property
+    def assignments(self) -> Sequence[tuple[sp.Symbol, sp.Expr]]: ...
+    @property
+    def outputs(self) -> Sequence[sp.Expr]: ...
 
 
 def rounded_number(number: sp.Float, digits: int) -> str:
@@ -85,14 +94,14 @@ class _RoundingPrinter(LatexPrinter):
     def parenthesize_super(self, text: str) -> str:
         return text if text.startswith(r"\mathrm") else super().parenthesize_super(text)
 
-    def _print_Routine(self, routine: Routine) -> str:
+    def _print_Routine(self, routine: _Routine) -> str:
         lines = [f"{self._print(symbol)} &= {self._print(value)}" for symbol, value in routine.assignments]
         outputs = routine.outputs[0] if len(routine.outputs) == 1 else tuple(routine.outputs)
         lines.append(rf"\mathrm{{result}} &= {self._print(outputs)}")
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
 
-def latex(formula: sp.Basic | Sequence[sp.Basic] | Routine, digits: int = 4) -> str:
+def latex(formula: sp.Basic | Sequence[sp.Basic] | _Routine, digits: int = 4) -> str:
     r"""LaTeX for maths mode, with floating-point constants rounded to `digits` significant digits.
 
     >>> print(latex(3.14159265 * sp.Symbol("flow_rate") ** 2 / sp.Symbol("x0")))

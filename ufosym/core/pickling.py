@@ -48,3 +48,17 @@ class KeepsTrees:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_Unpacker(**state).load())
+
+
+def holds_trees(value: object) -> bool:
+    """Whether it is a formula, or a plain container with one in it."""
+    if isinstance(value, dict):
+        return holds_trees(list(value.items()))
+    return any(map(holds_trees, value)) if isinstance(value, list | tuple | set) else isinstance(value, sp.Basic)
+
+
+def tree_copy(value: Any) -> Any:
+    """A deep copy with each formula as it was."""
+    packer = _Packer(file := io.BytesIO(), owner=file)
+    packer.dump(value)
+    return _Unpacker(file.getvalue(), packer.outside).load()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
+from ufosym.core.display import latex
 from ufosym.core.pickling import KeepsTrees
 
 _MOST_TYPESET_NODES = 2000  # A browser takes seconds over more, and nobody reads it.
@@ -35,8 +36,6 @@ class Routine(KeepsTrees):
         return "\n".join([*lines, "return " + ", ".join(map(str, self.outputs))])
 
     def _repr_latex_(self) -> str | None:
-        from ufosym.core.display import latex  # That module imports this one.
-
         return rf"$\displaystyle {latex(self)}$" if is_readable(self) else None
 
 

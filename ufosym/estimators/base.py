@@ -1,7 +1,7 @@
 """The one estimator base: reads tables, names their columns, and predicts by running `expr_`."""
 
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache, wraps
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,14 +12,30 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from ufosym.core.errors import DataError, SettingError
-from ufosym.core.pickling import KeepsTrees
+from ufosym.core.pickling import KeepsTrees, holds_trees, tree_copy
 from ufosym.core.routine import Routine
 from ufosym.core.trees import size
 from ufosym.estimators.display import FormulaDisplay, front_table
-from ufosym.estimators.validation import Rule, check_settings, require_finite, require_numbers, unmasked
+from ufosym.estimators.validation import Rule, check_settings, require_finite, require_numbers, screened
 from ufosym.fitting.front import Front
 from ufosym.numerics.evaluation import run
 from ufosym.numerics.lowering import Program, lower
+
+
+def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """A `fit` that leaves the estimator as it was if it raises."""
+
+    @wraps(fit)
+    def guarded(self: BaseEstimator, *arguments: Any, **options: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *arguments, **options)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    return guarded
 
 
 class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
@@ -31,6 +47,20 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
     _rules: ClassVar[Mapping[str, Rule]] = {}
     expr_: Any
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        if "fit" in vars(cls):
+            cls.fit = _all_or_nothing(cls.fit)
+        super().__init_subclass__(**options)
+
+    def __sklearn_clone__(self) -> Self:
+        """scikit-learn's deep copy would make sympy evaluate, and so rewrite, the formulas among the settings."""
+        formulas = {name: value for name, value in self.get_params(deep=False).items() if holds_trees(value)}
+        blank = object.__new__(type(self))
+        vars(blank).update(vars(self) | dict.fromkeys(formulas))
+        twin = BaseEstimator.__sklearn_clone__(blank)
+        vars(twin).update(tree_copy(formulas))
+        return twin
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "expr_")
 
@@ -40,13 +70,14 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
 
     def _read_inputs(self, X: Any, reset: bool) -> np.ndarray:
         """X as finite doubles. With `reset`, as in a fit, it also checks the settings and records the columns."""
-        X = unmasked(X)
+        X = screened(X, "X")
         rows, names, plain = None, None, type(X) is np.ndarray and _is_plain(X, dimensions=2)
         if reset:
             check_settings(self, self._rules)
             self.categories_: dict[str, list[Any]] = {}
         else:
             self._require_fit()
+            X = self._labelled(X) if self.categories_ else X
         if isinstance(X, pd.DataFrame):
             rows, (X, names) = X.index, self._named_columns(X, reset)
             plain = not self.categories_ and _is_plain(X, dimensions=2)
@@ -63,6 +94,14 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
             self.symbols_ = _symbols(tuple(self._fitted_names() or (f"x{k}" for k in range(values.shape[1]))))
         require_finite(values, self.symbols_, rows)
         return values
+
+    def _labelled(self, X: Any) -> Any:
+        """A table with no names gets those of the fit, so that its categorical columns are read as labels."""
+        is_named = isinstance(X, pd.DataFrame) and X.columns.tolist() != list(range(X.shape[1]))
+        if is_named or np.ndim(X) != 2 or np.shape(X)[1] != self.n_features_in_:
+            return X
+        frame, names = pd.DataFrame(X), self._fitted_names()
+        return frame if names is None or set(names) == set(map(str, frame)) else frame.set_axis(names, axis=1)
 
     def _record_columns(self, count: int, names: list[str] | None) -> None:
         self.n_features_in_ = count
@@ -92,7 +131,7 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
             if reset and isinstance(column.dtype, pd.CategoricalDtype):
                 self.categories_[key] = column.cat.remove_unused_categories().cat.categories.tolist()
             if key in self.categories_:
-                codes = pd.Index(self.categories_[key]).get_indexer(column)
+                codes = _codes(column, self.categories_[key])
                 for row, value in column[(codes < 0) & column.notna()].items():
                     raise DataError(f"Column {name!r} holds {value!r} in row {row}, a category that the fit never saw.")
                 frame[name] = np.where(codes < 0, np.nan, codes)
@@ -105,7 +144,7 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         inputs, rows, names = self._read_inputs(X, reset=True), None, ["y"]
         self.target_names_: list[str] = []
-        y = unmasked(y)
+        y = screened(y, "y")
         plain = _is_plain(y, dimensions=1) and len(y) == len(inputs)
         if isinstance(y, pd.Series | pd.DataFrame):
             labels = list(y.columns) if isinstance(y, pd.DataFrame) else [y.name]
@@ -127,6 +166,13 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
         """The values of `expr_`, shape (rows, outputs)."""
         inputs = self._read_inputs(X, reset=False)
         return run(_lowered(self.expr_, self.symbols_), inputs)
+
+
+def _codes(column: pd.Series, labels: list[Any]) -> np.ndarray:
+    """Each value's place among the labels, or -1. An array has one dtype, so the label 1 may come as 1.0 or "1"."""
+    places = {str(label): k for k, label in enumerate(labels)} | {label: k for k, label in enumerate(labels)}
+    rows, values = pd.factorize(column)
+    return np.array([*(places.get(value, -1) for value in values), -1])[rows]
 
 
 def _is_plain(table: Any, dimensions: int) -> bool:

@@ -15,7 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ufosym.core.errors import DataError, SettingError, suggestion
 from ufosym.core.seeds import read_seed
-from ufosym.estimators.uncertainty import UncertainRegressor, errors_by_output, estimate_uncertainty
+from ufosym.core.substitution import substitute
+from ufosym.core.trees import as_float
+from ufosym.estimators.uncertainty import UncertainRegressor, Uncertainty, errors_by_output, estimate_uncertainty
 from ufosym.estimators.validation import (
     SQUARED_DECADES,
     check_weights,
@@ -25,10 +27,10 @@ from ufosym.estimators.validation import (
     require_moderate,
     rows_that_count,
 )
-from ufosym.fitting.local import Fitting
+from ufosym.fitting.centring import centre
+from ufosym.fitting.local import Bounds, Fitting
 from ufosym.fitting.losses import LOSSES
 from ufosym.fitting.multistart import find_constants
-from ufosym.fitting.parameters import with_values
 from ufosym.syntax import parse
 
 
@@ -56,7 +58,7 @@ def read_formula(
         known = ", ".join(symbol.name for symbol in symbols[:12]) + ", ..." * (len(symbols) > 12)
         hint = "" if named else " Pass a DataFrame to name them."
         raise SettingError(f"The formula {formula} {fault}. The columns are {known}.{hint}")
-    return expr.xreplace({symbol: columns[name] for name, symbol in names.items() if name in columns}), parameters
+    return substitute(expr, {symbol: columns[name] for name, symbol in names.items() if name in columns}), parameters
 
 
 @lru_cache(maxsize=128)
@@ -95,6 +97,26 @@ def _read_start(symbol: sp.Symbol, value: Any, bounds: tuple[float, float]) -> f
     if not bounds[0] <= float(value) <= bounds[1]:
         raise SettingError(f"The start of {symbol}, {value}, lies outside its bounds {bounds}.")
     return float(value)
+
+
+def _fit(fitting: Fitting, start: Mapping[sp.Symbol, float], seed: int, known_noise: bool) -> Uncertainty | None:
+    values = find_constants(fitting, start, seed)
+    return None if values is None else estimate_uncertainty(fitting, values, known_noise)
+
+
+def _centred_fit(
+    typed: Fitting, start: Mapping[sp.Symbol, float], bounds: Bounds, seed: int, known_noise: bool
+) -> Uncertainty | None:
+    """The fit in centred parameters. None if the formula needs none, or if that fit breaks a bound."""
+    if not typed.inputs or (change := centre(typed.expr, typed.parameters, typed.inputs, typed.X)) is None:
+        return None
+    unchanged = {symbol: pair for symbol, pair in bounds.items() if symbol not in change.from_typed}
+    fitting = Fitting(change.form, typed.parameters, typed.inputs, typed.X, typed.target, unchanged)
+    if (found := _fit(fitting, change.start(start), seed, known_noise)) is None:
+        return None
+    found = found.as_typed(change, typed)
+    inside = all(low <= found.params.get(symbol.name, low) <= high for symbol, (low, high) in bounds.items())
+    return found if inside else None
 
 
 @dataclass(eq=False, repr=False)
@@ -163,13 +185,17 @@ class FormulaRegressor(UncertainRegressor):
         free = [symbol for symbol in parameters if symbol not in fixed]
         if len(target.y) < len(free):
             raise DataError(f"The formula has {len(free)} parameters, but there are only {len(target.y)} sample(s).")
-        fitting = Fitting(with_values(expr, fixed), free, self.symbols_, X[rows_that_count(weight)], target, bounds)
-        values = find_constants(fitting, {k: start[k] for k in free if k in start}, read_seed(self.random_state))
-        if values is None:
-            raise DataError(self._why_undefined(fitting, start, np.arange(len(y))[rows_that_count(weight)]))
+        form = substitute(expr, {symbol: as_float(value) for symbol, value in fixed.items()}) if fixed else expr
+        fitting = Fitting(form, free, self.symbols_, X[rows_that_count(weight)], target, bounds)
+        start, seed = {k: start[k] for k in free if k in start}, read_seed(self.random_state)
         with np.errstate(all="ignore"):
-            self.uncertainty_ = estimate_uncertainty(fitting, values, y_error is not None).with_fixed(expr, fixed)
-        self._warn_if_undetermined()
+            found = _centred_fit(fitting, start, bounds, seed, y_error is not None)
+            found = found or _fit(fitting, start, seed, y_error is not None)
+        if found is None:
+            raise DataError(self._why_undefined(fitting, start, np.arange(len(y))[rows_that_count(weight)]))
+        self.uncertainty_ = found.with_fixed(expr, fixed)
+        if doubt := self._doubt():
+            warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
         return self
 
     @property
@@ -187,9 +213,18 @@ class FormulaRegressor(UncertainRegressor):
             "were found that give it one in every row. Check the formula's domain, or give start or bounds."
         )
 
-    def _warn_if_undetermined(self) -> None:
-        uncertainty = self.uncertainty_
-        if uncertainty.degrees_of_freedom > 0 and uncertainty.undetermined.any():
-            names = ", ".join(np.array(list(uncertainty.params))[uncertainty.undetermined])
-            message = f"The data do not determine {names}: other values fit as well. Is a column's name misspelt?"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    def _doubt(self) -> str | None:
+        """What is wrong with the fitted parameters, and why."""
+        found = self.uncertainty_
+        for name, value in found.params.items():
+            if found.centred and (not math.isfinite(value) or (value == 0 and found.centred.params.get(name))):
+                return (
+                    f"{name} is outside the range of a double. expr_ is written around the data's middle, and is right."
+                )
+        names = np.array(list(found.params))[found.undetermined].tolist()
+        if found.degrees_of_freedom <= 0 or not names:
+            return None
+        unused = [symbol.name for symbol in self.symbols_ if not found.form.has(symbol)]
+        hints = [f" {name} is not a column.{hint}" for name in names if (hint := suggestion(name, unused))]
+        cause = "it has no effect near its value" if len(names) == 1 else "other values fit as well"
+        return f"The data do not determine {', '.join(names)}: {cause}.{''.join(hints)}"

@@ -1,6 +1,7 @@
 """Standard errors of a formula's constants, and intervals for its predictions, by linearising it at the fit."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -12,15 +13,20 @@ from scipy.linalg import block_diag
 from scipy.special import stdtrit
 
 from ufosym.core.errors import SettingError
+from ufosym.core.substitution import substitute
+from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import check_errors
+from ufosym.fitting.breakpoints import jump_parameters, jump_spread
+from ufosym.fitting.centring import Centred
 from ufosym.fitting.local import Fitting
 from ufosym.fitting.losses import HUBER_BEND, Target, robust_deviation
-from ufosym.fitting.parameters import redundant_columns, with_values
-from ufosym.numerics.evaluation import CHUNK, run_with_jacobian
+from ufosym.fitting.parameters import redundant_columns
+from ufosym.numerics.evaluation import CHUNK, run, run_with_jacobian
 from ufosym.numerics.lowering import lower
 
 _REDUNDANT = 1e-13  # A direction of the scaled Jacobian that is this short is not determined by the data.
+_HARMLESS_ROUNDING = 1e-9  # Of the predictions' range.
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,9 @@ class Uncertainty:
 
     The covariance is `spread @ spread.T`, save for the `undetermined` parameters. A new row's noise has the variance
     `variance * (|prediction|**power + floor**power)` if `power` is 1 or 2, and else `variance`.
+
+    `centred` is the same fit in better conditioned parameters, where it needed them. Intervals come from it, and so
+    does `expr` if `form` `loses_digits` in doubles.
     """
 
     form: sp.Expr
@@ -39,6 +48,8 @@ class Uncertainty:
     variance: float
     power: int = 0
     floor: float = 0.0
+    centred: "Uncertainty | None" = None
+    loses_digits: bool = False
 
     @property
     def covariance(self) -> np.ndarray:
@@ -59,7 +70,26 @@ class Uncertainty:
     @cached_property
     def expr(self) -> sp.Expr:
         """The form with the values in it. It is built on first use, as that takes longer than a small fit."""
-        return with_values(self.form, self._values)
+        if self.centred is not None and self.loses_digits:
+            return self.centred.expr
+        return substitute(self.form, {symbol: as_float(value) for symbol, value in self._values.items()})
+
+    def as_typed(self, change: Centred, typed: Fitting) -> "Uncertainty":
+        """A fit of `change.form`, in the parameters of the formula that was typed."""
+        by_name = {symbol.name: symbol for symbol in typed.parameters}
+        centred = {by_name[name]: value for name, value in self.params.items()}
+        values, jacobian = change.typed_values(centred), change.jacobian(centred)
+        prediction = run(lower(self.form, typed.inputs, centred), typed.X)[:, 0]
+        rounding = typed.predict(np.array([values[symbol] for symbol in typed.parameters])) - prediction
+        return replace(
+            self,
+            form=typed.expr,
+            params={symbol.name: value for symbol, value in values.items()},
+            spread=jacobian @ self.spread,
+            undetermined=jacobian[:, self.undetermined].any(axis=1),
+            centred=self,
+            loses_digits=not np.abs(rounding).max() <= _HARMLESS_ROUNDING * np.ptp(prediction),
+        )
 
     def with_fixed(self, form: sp.Expr, fixed: dict[sp.Symbol, float]) -> "Uncertainty":
         """The same for a `form` with more parameters, which were held at known values."""
@@ -83,6 +113,8 @@ class Uncertainty:
 
     def curve(self, symbols: tuple[sp.Symbol, ...], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predictions, and the variance that the parameters give them."""
+        if self.centred is not None:
+            return self.centred.curve(symbols, X)
         program, variance = lower(self.form, symbols, self._values), np.empty(len(X))
         prediction = np.empty(len(X))
         for start in range(0, len(X), CHUNK):
@@ -95,11 +127,12 @@ class Uncertainty:
         return self.variance * (np.abs(prediction) ** self.power + self.floor**self.power if self.power else 1.0)
 
 
-def _inverse_root(fitting: Fitting, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _inverse_root(fitting: Fitting, values: np.ndarray, held: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
     """S for which S S' is the pseudo-inverse of J'J, and which parameters the data leave undetermined."""
-    if (bowl := fitting.bowl(values)).conditioning > 1e-9:
+    if not held and (bowl := fitting.bowl(values)).conditioning > 1e-9:
         return bowl.root, np.zeros(len(values), bool)
     triangle = np.nan_to_num(fitting.triangle(values)[:, :-1])
+    triangle[:, list(held)] = 0.0
     norms = np.linalg.norm(triangle, axis=0)
     norms[norms == 0] = 1.0
     _, singular, directions = np.linalg.svd(triangle / norms)
@@ -144,19 +177,25 @@ def estimate_uncertainty(
         own, precisions = _precisions(target, prediction, noise_floor)
         fitting.reweight(precisions)
     root, undetermined = _inverse_root(fitting, values)
-    spare: float = len(target.y) - root.shape[1]
+    if jumps := [k for k in jump_parameters(fitting) if undetermined[k]]:
+        root, undetermined = _inverse_root(fitting, values, held=jumps)
+    spare: float = len(target.y) - root.shape[1] - len(jumps)
     if robust:
         scale, variance = _robust_scales(target.loss, (target.y - prediction) * fitting.table[-1], root.shape[1])
     elif known_noise:
         scale, variance, spare = 1.0, 1.0, math.inf
     else:
         scale = variance = fitting.bowl(values).squared_error / max(spare, 1)
+    spread = math.sqrt(scale) * root
+    for k in jumps:
+        if (column := jump_spread(fitting, values, k, scale)) is not None:
+            spread, undetermined[k] = np.column_stack([spread, column]), False
     power = 2 if noise_floor < math.inf else {"relative": 2, "poisson": 1}.get(target.loss, 0)
     order = sorted(range(len(values)), key=lambda k: _natural(fitting.parameters[k].name))
     return Uncertainty(
         fitting.expr,
         {fitting.parameters[k].name: float(values[k]) for k in order},
-        math.sqrt(scale) * root[order],
+        spread[order],
         undetermined[order] | (spare <= 0),
         spare,
         float(variance if isinstance(own, float) else variance * np.mean(1 / own)),

@@ -1,5 +1,6 @@
 """Checks of settings and of data, with errors that name the parameter, or the column and the row."""
 
+import datetime
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from ufosym.core.errors import DataError, LimitError, SettingError
 from ufosym.fitting.losses import Target
 
 SQUARED_DECADES = 100  # Within this many of 1, sums of squared errors down to rounding are still doubles.
+_DATES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64, pd.Period)
 
 
 class Rule(NamedTuple):
@@ -53,15 +55,27 @@ def check_settings(estimator: object, rules: Mapping[str, Rule]) -> None:
         raise SettingError(f"{type(estimator).__name__}'s {name} must be {rule.words}, not {value!r}.")
 
 
-def unmasked(values: Any) -> Any:
-    """What a masked array hides is missing. NumPy's conversions would use it."""
+def _is_dates(values: Any) -> bool:
+    return getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M")
+
+
+def screened(values: Any, name: str) -> Any:
+    """Guards against NumPy's conversions, which count dates in ticks and use what a masked array hides."""
+    if isinstance(values, list | tuple) and values:  # Its first row shows what it holds.
+        first = values[0] if isinstance(values[0], list | tuple) else values[:1]
+        is_dates = any(isinstance(item, _DATES) or _is_dates(item) for item in first)
+    else:
+        is_dates = _is_dates(values)
+    if is_dates:
+        raise DataError(f"{name} holds dates or durations. Turn them into numbers.")
     return np.ma.filled(values.astype(np.float64), np.nan) if isinstance(values, np.ma.MaskedArray) else values
 
 
 def require_numbers(frame: pd.DataFrame) -> None:
     """Refuse dates, and text that does not spell a number."""
     for name, column in frame.items():
-        if column.dtype.kind in "mM":
+        first = next(iter(column.dropna()), None) if column.dtype.kind == "O" else None
+        if _is_dates(column) or isinstance(first, _DATES):
             raise DataError(f"Column {name!r} holds dates or durations. Turn it into numbers, or leave it out.")
         if column.dtype.kind in "OUS":
             suspects = column[pd.to_numeric(column, errors="coerce").isna() & column.notna()]
@@ -95,7 +109,7 @@ def require_moderate(values: np.ndarray, names: Sequence[object], decades: int) 
 def check_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weight = np.asarray(unmasked(sample_weight), dtype=np.float64)
+    weight = np.asarray(screened(sample_weight, name), dtype=np.float64)
     weight = np.full(rows, weight) if weight.ndim == 0 else weight
     if weight.shape != (rows,):
         raise DataError(f"{name} has shape {weight.shape}, but there are {rows} rows.")

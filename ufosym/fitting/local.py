@@ -91,8 +91,8 @@ class Fitting:
         self.expr, self.target, self.inputs = expr, target, [symbols[k] for k in used]
         self.program, self.parameters = replace(program, code=program.code.copy()), program.parameters
         self.bounds = np.array([bounds.get(symbol, _OPEN) for symbol in self.parameters]).reshape(-1, 2).T
-        columns = X if len(used) == X.shape[1] else X[:, used]
-        self.table = fitting_table(columns, target.y, np.sqrt(target.first_weights()))
+        self.X = X if len(used) == X.shape[1] else X[:, used]
+        self.table = fitting_table(self.X, target.y, np.sqrt(target.first_weights()))
         self._last: tuple[bytes, Bowl, float] | None = None  # A fit's values, its bowl and its tolerance.
 
     @cached_property
@@ -135,6 +135,11 @@ class Fitting:
             block = np.column_stack([slopes, part[-2] - prediction]) * part[-1][:, None]
             triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
         return triangle
+
+    @property
+    def rounding(self) -> float:
+        """The squared error below which a fit is exact."""
+        return 1e-24 * float(np.sum((self.table[-2] * self.table[-1]) ** 2))
 
     @property
     def full_precision(self) -> float:
@@ -184,10 +189,12 @@ class Fitting:
     def _refined(self, values: np.ndarray) -> np.ndarray:
         """Gauss-Newton steps by QR. They gain the digits that the normal equations and the rounded error hide."""
         free = (self.bounds[0] < values) & (values < self.bounds[1])
-        blur = 4e-16 * np.linalg.norm(self.table[-2] * self.table[-1])
+        size = np.linalg.norm(self.table[-2] * self.table[-1])
         trial, error, gain = values, np.inf, np.inf
         for _ in range(12):
             triangle = self.triangle(trial)
+            # Terms that cancel round the prediction more than its own size does.
+            blur = 4e-16 * max(size, np.linalg.norm(triangle[:, :-1] * trial))
             if not np.linalg.norm(triangle[:, -1]) <= error + blur or not np.isfinite(triangle).all():
                 break
             values, error, slopes = trial, float(np.linalg.norm(triangle[:, -1])), triangle[:, :-1][:, free]

@@ -8,6 +8,7 @@ from operator import attrgetter
 import numpy as np
 import sympy as sp
 
+from ufosym.fitting.breakpoints import jump_parameters, place_jumps
 from ufosym.fitting.local import Bowl, Fitting
 from ufosym.fitting.losses import robust_deviation
 from ufosym.fitting.starts import WAVES, Starts
@@ -198,6 +199,13 @@ def _least_squares(
         rows, count = (fitting.table.shape[1] if len(given) == len(found.values) else 16 * rows), max(count // 4, 8)
 
 
+def _minimum(fitting: Fitting, start: Mapping[sp.Symbol, float], count: int, rng: np.random.Generator) -> np.ndarray:
+    values = fitting.finish(_least_squares(fitting, start, count, rng))
+    for _ in range(0 if not jump_parameters(fitting) else 1 if fitting.target.is_least_squares else 3):
+        values = fitting.finish(place_jumps(fitting, values))
+    return values
+
+
 def find_constants(
     fitting: Fitting, start: Mapping[sp.Symbol, float], seed: int = 0, starts: int = 200
 ) -> np.ndarray | None:
@@ -213,12 +221,12 @@ def find_constants(
     """
     rng, target = np.random.default_rng(seed), fitting.target
     with np.errstate(all="ignore"):
-        values = fitting.finish(_least_squares(fitting, start, starts, rng)) if fitting.parameters else np.zeros(0)
+        values = _minimum(fitting, start, starts, rng) if fitting.parameters else np.zeros(0)
         if target.loss in ("absolute", "huber") and fitting.parameters:
             # Outliers can drag least squares into another valley, so look again with them played down.
             distance = np.abs(target.y - np.median(target.y))
             fitting.reweight(target.first_weights() / np.maximum(distance, np.quantile(distance, 0.75) or 1.0) ** 2)
-            other = fitting.finish(_least_squares(fitting, start, starts, rng))
+            other = _minimum(fitting, start, starts, rng)
             ours, theirs = fitting.predict(values), fitting.predict(other)
             fits_most_rows = robust_deviation(target.y - theirs) < 0.5 * robust_deviation(target.y - ours)
             values = other if fits_most_rows or target.misfit(theirs) < 0.99 * target.misfit(ours) else values
