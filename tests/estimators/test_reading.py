@@ -19,7 +19,12 @@ DATES = np.datetime64("2020-01-01") + np.arange(30)
 def test_a_table_with_no_names_holds_labels_and_not_codes(model, labels):
     table = pd.DataFrame({"x": x, "g": pd.Categorical(labels * 10)})
     expected = model.fit(table, x + 3 * table.g.cat.codes).predict(table)
-    forms = [table.to_numpy(), table.to_numpy().tolist(), table.set_axis([0, 1], axis=1), table.astype(str).to_numpy(str)]
+    forms = [
+        table.to_numpy(),
+        table.to_numpy().tolist(),
+        table.set_axis([0, 1], axis=1),
+        table.astype(str).to_numpy(str),
+    ]
     for form in forms + ([] if labels[0] == "b" else [table.to_numpy(float)]):
         assert model.predict(form) == pytest.approx(expected)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from ufosym.core.errors import DataError
+from ufosym.fitting.covariance import unscaled_covariance
 from ufosym.fitting.linear import Subset, solve
 
 
@@ -28,8 +29,7 @@ def test_updates_match_fresh_fits(rows, count):
         assert subset.gains() == pytest.approx(gains, abs=1e-10)
         losses = [reference(columns, y, weight, [j for j in chosen if j != k])[1] - error for k in chosen]
         assert subset.losses() == pytest.approx(losses)
-        variances = np.diag(np.linalg.inv(design.T @ design)) * error / (rows - len(chosen))
-        assert subset.standard_errors() == pytest.approx(np.sqrt(variances))
+        assert unscaled_covariance(design) == pytest.approx(np.linalg.inv(design.T @ design))
 
 
 def test_a_tiny_term_is_found_near_an_exact_fit():

@@ -56,7 +56,7 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
         """scikit-learn's deep copy would make sympy evaluate, and so rewrite, the formulas among the settings."""
         formulas = {name: value for name, value in self.get_params(deep=False).items() if holds_trees(value)}
         blank = object.__new__(type(self))
-        vars(blank).update(vars(self) | dict.fromkeys(formulas))
+        blank.__dict__ = vars(self) | dict.fromkeys(formulas)
         twin = BaseEstimator.__sklearn_clone__(blank)
         vars(twin).update(tree_copy(formulas))
         return twin

@@ -19,13 +19,12 @@ from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import check_errors
 from ufosym.fitting.breakpoints import jump_parameters, jump_spread
 from ufosym.fitting.centring import Centred
+from ufosym.fitting.covariance import inverse_root, redundant_columns
 from ufosym.fitting.local import Fitting
 from ufosym.fitting.losses import HUBER_BEND, Target, robust_deviation
-from ufosym.fitting.parameters import redundant_columns
 from ufosym.numerics.evaluation import CHUNK, run, run_with_jacobian
 from ufosym.numerics.lowering import lower
 
-_REDUNDANT = 1e-13  # A direction of the scaled Jacobian that is this short is not determined by the data.
 _HARMLESS_ROUNDING = 1e-9  # Of the predictions' range.
 
 
@@ -86,7 +85,7 @@ class Uncertainty:
             form=typed.expr,
             params={symbol.name: value for symbol, value in values.items()},
             spread=jacobian @ self.spread,
-            undetermined=jacobian[:, self.undetermined].any(axis=1),
+            undetermined=(jacobian != 0) @ self.undetermined,
             centred=self,
             loses_digits=not np.abs(rounding).max() <= _HARMLESS_ROUNDING * np.ptp(prediction),
         )
@@ -129,15 +128,11 @@ class Uncertainty:
 
 def _inverse_root(fitting: Fitting, values: np.ndarray, held: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
     """S for which S S' is the pseudo-inverse of J'J, and which parameters the data leave undetermined."""
-    if not held and (bowl := fitting.bowl(values)).conditioning > 1e-9:
-        return bowl.root, np.zeros(len(values), bool)
+    if not held and (curvature := fitting.curvature(values)).conditioning > 1e-9:
+        return curvature.root, np.zeros(len(values), bool)
     triangle = np.nan_to_num(fitting.triangle(values)[:, :-1])
     triangle[:, list(held)] = 0.0
-    norms = np.linalg.norm(triangle, axis=0)
-    norms[norms == 0] = 1.0
-    _, singular, directions = np.linalg.svd(triangle / norms)
-    kept = singular > _REDUNDANT
-    return directions[kept].T / singular[kept] / norms[:, None], np.abs(directions[~kept]).max(0, initial=0) > 1e-6
+    return inverse_root(triangle)
 
 
 def _robust_scales(loss: str, residuals: np.ndarray, parameters: int) -> tuple[float, float]:
@@ -185,7 +180,7 @@ def estimate_uncertainty(
     elif known_noise:
         scale, variance, spare = 1.0, 1.0, math.inf
     else:
-        scale = variance = fitting.bowl(values).squared_error / max(spare, 1)
+        scale = variance = fitting.curvature(values).squared_error / max(spare, 1)
     spread = math.sqrt(scale) * root
     for k in jumps:
         if (column := jump_spread(fitting, values, k, scale)) is not None:
@@ -264,8 +259,8 @@ def uncertainty_of_constants(
     fitting = Fitting(form, list(values), symbols, X, target)
     found = fitting.parameters
     order = sorted(range(len(found)), key=lambda k: (found[k] in exact, _natural(found[k].name)))
-    bowl = fitting.bowl(np.array([values[symbol] for symbol in found]))
-    needless = [] if bowl.conditioning > 1e-9 else [found[k] for k in redundant_columns(bowl.gram, order)]
+    curvature = fitting.curvature(np.array([values[symbol] for symbol in found]))
+    needless = [] if curvature.conditioning > 1e-9 else [found[k] for k in redundant_columns(curvature.gram, order)]
     if held := {symbol: _exactly(values[symbol]) for symbol in needless if symbol in exact}:
         names = [symbol for symbol in values if symbol not in held]
         renamed = {symbol: sp.Symbol(f"{prefix}{k}") for k, symbol in enumerate(names)}

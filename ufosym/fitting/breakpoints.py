@@ -102,7 +102,7 @@ class _Profile:
 
 def place_jumps(fitting: Fitting, values: np.ndarray) -> np.ndarray:
     """The values with each jump moved, in turn, to the middle of its best gap, for as long as that gains."""
-    error = fitting.bowl(values).squared_error
+    error = fitting.curvature(values).squared_error
     for _ in range(_MOST_ROUNDS):
         before = error
         for k in jump_parameters(fitting):

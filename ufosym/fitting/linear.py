@@ -4,7 +4,7 @@ Weights multiply squared residuals. Nothing here forms A'A, so errors far below 
 """
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy.linalg import lapack, lstsq, qr
 from ufosym.core.errors import DataError
 
 DEPENDENT = 1e-10  # A column with less than this share of its length outside the chosen ones adds nothing.
+_TIE = 1e-9  # Gains that differ by less than this share differ by rounding.
 
 
 def _scaled_table(
@@ -65,7 +66,7 @@ class Subset:
 
     >>> x = np.linspace(0, 1, 20)
     >>> subset = Subset(np.column_stack([x**0, x, x**2]), 1 + 3 * x**2, chosen=[0])
-    >>> subset.add(int(subset.gains().argmax()))
+    >>> subset.add_best()
     True
     >>> subset.chosen, subset.coefficients()
     ([0, 2], array([1., 3.]))
@@ -123,6 +124,20 @@ class Subset:
             block[:] = lapack.dormqr("L", "T", mirrors, factors, block, 64 * block.shape[1])[0]
             block[:, later] = np.triu(mirrors)
 
+    def add_best(self) -> bool:
+        """A step of forward selection: choose the column that gains most, and of equals the earliest."""
+        gains = self.gains()
+        return bool(gains.max(initial=0.0) > 0) and self.add(int(np.argmax(gains >= gains.max() * (1 - _TIE))))
+
+    def drop_weakest(self, forced: int = 0) -> None:
+        """A step of backward elimination: leave out the column that is missed least, but not the first `forced`."""
+        self.drop(self.chosen[forced + int(self.losses()[forced:].argmin())])
+
+    def eliminate(self, strengths: Callable[[Self], np.ndarray], forced: int = 0) -> None:
+        """Backward elimination. `strengths` rates each of `chosen`, and the weakest goes while it is below 1."""
+        while len(self.chosen) > forced and (rated := strengths(self)[forced:]).min() < 1:
+            self.drop(self.chosen[forced + int(rated.argmin())])
+
     def gains(self) -> np.ndarray:
         """For every column, how far adding it lowers the squared error: 0 for chosen and dependent ones."""
         rest = self._table[len(self.chosen) :]
@@ -142,12 +157,6 @@ class Subset:
             return np.zeros(0)
         rows = self._table[: len(self.chosen)]
         return lapack.dtrtrs(rows[:, self.chosen], rows[:, -1])[0] / self._lengths[self.chosen]
-
-    def standard_errors(self) -> np.ndarray:
-        """One for each of `chosen`, with the noise estimated from the residuals; inf if there are too few rows."""
-        freedom = self.rows - len(self.chosen)
-        noise = self.squared_error / freedom if freedom > 0 else np.inf
-        return np.sqrt(noise) * np.linalg.norm(self._inverse(), axis=1) / self._lengths[self.chosen]
 
     def _inverse(self) -> np.ndarray:
         """Of the chosen columns' triangle. LAPACK is called directly, as the checks around it take longer than it."""

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 import sympy as sp
 
+from ufosym.fitting.covariance import Curvature
 from ufosym.fitting.linear import solve
 from ufosym.fitting.losses import Target
 from ufosym.numerics.evaluation import CHUNK, Fit, Fitter, fitting_table, run, run_with_jacobian
@@ -17,36 +18,6 @@ Bounds = Mapping[sp.Symbol, tuple[float, float]]
 _FEW_ROWS = 4096  # Up to here, a whole Jacobian costs next to nothing.
 _MOST_STEPS, _MOST_REWEIGHTINGS = 1000, 200
 _OPEN = (-math.inf, math.inf)
-
-
-class Bowl:
-    """The squared error around some values, to second order, from `Fitter.gram` there.
-
-    `conditioning` is the least eigenvalue of J'J once its columns have length 1: near 0 if some parameters are
-    redundant. Where it is positive, `root @ root.T` is the inverse of J'J, and the Gauss-Newton `step` to the bottom
-    lowers the squared error by `gain`.
-    """
-
-    def __init__(self, gram: np.ndarray) -> None:
-        self.gram, self.squared_error, self.conditioning = gram, float(gram[-1, -1]), 0.0
-        norms = np.sqrt(gram.diagonal()[:-1])
-        if np.isfinite(gram).all() and norms.all():
-            curvatures, axes = np.linalg.eigh(gram[:-1, :-1] / norms / norms[:, None])
-            self.conditioning = float(curvatures[0]) if len(norms) else 1.0
-        if self.conditioning > 0:
-            self.root = axes / np.sqrt(curvatures) / norms[:, None]
-            along = gram[-1, :-1] @ self.root
-            self.step, self.gain = self.root @ along, float(along @ along)
-
-
-def unscaled_covariance(jacobian: np.ndarray) -> np.ndarray:
-    """The inverse of J'J, through QR so that it loses half as many digits. Redundant directions come out huge."""
-    norms = np.sqrt(np.einsum("ij,ij->j", jacobian, jacobian))
-    norms[norms == 0] = 1.0
-    _, singular, directions = np.linalg.svd(np.linalg.qr(jacobian / norms, mode="r"))
-    singular = np.pad(singular, (0, len(norms) - len(singular)))
-    scaled = directions / np.maximum(singular, 1e-15)[:, None] / norms
-    return scaled.T @ scaled
 
 
 def _with_outer_weights_exposed(expr: sp.Expr, parameters: set[sp.Symbol]) -> sp.Expr:
@@ -93,7 +64,7 @@ class Fitting:
         self.bounds = np.array([bounds.get(symbol, _OPEN) for symbol in self.parameters]).reshape(-1, 2).T
         self.X = X if len(used) == X.shape[1] else X[:, used]
         self.table = fitting_table(self.X, target.y, np.sqrt(target.first_weights()))
-        self._last: tuple[bytes, Bowl, float] | None = None  # A fit's values, its bowl and its tolerance.
+        self._last: tuple[bytes, Curvature, float] | None = None  # A fit's values, its curvature and its tolerance.
 
     @cached_property
     def projected(self) -> Fitter:
@@ -115,16 +86,16 @@ class Fitting:
         """Set what multiplies each squared residual."""
         self.table[-1], self._last = np.sqrt(weights), None
 
-    def bowl(self, values: np.ndarray) -> Bowl:
+    def curvature(self, values: np.ndarray) -> Curvature:
         """At these values, as if there were no bounds. Straight after a fit it costs nothing."""
         last = self._last[1] if self._last is not None and self._last[0] == values.tobytes() else None
         if last is not None and (last.conditioning or np.isfinite(last.gram).all()):
             return last
         fitter = Fitter(replace(self.program, linear=0))
         defined = math.isfinite(fitter.fit(self.table, values, steps=0).squared_error)
-        bowl = Bowl(fitter.gram if defined else np.full((len(values) + 1,) * 2, np.nan))
-        self._last = (values.tobytes(), bowl, math.inf)
-        return bowl
+        curvature = Curvature(fitter.gram if defined else np.full((len(values) + 1,) * 2, np.nan))
+        self._last = (values.tobytes(), curvature, math.inf)
+        return curvature
 
     def triangle(self, values: np.ndarray) -> np.ndarray:
         """R, from the QR of the weighted Jacobian with the residual as its last column."""
@@ -153,7 +124,7 @@ class Fitting:
         # Solving the outer weights takes a pass of its own, which pays only while rows are few.
         fitter = self.projected if self.table.shape[1] <= _FEW_ROWS else self.plain
         fit = fitter.fit(self.table, start, steps, tolerance)
-        self._last = (fit.values.tobytes(), Bowl(fitter.gram), tolerance) if fit.squared_error < math.inf else None
+        self._last = (fit.values.tobytes(), Curvature(fitter.gram), tolerance) if fit.squared_error < math.inf else None
         return fit
 
     def finish(self, start: np.ndarray) -> np.ndarray:
@@ -163,16 +134,16 @@ class Fitting:
             return start
         if not self.target.is_least_squares:
             return self._reweighted(values)
-        bowl = self.bowl(values)
+        curvature = self.curvature(values)
         if self.table.shape[1] > _FEW_ROWS:
-            return values if bowl.conditioning > 1e-11 else self._refined(values)
+            return values if curvature.conditioning > 1e-11 else self._refined(values)
         for _ in range(2):  # The rounded error cannot show so small a gain, but the slopes can.
-            if bowl.conditioning > 1e-7 and bowl.gain < 1e-12 * squared_error:
-                values = (values + bowl.step).clip(*self.bounds)
-                if (np.abs(bowl.step) < 1e-9 * np.abs(values)).all():
-                    self._last = (values.tobytes(), bowl, 0.0)
+            if curvature.conditioning > 1e-7 and curvature.gain < 1e-12 * squared_error:
+                values = (values + curvature.step).clip(*self.bounds)
+                if (np.abs(curvature.step) < 1e-9 * np.abs(values)).all():
+                    self._last = (values.tobytes(), curvature, 0.0)
                     return values
-                bowl = self.bowl(values)
+                curvature = self.curvature(values)
         return self._refined(values)
 
     def _reweighted(self, values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ import numpy as np
 import sympy as sp
 
 from ufosym.fitting.breakpoints import jump_parameters, place_jumps
-from ufosym.fitting.local import Bowl, Fitting
+from ufosym.fitting.covariance import Curvature
+from ufosym.fitting.local import Fitting
 from ufosym.fitting.losses import robust_deviation
 from ufosym.fitting.starts import WAVES, Starts
 from ufosym.numerics.evaluation import Fit
@@ -102,12 +103,12 @@ def _settled(fitting: Fitting, given: Mapping[sp.Symbol, float], rng: np.random.
         fits.append(fitter.fit(table, np.abs(best.values).clip(*fitting.bounds), 0))
         best = _best(fits, np.abs(starts).min(axis=0), table, fitting.program.linear)
     fit = fitting.descend(best.values, fitting.full_precision)
-    bowl = fitting.bowl(fit.values)
-    if not _is_minimum(bowl, fit, fitting.table):
+    curvature = fitting.curvature(fit.values)
+    if not _is_minimum(curvature, fit, fitting.table):
         return None
     if _is_exact(fit, fitting.table):
         return fit.values
-    clear = (fit.values**2 * rows > 25 * fit.squared_error * (bowl.root**2).sum(axis=1)).all()
+    clear = (fit.values**2 * rows > 25 * fit.squared_error * (curvature.root**2).sum(axis=1)).all()
     residuals = (table[-2] - fitting.predict(fit.values, table)) * table[-1]
     alike = fit.squared_error / rows < 1.5 * best.squared_error / table.shape[1]
     return fit.values if clear and alike and _looks_like_noise(residuals, table[:-2]) else None
@@ -153,16 +154,18 @@ def _nearest_labelling(fitting: Fitting, fits: list[Fit], usual: np.ndarray, tab
     return fit
 
 
-def _unpressed(gram: np.ndarray) -> Bowl:
-    """The bowl of the parameters that do not press against a bound."""
+def _unpressed(gram: np.ndarray) -> Curvature:
+    """The curvature of the parameters that do not press against a bound."""
     free = np.isfinite(gram.diagonal())
     free[-1] = True
-    return Bowl(gram if free.all() else gram[np.ix_(free, free)])
+    return Curvature(gram if free.all() else gram[np.ix_(free, free)])
 
 
-def _is_minimum(bowl: Bowl, fit: Fit, table: np.ndarray) -> bool:
+def _is_minimum(curvature: Curvature, fit: Fit, table: np.ndarray) -> bool:
     """Whether a fit has come to rest, with each parameter determined."""
-    return bowl.conditioning >= 1e-13 and (bowl.gain <= 1e-6 * bowl.squared_error or _is_exact(fit, table))
+    return curvature.conditioning >= 1e-13 and (
+        curvature.gain <= 1e-6 * curvature.squared_error or _is_exact(fit, table)
+    )
 
 
 def _sample(table: np.ndarray, rows: int, rng: np.random.Generator) -> np.ndarray:
@@ -192,7 +195,7 @@ def _least_squares(
         fitting.plain.fit(sample, found.values, steps=0)
         expected = fitting.plain.gram.diagonal() * (fitting.table.shape[1] / sample.shape[1])
         tried.append(fitting.descend(found.values, 1e-6 / fitting.table.shape[1]))
-        ratios = (fitting.bowl(tried[-1].values).gram.diagonal() / expected)[np.isfinite(expected)]
+        ratios = (fitting.curvature(tried[-1].values).gram.diagonal() / expected)[np.isfinite(expected)]
         alike = np.all(np.abs(np.log(ratios[:-1])) < 1) and (ratios[-1] < 1.5 or _is_exact(tried[-1], fitting.table))
         if alike or (rows > _SAMPLE_ROWS and len(given) < len(found.values)):
             return min(tried, key=lambda fit: fit.squared_error).values
@@ -230,4 +233,4 @@ def find_constants(
             ours, theirs = fitting.predict(values), fitting.predict(other)
             fits_most_rows = robust_deviation(target.y - theirs) < 0.5 * robust_deviation(target.y - ours)
             values = other if fits_most_rows or target.misfit(theirs) < 0.99 * target.misfit(ours) else values
-        return values if np.isfinite(fitting.bowl(values).squared_error) else None
+        return values if np.isfinite(fitting.curvature(values).squared_error) else None

@@ -6,6 +6,7 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.trees import as_float
+from ufosym.fitting.covariance import redundant_columns
 from ufosym.fitting.local import Fitting
 
 
@@ -31,25 +32,13 @@ def with_values(expr: sp.Expr, values: Mapping[sp.Symbol, float]) -> sp.Expr:
     return expr.xreplace({symbol: as_float(value) for symbol, value in values.items() if symbol in present})
 
 
-def redundant_columns(gram: np.ndarray, order: list[int]) -> list[int]:
-    """The columns of a Jacobian that add nothing to those before them in `order`."""
-    norms = np.sqrt(np.diag(gram)) + 1e-150
-    rest, needless = gram / norms / norms[:, None], []
-    for k in order:
-        if rest[k, k] > 1e-11:
-            rest = rest - np.outer(rest[k], rest[k]) / rest[k, k]
-        else:
-            needless.append(k)
-    return needless
-
-
 def without_redundancy(fitting: Fitting, start: Mapping[sp.Symbol, float]) -> tuple[Fitting, dict[sp.Symbol, float]]:
     """Finish a fit, then set each constant that the others can make up for to 0 or 1, as in a*(b + c*x)."""
     target = fitting.target
     values = fitting.finish(np.array([start[symbol] for symbol in fitting.parameters]))
     found = dict(zip(fitting.parameters, values.tolist()))
     allowed = target.misfit(fitting.predict(values)) * (1 + 1e-7) + target.rounding
-    for k in redundant_columns(fitting.bowl(values).gram, list(range(len(values)))):
+    for k in redundant_columns(fitting.curvature(values).gram, list(range(len(values)))):
         for number in (0, 1 if values[k] > 0 else -1):
             form = fitting.expr.xreplace({fitting.parameters[k]: sp.Integer(number)})
             if not form.has(sp.zoo, sp.nan):

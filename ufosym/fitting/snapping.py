@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.trees import as_float
-from ufosym.fitting.local import unscaled_covariance
+from ufosym.fitting.covariance import unscaled_covariance
 from ufosym.fitting.parameters import free_floats
 from ufosym.fitting.simple_numbers import simplest_near
 from ufosym.numerics.evaluation import Fitter, run_with_jacobian

@@ -220,9 +220,11 @@ class EPRRegressor(SymbolicRegressor, Method):
         arguments = inside if self.structure == 0 or not inside else [sp.Mul(*inside)]
         return sp.Mul(*outside, *map(self._function().form, arguments))
 
-    def _weak(self, subset: Subset, columns: np.ndarray, floor: float) -> np.ndarray:
+    def _strengths(self, subset: Subset, columns: np.ndarray, rows: Rows) -> np.ndarray:
         """For each chosen column, a strength that is below 1 if the term should go."""
-        freedom = max(subset.rows - len(subset.chosen), 1)
+        if self.positive and (subset.coefficients()[np.array(subset.chosen) > 0] < 0).any():
+            return np.array(subset.chosen) != self._outside_cone(subset, columns, rows)
+        floor, freedom = rows.floor, max(subset.rows - len(subset.chosen), 1)
         noise = math.sqrt(max(subset.squared_error, floor) / freedom)
         strength = (subset.squared_error + subset.losses()) / floor
         if self.penalty == "coefficients":
@@ -238,15 +240,7 @@ class EPRRegressor(SymbolicRegressor, Method):
         if not np.isfinite(columns).all():
             return None
         subset = Subset(columns, linear.y, rows.weight, chosen=range(not self.bias, len(terms)))
-        while subset.chosen:
-            signs = np.where(np.array(subset.chosen) > 0, subset.coefficients(), 0.0)
-            strength = self._weak(subset, columns, linear.floor)
-            if self.positive and signs.min() < 0:
-                subset.drop(self._outside_cone(subset, columns, linear))
-            elif strength.min() < 1:
-                subset.drop(subset.chosen[int(strength.argmin())])
-            else:
-                break
+        subset.eliminate(lambda fit: self._strengths(fit, columns, linear))
         numbers = dict(zip(subset.chosen, weights_of(subset, linear.floor)))
         expr = sp.Add(*(number * terms[k] for k, number in numbers.items()))
         expr = self._function().form(expr) if self.structure == 3 else expr

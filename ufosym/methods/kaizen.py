@@ -41,18 +41,20 @@ def _misfit(subset: Subset, rows: Rows) -> float:
     return max(subset.squared_error, rows.floor) / freedom * max(subset.rows - 1, 1) / max(rows.variation, rows.floor)
 
 
-def _keep_significant(subset: Subset, floor: float, significance: float, most: int, spare: int = 1) -> None:
-    """Drop the least significant idea and refit, until all pass. The first `spare` columns stay.
+def _keep_significant(subset: Subset, floor: float, significance: float, most: int, forced: int = 1) -> None:
+    """Drop the least significant idea and refit, until at most `most` are left and all pass a t test.
 
     In an exact fit p-values mean nothing, so an idea goes if the fit stays exact without it.
     """
-    while len(subset.chosen) > spare:
-        losses, freedom = subset.losses()[spare:], subset.rows - len(subset.chosen)
-        if freedom > 0 and len(losses) <= most:
-            needed = stdtrit(freedom, significance / 2) ** 2 * subset.squared_error / freedom
-            if losses.min() > (floor if subset.squared_error <= floor else needed):
-                return
-        subset.drop(subset.chosen[spare + int(losses.argmin())])
+
+    def strengths(fit: Subset) -> np.ndarray:
+        freedom = fit.rows - len(fit.chosen)
+        needed = stdtrit(freedom, significance / 2) ** 2 * fit.squared_error / freedom
+        return fit.losses() / (floor if fit.squared_error <= floor else needed)
+
+    while len(subset.chosen) > max(forced, min(forced + most, subset.rows - 1)):
+        subset.drop_weakest(forced)
+    subset.eliminate(strengths, forced)
 
 
 class _Event:
@@ -88,9 +90,8 @@ class _Event:
     def check(self, ideas: list[Idea], columns: np.ndarray, held: int, team_size: int) -> _Standard:
         subset = Subset(columns, self.rows.y, self.rows.weight, chosen=range(held + 1))
         for _ in range(min(_TRIED, len(self.rows) - len(subset.chosen) - 2) or 1):
-            gains = subset.gains()
             if subset.squared_error > self.floor:
-                subset.add(int(np.argmax(gains >= gains.max() * (1 - 1e-9))))  # The shortest of equal ideas.
+                subset.add_best()  # Ideas are in order of size, so of equal ones it takes the shortest.
         _keep_significant(subset, self.floor, self.model.significance, team_size)
         misfit = 0.0 if subset.squared_error <= self.floor else _misfit(subset, self.rows)
         return _Standard(misfit, [ideas[k - 1] for k in subset.chosen[1:]])
@@ -122,7 +123,7 @@ class _Regression:
         columns[:, ~np.isfinite(columns).all(axis=0)] = 0.0
         self.subset = Subset(columns, rows.y, rows.weight, chosen=range(len(terms) + 1))
         self.is_exact = self.subset.squared_error <= rows.floor and len(self.subset.chosen) < len(rows)
-        _keep_significant(self.subset, rows.floor, significance, len(terms) + 1, spare=not self.is_exact)
+        _keep_significant(self.subset, rows.floor, significance, len(terms) + 1, forced=not self.is_exact)
         self.terms = [terms[k - 1] if k else sp.S.One for k in self.subset.chosen]
         self.misfit = _misfit(self.subset, rows)
         self.expr = sp.Add(*(number * term for number, term in zip(weights_of(self.subset, rows.floor), self.terms)))
@@ -218,7 +219,12 @@ class KaizenRegressor(UncertainRegressor, Method):
     def _summarise(self, fit: _Regression, rows: Rows) -> None:
         subset, count = fit.subset, len(fit.terms)
         freedom, error = len(rows) - count, max(subset.squared_error, 1e-300)
-        coefficients, errors = subset.coefficients(), subset.standard_errors()
+        coefficients, weights = subset.coefficients(), sp.symbols(f"{unused_prefix('c', rows.symbols)}:{count}")
+        form = sp.Add(*map(sp.Mul, weights, fit.terms))
+        fitting = Fitting(form, weights, rows.symbols, rows.X, Target(rows.y, rows.weight))
+        values = coefficients[[weights.index(weight) for weight in fitting.parameters]]
+        self.uncertainty_ = estimate_uncertainty(fitting, values)
+        errors = np.array(list(self.uncertainty_.errors.values()))
         margin, t = stdtrit(freedom, 0.975) * errors, coefficients / errors
         columns = {"term": fit.terms, "coefficient": coefficients, "standard_error": errors, "t": t}
         tests = {"p": 2 * stdtr(freedom, -np.abs(t)), "low": coefficients - margin, "high": coefficients + margin}
@@ -232,8 +238,3 @@ class KaizenRegressor(UncertainRegressor, Method):
             "sigma": math.sqrt(error / freedom) if freedom else math.inf,
             "degrees_of_freedom": freedom,
         }
-        weights = sp.symbols(f"{unused_prefix('c', rows.symbols)}:{count}")
-        form = sp.Add(*map(sp.Mul, weights, fit.terms))
-        fitting = Fitting(form, weights, rows.symbols, rows.X, Target(rows.y, rows.weight))
-        values = coefficients[[weights.index(weight) for weight in fitting.parameters]]
-        self.uncertainty_ = estimate_uncertainty(fitting, values)

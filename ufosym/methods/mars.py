@@ -167,7 +167,7 @@ class _Passes:
         self.fits = [Subset(np.column_stack(forward.columns), rows.y, rows.weight, chosen=range(len(self.terms)))]
         while len(self.fits[0].chosen) > 1:
             self.fits.insert(0, fit := self.fits[0].copy())
-            fit.drop(fit.chosen[1 + int(fit.losses()[1:].argmin())])
+            fit.drop_weakest(forced=1)
 
     def gcv(self, penalty: float) -> np.ndarray:
         terms, rows = np.arange(1, len(self.fits) + 1), len(self.rows)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ufosym.fitting.local import unscaled_covariance
+from ufosym.fitting.covariance import unscaled_covariance
 from ufosym.fitting.simple_numbers import simplest_near
 from ufosym.kernels.molds.genes import A0, FUNCTION, SLOTS, C, W
 from ufosym.methods.base import Rows
