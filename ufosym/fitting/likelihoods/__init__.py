@@ -1,0 +1,20 @@
+"""How y scatters about a formula. A new loss is a `Likelihood` in a file of its own, and a line in `LOSSES`."""
+
+from ufosym.fitting.likelihoods.base import EXACT, Likelihood, Working, reweighted
+from ufosym.fitting.likelihoods.counts import Poisson
+from ufosym.fitting.likelihoods.noise import Noise
+from ufosym.fitting.likelihoods.spreads import Logarithmic, Relative
+from ufosym.fitting.likelihoods.tails import Huber, Laplace
+from ufosym.fitting.likelihoods.unknown import UnknownNoise
+
+LOSSES: dict[str, Likelihood] = {
+    "auto": UnknownNoise(),
+    "squared": Noise(),
+    "relative": Noise(Relative()),
+    "log": Noise(Logarithmic()),
+    "absolute": Noise(tail=Laplace()),
+    "huber": Noise(tail=Huber()),
+    "poisson": Poisson(),
+}
+
+__all__ = ["EXACT", "LOSSES", "Likelihood", "Noise", "UnknownNoise", "Working", "reweighted"]
