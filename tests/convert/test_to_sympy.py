@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 import sympy as sp
 from scipy import sparse
+from scipy.special import softmax
 from sklearn import decomposition, preprocessing
 from sklearn import linear_model as lm
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.feature_selection import RFE, RFECV, SelectFromModel, SelectKBest, f_regression
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor
@@ -243,3 +244,22 @@ def test_refusals_name_their_cause():
     for options in ({"symbols": ["a"]}, {"symbols": "abc"}, {"symbols": [*"aab"]}, {"output": "decision"}, {"form": 1}):
         with pytest.raises(SettingError):
             to_sympy(lm.Ridge().fit(X, Y), **options)
+
+
+@pytest.mark.parametrize(
+    "selector", [RFE(lm.Ridge(), n_features_to_select=2), RFECV(lm.Ridge()), SelectFromModel(lm.Ridge())]
+)
+def test_a_selector_that_holds_a_model_selects_in_the_middle_and_predicts_at_the_end(selector):
+    inner = make_pipeline(StandardScaler(), selector)
+    models = [make_pipeline(selector, SVR()), make_pipeline(make_union(inner, MinMaxScaler()), lm.Ridge())]
+    for model in [*models, *[inner] * hasattr(selector, "predict")]:
+        assert_matches(values(model.fit(X, Y)), model.predict(FRESH))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_binary_multinomial_regression_has_two_opposite_scores():
+    model = lm.LogisticRegression()
+    has_setting, model.multi_class = hasattr(model, "multi_class"), "multinomial"
+    scores = model.fit(X, np.median(Y) < Y).decision_function(FRESH)
+    truth = model.predict_proba(FRESH) if has_setting else softmax(np.c_[-scores, scores], axis=1)
+    assert_matches(values(model, output="probability"), truth)

@@ -1,6 +1,9 @@
 import math
 import random
+import shutil
+import subprocess
 
+import numpy as np
 import pytest
 import sympy as sp
 
@@ -8,6 +11,7 @@ from ufosym import parse
 from ufosym.core.errors import ParseError, SettingError
 from ufosym.core.trees import as_float
 from ufosym.functions.table import FUNCTIONS
+from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.multiprecision import value_at
 from ufosym.syntax.dialects import DIALECTS
 
@@ -77,6 +81,15 @@ def test_reads(text, expected):
         ("matlab", "-x0.^2 + 2^3^2 + 1./x0.*3; % note", 61.5),
         ("matlab", "@(x0) 2^-1^-2 + rem(-5, x0) + nthroot(-8, 3) + sind(30)", 1.5),
         ("matlab", "(x0 ~= 1) + ~x0 + (0 < x0 < 1.5) + sinc(x0)", 2),
+        ("matlab", "(x0 < 0 && x0 < 1 | x0 > 1) + 2*(x0 > 0 || x0 < 0 && x0 < 1) + 4*(x0 > 0 | x0 < 0 & x0 < 1)", 6),
+        ("matlab", "atan(inf) + exp(-Inf) + besselj(0, x0)", math.pi / 2 + 0.22389077914123567),
+        ("pysr", "(-1.5 ^ x0) + (x0 * -2.0 ^ x0) - 3.0 ^ x0 + -(2.0 ^ x0) + -2**x0", 2.25 + 8 - 9 - 4 - 4),
+        ("pysr", "1.0f-2 * x0 + exp(-Inf32)", 0.02),
+        ("excel", "=IF(0<x0<3,1,0) + IF((x0>0)=1,2,0) + IF((x0<0)>9,4,0) + IF(TRUE>(x0<0),8,0)", 12),
+        ("excel", "=IF(--(x0>0)=1,1,0) + IF(+(x0>0)=1,2,0) + IF(AND(x0>0)=TRUE(),4,0) + IF(1*IF(x0<0,1)=0,8,0)", 13),
+        ("excel", "=BESSELJ(x0,0.9)", 0.22389077914123567),
+        ("fortran", "int(x0 + 1.7)/2 + exp(0.0)/2 + nint(x0)**(-1) + abs(-7)/2 + abs(-7.)/2 + aint(x0)/4", 8.5),
+        ("ufosym", "elliptic_k(0) + zeta(x0) + uppergamma(1, x0)", math.pi / 2 + math.pi**2 / 6 + math.exp(-2)),
         ("fortran", "-X0**2 + 2**3**2 + 1d-3 + 1.5_dp", 509.501),
         ("fortran", "1/2*x0 + x0*1/2 + (-7)/2 + 2**(-1) + dble(1)/2 + 7/(2*x0)", 0.25),
         ("fortran", "MERGE(DSQRT(4.D0), 0., x0.gt.1.and.x0/=3) & ! note\n + sign(3., -x0) + mod(-5., x0)", -2),
@@ -84,6 +97,39 @@ def test_reads(text, expected):
 )
 def test_dialects_keep_their_meaning(dialect, text, expected):
     assert float(parse(text, dialect, symbols=[x0]).subs({x0: 2, "#1": 3})) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("dialect", ["ufosym", "sympy", "pysr", "operon", "gplearn", "matlab", "fortran"])
+def test_infinity_and_nan_are_not_variables(dialect):
+    assert [parse(word, dialect) for word in ("inf", "Inf", "NaN", "nan")] == [sp.oo, sp.oo, sp.nan, sp.nan]
+    assert parse("inf", dialect, symbols=["inf"]) == sp.Symbol("inf")
+
+
+def test_excel_refuses_to_compare_what_may_be_either_type():
+    with pytest.raises(ParseError, match="a logical or a number"):
+        parse("=IF(A1>0,1)=0", "excel")
+
+
+def fortran_text(rng, depth):
+    """Divisors and bases are kept from zero, and numbers small."""
+    if not depth:
+        return rng.choice(["x", "n", "3", "7", "49", "2.5d0", "(-5)", "int(x)", "nint(x)", "floor(x)", "cos(0d0)"])
+    a, b, leaf = fortran_text(rng, depth - 1), fortran_text(rng, depth - 1), fortran_text(rng, 0)
+    forms = [f"({a} + {b})", f"({a} - {b})", f"{a}*{leaf}", f"{a}/{leaf}", f"{a}/{leaf}*{b}", f"(-{a})", f"abs({a})"]
+    return rng.choice([*forms, f"{a}*{leaf}**(-1)", f"{leaf}**2/{fortran_text(rng, 0)}", f"dble({a})"])
+
+
+@pytest.mark.skipif(not shutil.which("gfortran"), reason="needs gfortran")
+def test_fortran_text_has_the_value_that_gfortran_gives(tmp_path):
+    rng = random.Random(0)
+    texts = [fortran_text(rng, 1 + k % 3) for k in range(120)]
+    lines = ["real(8) :: x = -3.7d0", "integer :: n = 49", *(f"print *, dble({text})" for text in texts), "end"]
+    (tmp_path / "main.f90").write_text("\n".join(lines))
+    subprocess.run(["gfortran", "-w", "-ffree-line-length-none", "main.f90"], cwd=tmp_path, check=True)
+    printed = subprocess.check_output(tmp_path / "a.out").split()
+    n = sp.Symbol("n", integer=True)
+    values = evaluate([parse(text, "fortran", symbols=[n]) for text in texts], [x, n], np.array([[-3.7, 49]]))
+    assert dict(zip(texts, values.ravel())) == pytest.approx(dict(zip(texts, map(float, printed))), abs=1e-9)
 
 
 FORMULAS = [

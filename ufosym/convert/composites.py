@@ -1,11 +1,13 @@
 """Models made of other models, and ufosym's own."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import sympy as sp
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.feature_selection import RFE, RFECV
 from sklearn.linear_model import RANSACRegressor
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.multioutput import MultiOutputRegressor
@@ -14,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from ufosym.convert.conversion import Conversion, Values, register
 from ufosym.convert.scores import Scores
-from ufosym.convert.transformers import SCALERS, applied, scaling
+from ufosym.convert.transformers import SCALERS, applied, scaling, selected
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine
 from ufosym.core.steps import affine, scaled
@@ -23,20 +25,38 @@ from ufosym.fuzzy.inference import RuleSystem
 from ufosym.networks.classifier import FunctionalNetworkClassifier
 
 
+def _stages(pipeline: Any) -> list[Any]:
+    return [stage for _, stage in pipeline.steps if stage is not None and stage != "passthrough"]
+
+
+def _transformed(model: Any, inputs: Values, conversion: Conversion) -> Values:
+    """What `transform` gives. The converter of a model that can also predict gives its prediction instead."""
+    if type(model) is Pipeline:
+        return reduce(lambda values, stage: _transformed(stage, values, conversion), _stages(model), inputs)
+    if type(model) in (RFE, RFECV):
+        return selected(model, inputs, conversion)
+    if not hasattr(model, "transform") or hasattr(model, "predict"):
+        raise UnsupportedError(f"{type(model).__name__} cannot be converted as a middle step of a Pipeline.")
+    return conversion.values(model, inputs)
+
+
 @register(Pipeline)
 def _pipeline(model: Any, inputs: Values, conversion: Conversion) -> Values | Scores:
-    stages = [stage for _, stage in model.steps if stage is not None and stage != "passthrough"]
+    stages = _stages(model)
     for stage in stages[:-1]:
-        if not hasattr(stage, "transform") or hasattr(stage, "predict"):
-            raise UnsupportedError(f"{type(stage).__name__} cannot be converted as a middle step of a Pipeline.")
-        inputs = conversion.values(stage, inputs)
+        inputs = _transformed(stage, inputs, conversion)
     return conversion.convert(stages[-1], inputs) if stages else inputs
+
+
+@register(RFE)
+def _recursive_elimination(model: Any, inputs: Values, conversion: Conversion) -> Values | Scores:
+    return conversion.convert(model.estimator_, selected(model, inputs, conversion))
 
 
 def _branch(model: Any, name: str, part: Any, inputs: Values, conversion: Conversion) -> Values:
     if part == "drop" or not inputs:
         return []
-    values = inputs if part == "passthrough" else conversion.values(part, inputs)
+    values = inputs if part == "passthrough" else _transformed(part, inputs, conversion)
     return [scaled((model.transformer_weights or {}).get(name, 1), value) for value in values]
 
 

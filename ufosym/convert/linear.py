@@ -43,8 +43,11 @@ def _generalised(model: Any, inputs: Values, conversion: Conversion) -> sp.Expr:
 
 @register(linear_model.LogisticRegression, linear_model.LogisticRegressionCV)
 def _logistic_regression(model: Any, inputs: Values, conversion: Conversion) -> Scores:
-    separately = model.solver == "liblinear" or getattr(model, "multi_class", None) == "ovr"
-    return Scores(_regressor(model, inputs, conversion), model.classes_, "one-vs-rest" if separately else "softmax")
+    scores, scheme = _regressor(model, inputs, conversion), getattr(model, "multi_class", None)  # Gone since 1.8.
+    if scheme == "multinomial" and len(scores) == 1:
+        return Scores(scores, model.classes_, "symmetric softmax")
+    separately = model.solver == "liblinear" or scheme == "ovr"
+    return Scores(scores, model.classes_, "one-vs-rest" if separately else "softmax")
 
 
 @register(linear_model.Perceptron, linear_model.SGDClassifier, svm.LinearSVC)

@@ -18,7 +18,8 @@ class Scores:
     """A score for each class, the first greatest winning; or one score, positive for the second of two classes.
 
     `link` says how scores become probabilities: "softmax" (the logistic function, for one score), "one-vs-rest"
-    (logistic functions scaled to sum to 1), or None. With `multilabel` each score decides a label of its own.
+    (logistic functions scaled to sum to 1), "symmetric softmax" (of minus one score and that score), or None. With
+    `multilabel` each score decides a label of its own.
     """
 
     decisions: Sequence[sp.Expr]
@@ -48,6 +49,8 @@ class Scores:
         if self.link is None:
             raise UnsupportedError("This classifier has no formula for probabilities. Use output='decision'.")
         scores = [steps.assign(score, "score") for score in self.decisions]
+        if self.link == "symmetric softmax":
+            scores = [2 * score for score in scores]
         if self.multilabel:
             return [_logistic(score) for score in scores]
         if len(scores) == 1:

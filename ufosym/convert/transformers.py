@@ -107,7 +107,7 @@ def _truncated_svd(model: Any, inputs: Values, conversion: Conversion) -> Values
 
 
 @register(feature_selection.SelectorMixin)
-def _selector(model: Any, inputs: Values, conversion: Conversion) -> Values:
+def selected(model: Any, inputs: Values, conversion: Conversion) -> Values:
     return [inputs[k] for k in model.get_support(indices=True)]
 
 

@@ -31,7 +31,7 @@ _RELATIONS = {
     for sign in signs.split()
 }
 _OPERATOR_WORDS = ("and", "or", "not", "if", "else", "mod")
-_USUAL_SYMBOLS = ("gamma", "beta", "re", "im", "arg")
+_USUAL_SYMBOLS = ("gamma", "beta", "zeta", "Ei", "re", "im", "arg")
 
 
 def first_token(tree: Tree | Token) -> Token:
@@ -40,7 +40,7 @@ def first_token(tree: Tree | Token) -> Token:
     return tree
 
 
-def _is_rule(tree: Tree | Token, *rules: str) -> bool:
+def is_rule(tree: Tree | Token, *rules: str) -> bool:
     return isinstance(tree, Tree) and tree.data in rules
 
 
@@ -78,9 +78,12 @@ class Builder:
         parts = [part if isinstance(part, Token) else self.visit(part, depth + 1) for part in children]
         if any(isinstance(part, ExprCondPair) for part in parts) and first_token(tree) != "Piecewise":
             raise self.refuse("Only Piecewise takes pairs in brackets. Decimals take a point.", tree)
-        place = next((child for child in children if isinstance(child, Token)), tree)
+        return self.applied(tree.data, parts, next((child for child in children if isinstance(child, Token)), tree))
+
+    def applied(self, rule: str, parts: list[Any], place: Tree | Token) -> sp.Basic:
+        """What the rule's method builds. Any failure is reported at `place` in the text."""
         try:
-            return getattr(self, tree.data)(*parts)
+            return getattr(self, rule)(*parts)
         except ParseError:
             raise
         except LimitError as error:
@@ -91,13 +94,13 @@ class Builder:
     def factors(self, children: list[Any]) -> list[Any]:
         """Flattens -(a + b)*c and a/(2*(b + c)), so that the number is not multiplied into the sum."""
         flat = children[:1]
-        if _is_rule(flat[0], "sign"):
+        if is_rule(flat[0], "sign"):
             sign, operand = flat[0].children
             flat = [Tree("sign", [sign, Tree("number", [sign.update(value="1")])]), sign.update(value="*"), operand]
         for operator, factor in zip(children[1::2], children[2::2]):
-            if operator in _DIVISIONS and _is_rule(factor, "adjacent"):
+            if operator in _DIVISIONS and is_rule(factor, "adjacent"):
                 self.check_divisor(operator, factor)
-            if operator in _DIVISIONS and _is_rule(factor, "product") and set(factor.children[1::2]) == {"*"}:
+            if operator in _DIVISIONS and is_rule(factor, "product") and set(factor.children[1::2]) == {"*"}:
                 flat += [part for inner in factor.children[::2] for part in (operator, inner)]
             else:
                 flat += [operator, factor]
@@ -121,8 +124,8 @@ class Builder:
             joined = before.type == "NUMBER" and before.end_pos == start and after not in self.symbols
             if joined and re.match(r"[dD][-+]?[0-9]|_", self.text[start : start + 3]):
                 raise self.refuse("Write * here for a product, or use dialect='fortran' for a number.", after)
-            bare = left.children[0] if _is_rule(left, "power", "superscript") else left
-            if _is_rule(bare, "name") and before not in self.symbols:
+            bare = left.children[0] if is_rule(left, "power", "superscript") else left
+            if is_rule(bare, "name") and before not in self.symbols:
                 if before in _OPERATOR_WORDS:
                     raise self.refuse(f"{before} is not an operator. Use &, |, ~, Piecewise or Mod.", before)
                 if before in self.dialect.calls and before not in _USUAL_SYMBOLS:
@@ -219,7 +222,7 @@ class Builder:
     def number(self, token: Token) -> sp.Expr:
         if len(token) > limits.MOST_DIGITS:
             raise LimitError(TOO_LARGE)
-        text = re.sub("[dq]", "e", token.lower().partition("_")[0].replace("−", "-"))
+        text = re.sub("[dfq]", "e", token.lower().partition("_")[0].replace("−", "-"))
         if text.isdigit():
             return sp.Integer(int(text))
         value = float(text)
@@ -275,36 +278,3 @@ class Builder:
         if homes:
             return f"{nearest} It is known to dialect={' or '.join(homes)}."
         return nearest if nearest and name not in self.symbols else f" For a product, write {name}*(...)."
-
-
-class LeftToRightBuilder(Builder):
-    """In Excel and MATLAB, 0 < x < 1 compares the first link's truth with 1."""
-
-    def comparison(self, result: sp.Basic, *rest: Any) -> sp.Basic:  # type: ignore[override]
-        if len(rest) > limits.DEEPEST_NESTING // 2:
-            raise LimitError("Too many comparisons in a row.")
-        for sign, right in zip(rest[::2], rest[1::2]):
-            result = self.relation(result, sign, right)
-        return result
-
-
-class FortranBuilder(Builder):
-    """Arithmetic on two whole numbers stays whole: 1/2 is 0."""
-
-    def factors(self, children: list[Any]) -> list[Any]:
-        return children
-
-    def product(self, first: sp.Basic, *rest: Any) -> sp.Expr:
-        at = 0
-        while at < len(rest) and first.is_Integer and rest[at + 1].is_Integer:
-            first, at = sp.Integer(int(super().product(first, *rest[at : at + 2]))), at + 2
-        return super().product(first, *rest[at:])
-
-    def power(self, base: sp.Basic, sign: Token | None, exponent: sp.Basic) -> sp.Expr:
-        result = super().power(base, sign, exponent)
-        return sp.Integer(int(result)) if base.is_Integer and exponent.is_Integer else result
-
-    def call(self, name: Token, *arguments: sp.Basic) -> sp.Basic:
-        result = super().call(name, *arguments)
-        real = name.lower() in ("real", "dble", "float", "aint", "anint")
-        return sp.Float(result, 17) if real and result.is_Integer else result

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import sympy as sp
@@ -77,6 +78,17 @@ _COMMON = {
 }
 _COMMON |= {name.title(): _COMMON[name] for name in ("sin", "cos", "tan", "tanh", "exp", "log", "sqrt")}
 
+# Under sympy's names. Other languages give some of these names other arguments.
+_BESSELS = {name: _binary(getattr(sp, name)) for name in ("besselj", "bessely", "besseli", "besselk")}
+_SPECIAL = {
+    **_BESSELS,
+    **{name: Call(getattr(sp, name)) for name in ("airyai", "airybi", "airyaiprime", "airybiprime", "digamma", "Ei")},
+    **{name: Call(getattr(sp, name)) for name in ("erfi", "erfcinv", "fresnels", "fresnelc", "elliptic_k", "li")},
+    **{name: _binary(getattr(sp, name)) for name in ("polygamma", "polylog", "expint", "uppergamma", "lowergamma")},
+    **{name: Call(getattr(sp, name), 1, 2) for name in ("zeta", "elliptic_e", "LambertW")},
+    "elliptic_f": _binary(sp.elliptic_f),
+}
+
 _PYSR = {
     **{f"safe_{name}": _COMMON[name] for name in ("log", "log2", "log10", "log1p", "sqrt", "pow", "acosh", "atanh")},
     **{f"{name}_abs": Call(lambda u, f=_COMMON[name].form: f(abs(u))) for name in ("sqrt", "log", "log2", "log10")},
@@ -128,6 +140,9 @@ _EXCEL = {
     "product": _any_number(sp.Mul),
     "sumsq": _any_number(lambda *parts: sp.Add(*(part**2 for part in parts))),
     "average": _any_number(lambda *parts: sp.Add(*parts) / len(parts)),
+    **{name: _binary(lambda u, n, f=call.form: f(_truncate(n), u)) for name, call in _BESSELS.items()},
+    "true": Call(lambda: sp.true, 0, 0),
+    "false": Call(lambda: sp.false, 0, 0),
     "if": Call(_choose, 2, 3, slice(1)),
     **{name.lower(): _COMMON[name] for name in ("And", "Or", "Not")},
 }
@@ -136,6 +151,8 @@ _MATLAB = {
     **{f"{f}d": Call(lambda u, f=f: getattr(sp, f)(u * sp.pi / 180)) for f in ("sin", "cos", "tan")},
     **{f"{f}d": Call(lambda u, f=f: getattr(sp, f)(u) * 180 / sp.pi) for f in ("asin", "acos", "atan")},
     **{name: _EXCEL[name] for name in ("power", "gammaln", "round")},
+    **_BESSELS,
+    "expint": Call(lambda u: sp.expint(1, u)),
     "deg2rad": _EXCEL["radians"],
     "rad2deg": _EXCEL["degrees"],
     "log": Call(sp.log),
@@ -154,20 +171,26 @@ _FORTRAN = {
     **{f"a{name}": _COMMON[name] for name in ("log", "log10")},
     **{f"{kind}{name}1": _COMMON[name] for kind in "ad" for name in ("min", "max")},
     **dict.fromkeys(("real", "dble", "float"), Call(lambda u, kind=None: u, 1, 2)),
-    **dict.fromkeys(("int", "aint"), Call(_truncate)),
-    **dict.fromkeys(("nint", "anint"), _COMMON["round"]),
-    **dict.fromkeys(("sign", "dsign"), _binary(lambda a, b: _choose(b >= 0, abs(a), -abs(a)))),
+    **dict.fromkeys(("int", "idint", "ifix", "aint"), Call(lambda u, kind=None: _truncate(u), 1, 2)),
+    **dict.fromkeys(("nint", "idnint", "anint"), Call(lambda u, kind=None: _round(u), 1, 2)),
+    **{f"bessel_{f}{n}": Call(partial(getattr(sp, f"bessel{f}"), n)) for f in "jy" for n in (0, 1)},
+    **{f"bessel_{f}n": _BESSELS[f"bessel{f}"] for f in "jy"},
+    **{f"{name}0": _COMMON[name] for name in ("min", "max")},
+    "iabs": _COMMON["abs"],
+    **dict.fromkeys(("sign", "isign", "dsign"), _binary(lambda a, b: _choose(b >= 0, abs(a), -abs(a)))),
     **dict.fromkeys(("mod", "dmod"), _binary(_remainder)),
     "log": Call(sp.log),
     "atan": Call(lambda y, x=None: sp.atan(y) if x is None else sp.atan2(y, x), 1, 2),
     "modulo": _COMMON["Mod"],
-    "dim": _binary(lambda a, b: sp.Max(a - b, 0)),
+    **dict.fromkeys(("dim", "idim"), _binary(lambda a, b: sp.Max(a - b, 0))),
     "log_gamma": Call(sp.loggamma),
     "merge": Call(lambda a, b, mask: _choose(mask, a, b), 3, 3, slice(2, 3)),
 }
 
+_NOT_FINITE = {**dict.fromkeys(("inf", "Inf", "Infinity"), sp.oo), "nan": sp.nan, "NaN": sp.nan}
+_TRUTHS = {"true": sp.true, "false": sp.false}
 _CONSTANTS = {"pi": sp.pi, "EulerGamma": sp.EulerGamma, "True": sp.true, "False": sp.false}
-_CONSTANTS |= {"oo": sp.oo, "zoo": sp.zoo, "nan": sp.nan}
+_CONSTANTS |= {"oo": sp.oo, "zoo": sp.zoo, **_NOT_FINITE}
 
 
 @dataclass(frozen=True)
@@ -175,7 +198,7 @@ class Dialect:
     """`numeric` makes a bare comparison 1 or 0. Where case is ignored, the keys of both tables are in lower case."""
 
     grammars: tuple[str, ...] = ("formula",)
-    calls: Mapping[str, Call] = field(default_factory=_COMMON.copy)
+    calls: Mapping[str, Call] = field(default_factory=(_COMMON | _SPECIAL).copy)
     constants: Mapping[str, sp.Basic] = field(default_factory=_CONSTANTS.copy)
     numeric: bool = False
     ignores_case: bool = False
@@ -188,19 +211,26 @@ def _lower_case(calls: Mapping[str, Call]) -> dict[str, Call]:
 DIALECTS = {
     "ufosym": Dialect(),
     "sympy": Dialect(constants=_CONSTANTS | {"E": sp.E, "I": sp.I}),
-    "pysr": Dialect(("formula", "formula_pysr"), _COMMON | _PYSR, numeric=True),
+    "pysr": Dialect(
+        ("formula", "formula_pysr"), _COMMON | _PYSR, _CONSTANTS | {"Inf32": sp.oo, "NaN32": sp.nan}, numeric=True
+    ),
     "operon": Dialect(calls=_COMMON | {"fmin": _COMMON["min"], "fmax": _COMMON["max"]}),
     "gplearn": Dialect(calls=_COMMON | _GPLEARN),
     "excel": Dialect(
         ("formula", "formula_excel"),
         _lower_case(_COMMON) | _EXCEL,
-        {"true": sp.true, "false": sp.false},
+        _TRUTHS,
         ignores_case=True,
     ),
     "matlab": Dialect(
         ("formula", "formula_matlab"),
         _COMMON | _MATLAB,
-        {"pi": sp.pi, "Inf": sp.oo, "NaN": sp.nan, "true": sp.true, "false": sp.false},
+        {"pi": sp.pi, **_NOT_FINITE, **_TRUTHS},
     ),
-    "fortran": Dialect(("formula", "formula_fortran"), _lower_case(_COMMON) | _FORTRAN, {"pi": sp.pi}, False, True),
+    "fortran": Dialect(
+        ("formula", "formula_fortran"),
+        _lower_case(_COMMON) | _FORTRAN,
+        {"pi": sp.pi, "inf": sp.oo, "infinity": sp.oo, "nan": sp.nan},
+        ignores_case=True,
+    ),
 }

@@ -8,11 +8,10 @@ import sympy as sp
 
 from ufosym.core.errors import ParseError, SettingError, UnsupportedError, check_choice
 from ufosym.syntax import limits
-from ufosym.syntax.builder import Builder, FortranBuilder, LeftToRightBuilder
+from ufosym.syntax.builder import Builder
+from ufosym.syntax.dialect_builders import BUILDERS
 from ufosym.syntax.dialects import DIALECTS
 from ufosym.syntax.grammars import load_grammar, parse_tree
-
-_BUILDERS = {"fortran": FortranBuilder, "excel": LeftToRightBuilder, "matlab": LeftToRightBuilder}
 
 
 def _reads_as_formula(name: str, names: Collection[str]) -> bool:
@@ -75,4 +74,4 @@ def parse(
     if title == "excel" and ";" in text:  # Where semicolons separate arguments, commas are decimal points.
         text = re.sub(r"(?<=[0-9]),(?=[0-9])", ".", text).replace(";", ",")
     tree = parse_tree(load_grammar(*DIALECTS[title].grammars), text)
-    return _BUILDERS.get(title, Builder)(text, DIALECTS[title], known, functions).finish(tree)
+    return BUILDERS.get(title, Builder)(text, DIALECTS[title], known, functions).finish(tree)

@@ -12,8 +12,23 @@ MOST_NODES = 1_000_000
 MOST_ARGUMENTS = 255
 
 _LARGEST_FACTORIAL = 400
-_FACTORIALS = ("factorial", "factorial2", "gamma")
-_EXPONENTIALS = ("exp", "sinh", "cosh", "sech", "csch", "Shi", "Chi")
+# sympy, or mpmath after it, takes time that grows with the size of a constant argument.
+_FACTORIALS = ("factorial", "factorial2", "gamma", "uppergamma", "lowergamma", "digamma", "polygamma", "zeta")
+_FACTORIALS += ("polylog", "expint", "besselj", "bessely", "besseli", "besselk", "erfi")
+_EXPONENTIALS = (
+    "exp",
+    "sinh",
+    "cosh",
+    "sech",
+    "csch",
+    "Shi",
+    "Chi",
+    "Ei",
+    "airyai",
+    "airybi",
+    "airyaiprime",
+    "airybiprime",
+)
 _MODEST = ("loggamma", "binomial", "beta", "erfc")  # sympy computes vast numbers on the way to values that need not be.
 
 
