@@ -19,6 +19,8 @@ from ufosym.syntax import limits
 _LIGHT_NODES, _LIGHT_NESTING, _LIGHT_EXPONENT, _LIGHT_DIGITS = 30, 3, 8, 10**60
 # Any question about these splits their arguments into real and imaginary parts, or compares their arguments.
 _COSTLY = (HyperbolicFunction, sp.Piecewise, sp.Min, sp.Max, sp.Mod, sp.re, sp.im, sp.arg)
+# At whole arguments sympy writes these out as long sums, whose terms cancel.
+_KEPT_WHOLE = (sp.zeta, sp.polygamma, sp.polylog, sp.uppergamma, sp.lowergamma, sp.expint)
 TOO_LARGE = f"This makes a number of more than {limits.MOST_DIGITS} digits."
 
 
@@ -115,6 +117,8 @@ class Shields:
             return self.hide(assemble(function, arguments))
         if large := [argument for argument in arguments if limits.call_is_too_large(function.__name__, argument)]:
             return self._unevaluated(function, arguments, large)
+        if function in _KEPT_WHOLE:
+            return self.hide(assemble(function, arguments))
         call = build(function, *arguments)
         if function is sp.Abs and call.has(sp.re, sp.im, sp.arg):  # Abs(exp(x)) would become exp(re(x)).
             return self.hide(assemble(function, arguments))
