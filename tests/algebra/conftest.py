@@ -1,18 +1,18 @@
 import itertools
 import random
 
-import mpmath
 import pytest
 import sympy as sp
 
-from ufosym.numerics.multiprecision import OutOfReach, value_at
+from ufosym.numerics.multiprecision import OutOfReach, context, value_at
 
 STOPS = (-3, -2, -1, -0.5, 0, 0.25, 0.5, 1, 2, 3)
 
 
-def _value(expr, point, digits):
-    with mpmath.workdps(digits):
-        return value_at(expr, point, expr.has(sp.I))
+def _value(expr, point, digits, values):
+    with context().workdps(digits):
+        value = value_at(expr, point, complex_values=values != "real parts")
+    return None if values == "real" and value is not None and abs(value.imag) > 1e-30 else value
 
 
 def _points(symbols, box, count):
@@ -26,21 +26,25 @@ def _points(symbols, box, count):
     return [dict(zip(symbols, values)) for values in rng.sample(grid, min(count, len(grid)))]
 
 
-def _assert_keeps_values(before, after, box=None, count=30, note=""):
-    """mpmath's verdict at negative, zero, fractional and random values. Returns how many points could be compared."""
+def _assert_keeps_values(before, after, box=None, count=30, note="", values=None):
+    """mpmath's verdict at negative, zero, fractional and random values. Returns how many points could be compared.
+
+    `values` says which count: all "complex" ones, the "real" ones, or those with "real parts" throughout.
+    """
+    values = values or ("complex" if before.has(sp.I, sp.re, sp.im, sp.conjugate, sp.arg) else "real")
     compared = 0
     tolerance = 1e-11 if before.has(sp.Float) or after.has(sp.Float) else 1e-18
     for point in _points(sorted(before.free_symbols | after.free_symbols, key=str), box or {}, count):
         try:
-            want = _value(before, point, 45)
+            want = _value(before, point, 45, values)
             if want is None or abs(want) > 1e15:
                 continue
             compared += 1
-            got = _value(after, point, 45)
+            got = _value(after, point, 45, values)
             if got is not None and abs(got - want) <= tolerance * (1 + abs(want)):
                 continue
             # On the very edge of a domain or a step, rounding decides. A true fault shows at every precision.
-            trials = [(_value(before, point, n), _value(after, point, n)) for n in range(50, 260, 13)]
+            trials = [(_value(before, point, n, values), _value(after, point, n, values)) for n in range(50, 260, 13)]
         except OutOfReach:
             continue
         is_fault = all(

@@ -97,3 +97,15 @@ def test_equations_and_the_callers_symbols_survive():
 def test_bad_input(error, arguments):
     with pytest.raises(error):
         encode(*arguments)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_open_ranges_keep_their_values_far_out(seed):
+    formula, X = parse("x + y*tanh(x/5 - 401)"), np.array([[2010.0, 900.0], [-5e4, 3.0], [750.0, -2e5]])
+    assert evaluate(encode(formula, 80, None, seed), (x, y), X) == pytest.approx(evaluate(formula, (x, y), X), rel=1e-8)
+
+
+@pytest.mark.parametrize("formula", [x + sp.sqrt(1 - x) * sp.sqrt(x - 2), sp.exp(sp.I * x) + x])
+def test_values_may_pass_through_complex_ones(formula):
+    long = encode(formula, 60, {x: (1.1, 1.9)}, 0)
+    assert size(long) > 50 and complex(long.subs(x, 1.5)) == pytest.approx(complex(formula.subs(x, 1.5)))

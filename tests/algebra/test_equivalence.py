@@ -1,4 +1,6 @@
 import math
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import mpmath
 import pytest
@@ -7,7 +9,7 @@ import sympy as sp
 from ufosym import equivalent, parse
 from ufosym.core.errors import UfosymError, UnsupportedError
 from ufosym.functions.table import FUNCTIONS
-from ufosym.numerics.multiprecision import value_at
+from ufosym.numerics.multiprecision import context, value_at
 
 x = sp.Symbol("x")
 
@@ -85,7 +87,7 @@ def test_what_cannot_be_judged_is_an_error():
 def test_precise_values_agree_with_sympy(entry):
     form = entry.form(x)
     at = next(u for u in (sp.Rational(3, 8), sp.Rational(11, 8)) if form.subs(x, u).evalf().is_real)
-    with mpmath.workdps(40):
+    with context().workdps(40):
         assert abs(value_at(form, {x: float(at)}) - form.subs(x, at).evalf(40)) < 1e-35
 
 
@@ -95,8 +97,49 @@ def test_a_vanishing_term_hides_no_difference():
 
 
 def test_a_proof_does_not_hide_a_gap_far_out():
-    verdict = equivalent("(sqrt(x + 10^6) + 1)*(sqrt(x + 10^6) - 1)", "x + 999999")
+    verdict = equivalent("log((x + 10^6)^2)", "2*log(x + 10^6)")
     assert not verdict and verdict.counterexample[x] < -(10**6)
+
+
+def test_values_may_pass_through_complex_ones():
+    assert equivalent("(sqrt(x) + 1)*(sqrt(x) - 1)", "x - 1").status == "proved"
+    assert equivalent("cos(sqrt(x))", "cosh(sqrt(-x))")
+    assert equivalent("sqrt(1 - x)*sqrt(x - 2)", "-sqrt((1 - x)*(x - 2))", {"x": (1.1, 1.9)})
+    assert not equivalent("sqrt(1 - x)*sqrt(x - 2)", "sqrt((1 - x)*(x - 2))", {"x": (1.1, 1.9)})
+    assert not equivalent(sp.conjugate(sp.sqrt(x)), sp.sqrt(x))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "Max(0, 1 - (x - 5)^2 - (y - 7)^2 - (z - 3)^2)",
+        "Max(0, 1 - Abs(x^2 - 1234))",
+        "Max(0, 2*x*y + 80*y + 900*z - 2*y^2 - x^2 - z^2 - 204099)",
+        "Min(0, (x*y - 713)^2 + (x - 31)^2 - 1/100)",
+        "Piecewise((1, (x > 17) & (x < 18) & (y > x + 40) & (y < x + 41)), (0, True))",
+        "hinge(x - 55)*hinge(56 - x)*hinge(y + 78)*hinge(-77 - y)*hinge(z - 3)*hinge(4 - z)",
+        "Heaviside(x*y - 333) - Heaviside(x*y - 333 - 1/100)",
+        "floor(2/(1 + (x - 50)^2 + (y - 70)^2))",
+        "sqrt(((x - 40)^2 + (y - 9)^2 - 1)^2) - (x - 40)^2 - (y - 9)^2 + 1",
+        "exp(-10^4*((x - 41)^2 + (y - 13)^2))",
+    ],
+)
+def test_a_narrow_branch_is_found(term):
+    verdict = equivalent(f"x + {term}", "x")
+    assert not verdict
+    assert abs(parse(term).subs({s: sp.Rational(u) for s, u in verdict.counterexample.items()}).evalf()) > 1e-300
+
+
+def test_threads_agree_and_leave_mpmath_alone():
+    pair = "erf(x) + gamma(x + 1/3)*gamma(4/3)*sinh(1/7)", "1 - erfc(x) + gamma(x + 1/3)*gamma(1/3)*sinh(1/7)/3"
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with mpmath.workprec(20), ThreadPoolExecutor(4) as pool:
+            assert all(pool.map(lambda _: equivalent(*pair, {"x": (0.1, 9)}), range(4)))
+            assert mpmath.mp.prec == 20
+    finally:
+        sys.setswitchinterval(interval)
 
 
 @pytest.mark.parametrize(

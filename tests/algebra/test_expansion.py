@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import sympy as sp
 
@@ -18,12 +20,13 @@ x, y = sp.symbols("x y")
         "(sqrt(2) + sqrt(x))^4",
         "sin(x + y)*cos(3*x)",
         "sinh(x + y)",
+        "cos(x + y + z)",
         "sin(3*x)",
         "sqrt(x*y) + log(x/y)",
     ],
 )
 def test_agrees_with_sympy(text):
-    assert expand(text) == sp.expand(sp.expand_trig(parse(text)))
+    assert expand(text, {"x": (-3, 3), "y": (-3, 3)}) == sp.expand(sp.expand_trig(parse(text)))
 
 
 def test_ranges_decide_what_may_split():
@@ -53,3 +56,24 @@ def test_a_blow_up_is_refused(text):
 def test_a_deep_nest_is_expanded(assert_keeps_values):
     nest = parse("y*exp(1 + tanh(" * 14 + "x*(y + 1)" + "))" * 14)
     assert assert_keeps_values(nest, expand(nest), count=3)
+
+
+@pytest.mark.parametrize(
+    ("text", "ranges", "point"),
+    [
+        ("tanh((x - 1)^2)", None, (12, 0)),
+        ("tanh(0.2*x - 401)", None, (2010, 0)),
+        ("tanh(3*x)", None, (400, 0)),
+        ("sinh(x - y)", None, (40, 39)),
+        ("cosh(x + y)", {"x": (30, 31), "y": (-31, -30)}, (30.5, -30.25)),
+        ("exp(-(x - 30)^2)", None, (30.5, 0)),
+        ("2^(x - y)", None, (2000, 1999)),
+        ("(2*x)^y", {"x": (0.4, 0.6)}, (0.5, 2000)),
+        ("cos(60*x)", None, (0.01, 0)),
+        ("(x - 2000)^6 + y/(x - 1980)^8", {"x": (1990, 2010), "y": (0, 1)}, (1995.1, 1)),
+    ],
+)
+def test_the_value_survives_in_doubles(text, ranges, point):
+    wanted = parse(text).evalf(30, subs=dict(zip((x, y), point)))
+    got = sp.lambdify((x, y), expand(text, ranges), "math")
+    assert math.isclose(got(*map(float, point)), wanted, rel_tol=1e-9)

@@ -16,7 +16,7 @@ from ufosym.syntax.rules import parse_rule
 
 a, b = sp.symbols("a b")
 BOXES = ({}, {a: (0.25, 0.75), b: (1, 3)}, {a: (-3, -0.5), b: (0, 2)}, {a: (0, 1), b: (-2, -1)}, {a: (2, 3), b: (2, 4)})
-FILLINGS = ({a: -a}, {a: a * b}, {a: 2 * a - 1})
+FILLINGS = ({a: -a}, {a: a * b}, {a: 2 * a - 1}, {a: sp.sqrt(a) - 1, b: sp.log(b)})
 
 MATCHES = {
     "evaluate at a constant": (sp.cos(sp.pi, evaluate=False), sp.log(2.5, evaluate=False), sp.gamma(4, evaluate=False)),
@@ -27,6 +27,7 @@ MATCHES = {
         "beta(a, b)/gamma(a)",
     ),
     "absorb a factor into gamma": ("a*gamma(a)", "factorial(a)/a", "a/gamma(a + 1)", "1/(a*gamma(a))"),
+    "take a part of a real value": (sp.re(sp.sqrt(a), evaluate=False), sp.conjugate(sp.log(a), evaluate=False)),
     "drop abs by sign": ("Abs(a)", "Abs(a*b^3)", "Abs(a^2/b)", "Abs(sign(a)*b)"),
     "decide a sign": ("sign(a)", "sign(a^2*b)", "sign(a/b)", "Heaviside(a)", "sign(sqrt(a)*b)"),
     "merge abs and sign": (
@@ -258,8 +259,8 @@ def templates(rule):
     return [left, sp.Add(*(3 * b * part for part in sp.Add.make_args(left))) + sp.Add.make_args(left)[0] * b]
 
 
-def offers(rule, expr, box):
-    store = Store(box)
+def offers(rule, expr, box, real_parts):
+    store = Store(box, real_parts)
     store.work_limit = 100_000
     with float_arithmetic():
         term = Reader(store)(expr)
@@ -267,7 +268,7 @@ def offers(rule, expr, box):
             return []
         found = []
         with suppress(ArithmeticError):
-            found.extend(rule.rewrite(term))
+            found.extend(rule.offers(term))
         return [write(offer) for offer in found if offer is not term]
 
 
@@ -278,6 +279,8 @@ def test_rule_keeps_every_defined_value(rule, assert_keeps_values):
     for template in templates(rule):
         for filling, box in cases:
             expr = template.xreplace(filling) if filling else template
-            for offer in dict.fromkeys(offers(rule, expr, box)):
-                compared += assert_keeps_values(expr, offer, box, count=24, note=rule.name)
+            anywhere = offers(rule, expr, box, real_parts=False)
+            for offer in dict.fromkeys([*anywhere, *offers(rule, expr, box, real_parts=True)]):
+                values = "complex" if offer in anywhere else "real parts"
+                compared += assert_keeps_values(expr, offer, box, count=24, note=rule.name, values=values)
     assert compared > 0

@@ -11,10 +11,11 @@ import mpmath
 import pytest
 import sympy as sp
 
-from ufosym import Routine, parse, simplify
+from ufosym import Routine, expand, parse, simplify
+from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import LimitError, ParseError, SettingError, UnsupportedError
 from ufosym.core.trees import as_float, size
-from ufosym.numerics.multiprecision import OutOfReach, value_at
+from ufosym.numerics.multiprecision import OutOfReach, context, value_at
 
 x, y, z = sp.symbols("x y z")
 ONE = sp.sin(x) ** 2 + sp.cos(x) ** 2
@@ -39,7 +40,12 @@ def test_hard_case_is_as_short_as_its_target(row, assert_keeps_values):
     [
         ("0.083*T/(v*(1 - 0.0427/v))", None, "0.083*T/(v - 0.0427)"),
         ("2.5*x/(1.25*y + 5.0)", None, "2.0*x/(y + 4.0)"),
-        ("sqrt(x)*sqrt(y)", None, "sqrt(x*y)"),
+        ("sqrt(x)*sqrt(y)", None, "sqrt(x)*sqrt(y)"),
+        ("sqrt(x)*sqrt(y)", {"x": (0, 9)}, "sqrt(x*y)"),
+        ("log(x) + log(y)", None, "log(x*y)"),
+        ("atan(x/sqrt(1 - x^2))", None, "asin(x)"),
+        ("floor(1000*sqrt(3)/(173205080756887729372 - 100000000000000000011*sqrt(3)))", None, "8540"),
+        ("ceiling(-1000*sqrt(3)/(173205080756887729372 - 100000000000000000011*sqrt(3)))", None, "-8540"),
         ("(x^2 - 1)/(x - 1)", None, "x + 1"),
         ("(x^100000 - 1)/(x^50000 - 1)", None, "x^50000 + 1"),
         ("sqrt(x^2)", None, "Abs(x)"),
@@ -92,8 +98,38 @@ def test_random_formulas_keep_their_values_and_never_grow(start, random_case, as
             assert_keeps_values(expr, result, box, count=10)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x + sqrt(1 - x)*sqrt(x - 2)",
+        "sqrt(x)*sqrt(1/x)",
+        "Abs(sqrt(x))^2 + Abs(log(x))^2 - log(x)^2",
+        "cos(sqrt(x)) + Abs(x)",
+        "exp((log(x) + log(y))/2)",
+        "y*log(x) + Abs(x)",
+        "sqrt(x^3)/sqrt(x)",
+        "log(x^3) - 3*log(x) + log(y) - log(1/y)",
+        "sinh(acosh(x)) + x",
+        "x^y*(x - 1)^y",
+    ],
+)
+def test_real_values_survive_complex_parts(text, assert_keeps_values):
+    for operation in (simplify, expand):
+        assert assert_keeps_values(parse(text), operation(text), count=60)
+
+
+def test_complex_values_survive(assert_keeps_values):
+    pole = sp.sqrt(x**2 - 1) - x
+    for expr in (pole * sp.conjugate(pole), sp.re(pole) + pole, sp.im(sp.log(x)) * ONE, sp.arg(pole) + sp.Abs(pole)):
+        assert assert_keeps_values(expr, simplify(expr))
+
+
+def test_a_fitted_formula_may_use_its_domain():
+    assert simplify_on_domain(sp.sqrt(x) * sp.sqrt(y)) == sp.sqrt(x * y)
+
+
 def holds(relation, point):
-    with mpmath.workdps(50):
+    with context().workdps(50):
         if relation in (sp.true, sp.false):
             return bool(relation)
         gap = value_at(sp.Add(relation.lhs, -1 * relation.rhs, evaluate=False), point)

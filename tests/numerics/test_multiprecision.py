@@ -4,7 +4,7 @@ import sympy as sp
 
 from ufosym import Routine, parse
 from ufosym.core.errors import UnsupportedError
-from ufosym.numerics.multiprecision import Evaluator, OutOfReach, value_at
+from ufosym.numerics.multiprecision import Evaluator, OutOfReach, context, value_at
 
 x, y = sp.symbols("x y")
 
@@ -29,7 +29,7 @@ def test_real_arithmetic(text, value):
 def test_a_routine_follows_the_working_precision():
     evaluator = Evaluator(Routine((x,), ((y, sp.sqrt(x) + sp.pi),), (y**2,)), [x])
     for digits in (20, 90):
-        with mpmath.workdps(digits):
+        with context().workdps(digits), mpmath.workdps(digits):
             assert mpmath.almosteq(evaluator({x: 2})[0], (mpmath.sqrt(2) + mpmath.pi) ** 2)
 
 

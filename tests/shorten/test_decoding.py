@@ -54,3 +54,14 @@ def test_keeps_what_shows_only_far_out_or_in_late_digits(text):
 
 def test_a_formula_that_is_real_at_whole_numbers_only_stays():
     assert decode("LambertW(x^4)*LambertW(x^x)", {"x": (-3, -0.5)}).has(x)
+
+
+def test_a_branch_goes_only_if_it_is_dead():
+    bump = "x + Max(0, 1 - (x - 5)^2 - (y - 7)^2 - (z - 3)^2)"
+    assert decode(bump).subs({"x": 5, "y": 7, "z": 3}) == 6
+    assert decode(bump, RANGES) == x
+
+
+def test_a_real_value_survives_complex_parts():
+    assert decode("x + sqrt(1 - x)*sqrt(x - 2)").subs(x, sp.Rational(3, 2)) == 1
+    assert decode("sqrt(x)*sqrt(y)*(sin(x)^2 + cos(x)^2)") == sp.sqrt(x) * sp.sqrt(y)

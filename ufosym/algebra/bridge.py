@@ -1,25 +1,26 @@
 """From sympy trees to terms and back. sympy's slow automatic evaluation is skipped where it would do nothing."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 import sympy as sp
 from mpmath.libmp import prec_to_dps, to_float, to_str
-from sympy.core.function import Application
+from sympy.core.function import Application, AppliedUndef
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from ufosym.algebra import terms as t
 from ufosym.algebra.numbers import Number, tidy
 from ufosym.algebra.store import EVEN, ODD, Store
 from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, remembered
-from ufosym.core.building import SYMPY_ORDER, build
+from ufosym.core.building import MPMATH_LOCK, SYMPY_ORDER, build, evalf
 from ufosym.core.trees import as_float, size
-from ufosym.numerics.intervals import Enclosure
 from ufosym.syntax.limits import call_is_too_large
 from ufosym.syntax.shields import assemble
 
 _DOUBLE_BITS, _AS_FLOAT_BITS, _MOST_FLOAT_BITS = 53, 60, 90
+COMPLEX_HEADS = (sp.re, sp.im, sp.conjugate, sp.arg)
 _CONDITIONS = (sp.Rel, sp.And, sp.Or, sp.Not)
 _SINGLE_VALUED = {sp.exp, *t.TRIG_HEADS, *t.HYPERBOLIC_HEADS}
 _QUIET_HEADS = {*_SINGLE_VALUED, *t.INVERSE_HEADS, *t.INVERSE_HYPERBOLIC_HEADS, sp.log, sp.Abs, sp.erf}
@@ -40,21 +41,42 @@ def _is_complex(expr: sp.Basic) -> bool:
     return expr is sp.I
 
 
-def holds_complex(expr: sp.Basic) -> bool:
-    pending = [expr]
+def _has_part(expr: sp.Basic, test: Callable[[sp.Basic], bool]) -> bool:
+    pending, seen = [expr], set()
     while pending:
         node = pending.pop()
-        if _is_complex(node):
-            return True
-        pending += node.args
+        if id(node) not in seen:
+            seen.add(id(node))
+            if test(node):
+                return True
+            pending += node.args
     return False
+
+
+def holds_imaginary(expr: sp.Basic) -> bool:
+    """Whether it has I, a root of a negative number, or a symbol that is declared complex."""
+    return _has_part(expr, _is_complex)
+
+
+def holds_complex(expr: sp.Basic) -> bool:
+    """Whether the formula is about complex numbers, so that its complex values count too."""
+    return _has_part(expr, lambda node: node.func in COMPLEX_HEADS or _is_complex(node))
+
+
+def _may_leave_the_reals(node: sp.Basic) -> bool:
+    if node.is_Pow:
+        return not node.exp.is_Integer
+    is_known = isinstance(node, sp.Function) and not isinstance(node, AppliedUndef)
+    return (
+        node.func not in t.REAL_ON_REALS if is_known else _is_complex(node) or isinstance(node, sp.CRootOf | sp.RootSum)
+    )
 
 
 class Reader:
     """Reads trees into one store. With `infer_signs`, the argument of a root or logarithm counts as not negative."""
 
-    def __init__(self, store: Store, complex_values: bool = False, infer_signs: bool = False) -> None:
-        self.store, self.complex_values, self.infer_signs = store, complex_values, infer_signs and not complex_values
+    def __init__(self, store: Store, infer_signs: bool = False) -> None:
+        self.store, self.infer_signs = store, infer_signs
         self.known: dict[int, tuple[Term, int, sp.Basic]] = {}  # The tree is kept so that its id stays its own.
 
     def __call__(self, expr: sp.Basic) -> Term:
@@ -100,26 +122,18 @@ class Reader:
             return self._piecewise(expr)
         if not (head is sp.Add or head is sp.Mul or head is sp.Pow or _is_plain_call(expr)):
             return self._opaque(expr)
-        if self.complex_values and not self._is_safe_among_complex(expr):
-            return self._opaque(expr)
         entries = [self.read(argument) for argument in expr.args]
         args, nodes = [entry[0] for entry in entries], 1 + sum([entry[1] for entry in entries])
         if head is sp.Add:
             return store.add(args), nodes
         if head is sp.Mul:
             return store.multiply(args), nodes
-        if head is sp.re or head is sp.conjugate or head is sp.im:
+        if (head is sp.re or head is sp.conjugate or head is sp.im) and not args[0].deep & store.complex_flags:
             return store.zero if head is sp.im else args[0], nodes
         is_root = head is sp.Pow and args[1].kind == NUMBER and args[1].coefficient % 1
         if self.infer_signs and (head is sp.log or is_root):
             store.nonnegative.add(args[0].rest if args[0].coefficient > 0 else args[0])
         return store.call(head, *args), nodes
-
-    def _is_safe_among_complex(self, expr: sp.Basic) -> bool:
-        """Rules for branches hold for real values only, and next to I even sqrt(x) may be meant as complex."""
-        if expr.is_Add or expr.is_Mul or expr.func in _SINGLE_VALUED or (expr.is_Pow and expr.exp.is_Integer):
-            return True
-        return not holds_complex(expr) and Enclosure(self.store.box)(expr).defined
 
     def _opaque(self, expr: sp.Basic) -> tuple[Term, int]:
         if (
@@ -129,12 +143,11 @@ class Reader:
             or isinstance(expr, sp.AccumBounds)
         ):
             raise Untouchable
-        term = self.store.atom(expr, t.SYMBOL | t.ASSUMED | (t.NONREAL if self.complex_values else 0), size(expr))
+        is_complex = _has_part(expr, _is_complex if self.store.real_parts else _may_leave_the_reals)
+        term = self.store.atom(expr, t.SYMBOL | t.ASSUMED | (t.NONREAL if is_complex else 0), size(expr))
         return term, term.size
 
     def _piecewise(self, expr: sp.Piecewise) -> tuple[Term, int]:
-        if self.complex_values:
-            return self._opaque(expr)
         branches = Reader(self.store)  # A branch says nothing about signs outside it.
         try:
             args = [branches(part) for pair in expr.args for part in pair.args]
@@ -155,7 +168,8 @@ def _is_plain_call(expr: sp.Basic) -> bool:
 
 def write(term: Term) -> sp.Basic:
     if term.source is None:
-        term.source = _WRITERS[term.kind](term)
+        with MPMATH_LOCK:
+            term.source = _WRITERS[term.kind](term)
     return term.source
 
 
@@ -209,8 +223,12 @@ def _write_call(term: Term) -> sp.Basic:
     head, args = term.head, [write(argument) for argument in term.args]
     if head is sp.Abs and term.deep & t.SYMBOL and not term.deep & t.ASSUMED:  # sympy would bring in re(x).
         return head(-args[0] if _sympy_flips(term.args[0]) else args[0], evaluate=False)
+    if head in COMPLEX_HEADS and term.deep & t.SYMBOL:  # sympy takes a plain symbol for complex, and would split it.
+        return head(*args, evaluate=False)
     if term.deep & t.SYMBOL and (head is sp.acot or (head in t.TRIG_HEADS and term.args[0].head is sp.acot)):
         return head(*args, evaluate=False)  # sympy would change the value at 0, or add a pole there.
+    if head is sp.Pow and term.args[0] is term.store.zero and term.deep & t.SYMBOL:  # sympy makes 0**-x into zoo**x.
+        return head(*args, evaluate=False)
     if head in _QUIET_HEADS and _is_quiet_argument(head, term.args[0]):
         return head(*args, evaluate=False)
     if head is not sp.Pow and any(call_is_too_large(head.__name__, argument) for argument in args):
@@ -253,13 +271,13 @@ _WRITERS = {NUMBER: _write_number, SUM: _write_sum, PRODUCT: _write_product, CAL
 
 def evaluated(term: Term) -> Term:
     """A call as sympy's automatic evaluation leaves it, which knows the special values of its functions."""
-    value = term.head(*map(write, term.args))
-    return term if value.func is term.head or holds_complex(value) else Reader(term.store)(value)
+    value = build(term.head, *map(write, term.args))
+    return term if value.func is term.head or holds_imaginary(value) else Reader(term.store)(value)
 
 
 def numeric_value(term: Term) -> Number:
     """The value of a term without symbols, as a float."""
-    value = write(term).evalf(30)
+    value = evalf(write(term), 30)
     if not value.is_Float:
         raise Untouchable
     return tidy(Decimal(str(value)))

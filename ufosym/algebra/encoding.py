@@ -10,21 +10,26 @@ import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from ufosym.algebra.bridge import holds_complex
 from ufosym.algebra.encoding_identities import HOLES, Identity, identities, readings
 from ufosym.algebra.inputs import read_expression
+from ufosym.algebra.numbers import float_arithmetic
+from ufosym.algebra.reading import reader_for
 from ufosym.core import trees
 from ufosym.core.building import build
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.seeds import generator
 from ufosym.core.trees import symbols_of
+from ufosym.numerics.branches import cover_branches
 from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.intervals import Enclosure
 from ufosym.numerics.ranges import Box, Ranges
-from ufosym.numerics.sampling import sample_with_edges, yardstick
+from ufosym.numerics.sampling import sample_with_edges, scattered, yardstick
 
 LARGEST_SIZE = 10_000
 _POINTS = 512
 _PART_ERROR, _WHOLE_ERROR = 2e-13, 1e-11  # Far below the promised 1e-9, which must hold between the points too.
+_FAR_SCALES, _FAR_SLACK = (1e-4, 300.0, 1e3, 1e4, 1e6), 100.0  # Out there the whole must match to the promise itself.
 _IDLE_PASSES = 40
 
 # sympy splits the arguments of these into real and imaginary parts, in time exponential in their depth.
@@ -63,23 +68,45 @@ def _sites(node: sp.Basic, path: Path = ()) -> Iterator[tuple[Path, sp.Basic]]:
                 yield from _sites(part, (*path, at))
 
 
+def _far_points(expr: sp.Expr, symbols: list[sp.Symbol], box: Box) -> np.ndarray:
+    """Points that an even sample misses: in every branch, beside the formula's numbers, and far along open ranges."""
+    landmarks = [abs(float(number)) for number in expr.atoms(sp.Number) if 0 < abs(number) < _FAR_SCALES[-1]]
+    points = [
+        *scattered(symbols, box, 96, _FAR_SCALES, sorted(landmarks)),
+        *cover_branches([expr], symbols, box).points,
+    ]
+    return np.array([[point[symbol].real for symbol in symbols] for point in points]).reshape(len(points), len(symbols))
+
+
 class _Encoder:
     def __init__(self, expr: sp.Expr, box: Box, rng: np.random.Generator) -> None:
         self.rng, self.symbols, self.enclosure = rng, symbols_of(expr), Enclosure(box)
         self.original = {part for part in sp.preorder_traversal(expr) if not part.is_Atom}
         X = sample_with_edges(self.symbols, box, _POINTS, rng)
-        self.X = X[np.isfinite(evaluate(expr, self.symbols, X))]
-        if not len(self.X):
+        far = _far_points(expr, self.symbols, box)
+        X, self.slack = np.vstack([X, far]), np.repeat([1.0, _FAR_SLACK], [len(X), len(far)])
+        self.has_real_parts = True
+        with float_arithmetic(), suppress(ArithmeticError):
+            self.has_real_parts = reader_for(box, expr).store.real_parts
+        if self.has_real_parts:
+            is_real = np.isfinite(evaluate(expr, self.symbols, X))
+            X, self.slack = X[is_real], self.slack[is_real]
+        if not len(X):
             raise SettingError("The formula has no real value at any point that was tried. Give ranges where it has.")
-        self.values = evaluate(expr, self.symbols, self.X)
-        self.room = 0
+        self.X, self.room = X, 0
+        self.values = self.values_of(expr)
+
+    def values_of(self, expr: sp.Expr) -> np.ndarray:
+        return np.full(len(self.X), np.nan) if holds_complex(expr) else evaluate(expr, self.symbols, self.X)
 
     def matches(self, new: sp.Expr, values: np.ndarray, tolerance: float) -> bool:
+        """A whole formula that is never real in doubles passes, as its rewritten parts were checked."""
         real = np.isfinite(values)
         if not real.any():
-            return False
-        errors = np.abs(evaluate(new, self.symbols, self.X[real]) - values[real])
-        return bool(np.all(errors <= tolerance * yardstick(values[real], 1e-3 if tolerance > _PART_ERROR else 0.1)))
+            return tolerance > _PART_ERROR
+        errors, near = np.abs(self.values_of(new)[real] - values[real]), real & (self.slack == 1)
+        floor = yardstick(values[near], 1e-3 if tolerance > _PART_ERROR else 0.1).min() if near.any() else 0.0
+        return bool(np.all(errors <= tolerance * self.slack[real] * np.maximum(np.abs(values[real]), floor)))
 
     def is_defined(self, identity: Identity, holes: tuple[sp.Expr, ...]) -> bool:
         box = {hole: self.enclosure(part)[:2] for hole, part in zip(HOLES, holes)}
@@ -97,6 +124,8 @@ class _Encoder:
     def rewrite(self, node: sp.Expr, allowance: int) -> sp.Expr:
         """The node under one identity that adds at most `allowance` nodes, or the node itself."""
         nodes, values = trees.size(node), None
+        if not self.has_real_parts and not self.enclosure(node).defined:  # The identities are for real values.
+            return node
         for identity, holes in self.options(node):
             if trees.size(identity.right) > 2 * allowance + 12 or not self.is_defined(identity, holes):
                 continue
@@ -107,7 +136,7 @@ class _Encoder:
             growth = trees.size(new) - nodes
             if new == node or not 0 <= growth <= allowance or any(new.has(u) > node.has(u) for u in _UNWANTED):
                 continue
-            values = evaluate(node, self.symbols, self.X) if values is None else values
+            values = self.values_of(node) if values is None else values
             if self.matches(new, values, _PART_ERROR):
                 self.room -= growth
                 return self.inherit(new, node)

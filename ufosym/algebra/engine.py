@@ -112,7 +112,7 @@ class Engine:
         outer_limit = store.work_limit
         store.work_limit = min(outer_limit, store.work + _WORK_PER_BOLD_RULE)
         try:
-            for offer in rule.rewrite(term):
+            for offer in rule.offers(term):
                 if offer is not term and offer not in offers:
                     offers.append(offer)
         except (ArithmeticError, RecursionError):  # Too large, or undefined: the offers made so far still stand.

@@ -11,7 +11,7 @@ from sympy.core.function import AppliedUndef
 from ufosym.algebra import terms as t
 from ufosym.algebra.bridge import Reader, holds_complex, write
 from ufosym.algebra.engine import Engine
-from ufosym.algebra.facts import bounds, is_defined, is_nonnegative, is_nonzero, is_positive, truth, weak_sign
+from ufosym.algebra.facts import bounds, is_defined, is_nonnegative, is_nonzero, is_positive, is_real, truth, weak_sign
 from ufosym.algebra.numbers import content, is_float, over
 from ufosym.algebra.polynomials import common_powers, divided, factored, multiply_out, scale_of
 from ufosym.algebra.terms import ATOM, NUMBER, PRODUCT, SUM, Term
@@ -105,13 +105,13 @@ class Relation:
         yield "divide both sides", self._divided(left, right)
         if right.kind == NUMBER and left.kind == PRODUCT and left.coefficient > 0:
             yield "divide both sides", (left.rest, right / left.coefficient)
-        if left.head is right.head and left.head in _INCREASING:
+        if left.head is right.head and left.head in _INCREASING and is_real(left.args[0] - right.args[0]):
             yield "undo a function on both sides", (left.args[0], right.args[0])
         if self.head is sp.Eq and not right.deep & (t.SYMBOL | t.NONREAL) and (solved := _undone(left, right)):
             yield "undo a function on both sides", solved
         if left.coefficient == right.coefficient == 1 and len(left.powers) == len(right.powers) == 1:
             (a, e), (b, k) = left.powers[0], right.powers[0]
-            if e == k and e > 0 and not gap.deep & t.NONREAL and (e % 2 or (is_nonnegative(a) and is_nonnegative(b))):
+            if e == k and e > 0 and is_real(a) and is_real(b) and (e % 2 or (is_nonnegative(a) and is_nonnegative(b))):
                 yield "undo a power on both sides", (a, b)
         for form in (gap, self._best(gap), multiply_out(gap), factored(gap)):
             yield "drop factors that are never zero", self._spread(self._essential(form), left, right)
@@ -154,7 +154,7 @@ class Relation:
             elif self.is_ordered:
                 kept.append((base, e))
             elif e > 0:
-                is_plain = base.head in _ZERO_ONLY_AT_ZERO and not base.deep & t.NONREAL
+                is_plain = base.head in _ZERO_ONLY_AT_ZERO and is_real(base.args[0])
                 kept.append((base.args[0] if is_plain else base, 1))
         return self.store.product(sign, kept)
 
@@ -196,13 +196,13 @@ class Relation:
 
 def _undone(left: Term, value: Term) -> Sides | None:
     """From f(u) = value to u = a constant, where there is just one."""
-    if left.deep & t.NONREAL:
+    if not all(map(is_real, left.children)):
         return None
     if left.head in _INVERSES and (left.head is not sp.exp or is_positive(value)):
         return left.args[0], value.apply(_INVERSES[left.head])
     if left.coefficient == 1 and len(left.powers) == 1 and is_positive(value):
         base, e = left.powers[0]
-        if e != 1 and (e % 2 or is_nonnegative(base)):
+        if e != 1 and ((e % 2 and (type(e) is int or abs(e) < 2)) or is_nonnegative(base)):
             return base, value ** over(1, e)
     return None
 

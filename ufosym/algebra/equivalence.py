@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import mpmath
 import sympy as sp
 
-from ufosym.algebra.bridge import Reader, holds_complex
 from ufosym.algebra.comparison import Equation, Pair
 from ufosym.algebra.engine import Engine
 from ufosym.algebra.equations import is_relation
@@ -16,14 +14,16 @@ from ufosym.algebra.facts import is_nonzero
 from ufosym.algebra.inputs import read_expression, read_formula
 from ufosym.algebra.normal_forms import is_zero
 from ufosym.algebra.numbers import float_arithmetic
+from ufosym.algebra.reading import reader_for
 from ufosym.algebra.simplification import rule_index, simplify
-from ufosym.algebra.store import Store
 from ufosym.algebra.terms import HYPERBOLIC_HEADS, TRIG_HEADS, Term
 from ufosym.core.errors import UfosymError, UnsupportedError
 from ufosym.core.trees import leaves_first, symbols_of
+from ufosym.numerics.branches import cover_branches
 from ufosym.numerics.intervals import Enclosure
+from ufosym.numerics.multiprecision import context
 from ufosym.numerics.ranges import Box, Ranges, read_ranges
-from ufosym.numerics.sampling import Point, on_edges, scattered
+from ufosym.numerics.sampling import Point, is_in_general_position, on_edges, scattered
 
 _MOST_POINTS, _FEWEST_POINTS, _NODE_VISITS = 200, 52, 40_000
 _FIRST_POINTS = 16
@@ -60,7 +60,8 @@ class Verdict:
 def equivalent(a: Any, b: Any, ranges: Ranges | None = None) -> Verdict:
     """Whether two formulas have the same values on the ranges, or two equations the same solutions.
 
-    They differ if one is real on a stretch where the other is not. Isolated holes, as in x/x, are overlooked.
+    A formula has sympy's value, which can be real though a part is not. They differ if one is real on a stretch
+    where the other is not. Isolated holes, as in x/x, are overlooked.
     Floats are allowed their rounding error.
 
     >>> equivalent("sin(x)^4 - cos(x)^4", "-cos(2*x)")
@@ -82,16 +83,16 @@ def equivalent(a: Any, b: Any, ranges: Ranges | None = None) -> Verdict:
             f"Expected two formulas or two equations, not {type(a).__name__} and {type(b).__name__}."
         )
     try:
-        pair = Pair(a, b, symbols)
+        pair = Pair(a, b, symbols, via_complex=True)
     except UnsupportedError as error:
-        if _proves(a, b, box):
+        if proves(a, b, box):
             return Verdict("proved")
         raise UnsupportedError(f"No proof was found, and sampling is not possible. {error}") from None
     points = _points(pair, symbols, box)
     verdict = _compare_values(pair, itertools.islice(points, _FIRST_POINTS))
-    is_proved = bool(verdict) and _proves(a, b, box)
+    is_proved = bool(verdict) and proves(a, b, box)
     if verdict and not (is_proved and verdict.points and _gaps(a, box) == _gaps(b, box)):  # A proof ignores domains.
-        verdict = _compare_values(pair, points, verdict.points)
+        verdict = _compare_values(pair, itertools.chain(points, _in_branches(a, b, symbols, box)), verdict.points)
     return _finish(verdict, bool(verdict) and is_proved)
 
 
@@ -119,15 +120,15 @@ def _finish(verdict: Verdict, is_proved: bool) -> Verdict:
     return verdict
 
 
-def _proves(a: sp.Expr, b: sp.Expr, box: Box, up_to_a_factor: bool = False) -> bool:
-    store = Store(box)
+def proves(a: sp.Expr, b: sp.Expr, box: Box, up_to_a_factor: bool = False) -> bool:
+    """Whether exact algebra shows the two to be equal wherever both have a value."""
     try:
         with float_arithmetic():
-            read = Reader(store, holds_complex(a) or holds_complex(b), infer_signs=True)
+            read = reader_for(box, a, b)
             first, second = read(a), read(b)
             if not up_to_a_factor and _is_provably_zero(first - second):
                 return True
-            engine = Engine(store, rule_index(), min(first.size + second.size, _PROOF_NODES))
+            engine = Engine(read.store, rule_index(), min(first.size + second.size, _PROOF_NODES))
             first, second = engine.best(first).term, engine.best(second).term
             if up_to_a_factor:
                 ratio = engine.best(first / second).term
@@ -153,11 +154,16 @@ def _points(pair: Pair, symbols: list[sp.Symbol], box: Box) -> Iterator[tuple[Po
     yield from ((point, False) for point in on_edges(symbols, box, count // 4, landmarks))
 
 
+def _in_branches(a: sp.Expr, b: sp.Expr, symbols: list[sp.Symbol], box: Box) -> Iterator[tuple[Point, bool]]:
+    for point in cover_branches([a, b], symbols, box).points:
+        yield point, is_in_general_position(point, symbols)
+
+
 def _plain(value: Any) -> Any:
     """A Python number, or a sympy one where a double would overflow or underflow."""
-    if value is None or mpmath.im(value):
+    if value is None or value.imag:
         return float("nan") if value is None else complex(value)
-    return float(value) if not value or abs(mpmath.mag(value)) < 1000 else sp.Float(value, 17)
+    return float(value) if not value or abs(context().mag(value)) < 1000 else sp.Float(str(value), 17)
 
 
 def _compare_values(pair: Pair, points: Iterator[tuple[Point, bool]], agreed: int = 0) -> Verdict:
@@ -172,6 +178,7 @@ def _compare_equations(a: sp.Eq, b: sp.Eq, symbols: list[sp.Symbol], box: Box) -
     """Solves each equation along lines through the box, and tries the solutions in the other."""
     equations, short = (Equation(a, symbols), Equation(b, symbols)), (simplify(a, box), simplify(b, box))
     points, agreed = [point for point, _ in _points(Pair(a.lhs - a.rhs, b.lhs - b.rhs, symbols), symbols, box)], 0
+    points += cover_branches([a, b], symbols, box).points
     for own, symbol in itertools.product((0, 1), symbols[:6]):
         # Simplifying turns a double root, at which no sign changes, into a simple one.
         solved = Equation(short[own], symbols) if short[own].func is sp.Eq else equations[own]
@@ -181,7 +188,5 @@ def _compare_equations(a: sp.Eq, b: sp.Eq, symbols: list[sp.Symbol], box: Box) -
                 return Verdict("different", place, (own == 0, own == 1), agreed)
             agreed += 1
     a, b = short
-    is_proved = a == b or (
-        a.func is b.func is sp.Eq and _proves(a.lhs - a.rhs, b.lhs - b.rhs, box, up_to_a_factor=True)
-    )
+    is_proved = a == b or (a.func is b.func is sp.Eq and proves(a.lhs - a.rhs, b.lhs - b.rhs, box, up_to_a_factor=True))
     return _finish(Verdict("sampled", points=agreed), is_proved)

@@ -7,13 +7,15 @@ from typing import Any
 import sympy as sp
 
 from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import Reader, Untouchable, holds_complex, write
+from ufosym.algebra.bridge import Reader, Untouchable, write
 from ufosym.algebra.equations import Restriction, is_relation, restrictions
-from ufosym.algebra.facts import is_defined, is_positive
+from ufosym.algebra.facts import bounds, is_defined, is_positive, is_real, weak_sign
 from ufosym.algebra.inputs import apply_to_formulas
 from ufosym.algebra.numbers import TooLarge, float_arithmetic, is_float
-from ufosym.algebra.openings import open_angle, open_log, open_power
+from ufosym.algebra.openings import HIGHEST_MULTIPLE, open_angle, open_log, open_power
 from ufosym.algebra.polynomials import is_open, multiply_out, split_fraction
+from ufosym.algebra.probes import cancels_when_expanded
+from ufosym.algebra.reading import reader_for
 from ufosym.algebra.store import Store
 from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, remembered, transform
 from ufosym.core.building import build
@@ -26,12 +28,18 @@ MOST_TERMS = 10_000
 MOST_NODES = 1_000_000
 _MOST_WORK = 4_000_000
 _LARGEST_EVALUATED = 30
+# What may be opened without ruining the value in doubles.
+_LARGEST_EXPONENT = 300.0  # exp of it, and the square of that, are finite.
+_MODEST_EXPONENT = 30.0  # A factor of up to exp of it overflows only where the product is near overflow itself.
+_CANCELLING_ANGLE = 6.0  # sinh(a - b) loses a factor exp(2*b), here five digits, to cancellation.
+_HIGHEST_OPENED_MULTIPLE = 20  # The terms of cos(n*x) in cos(x) reach 2.4**n, and cancel to at most 1.
 
 
 def expand(expr: Any, ranges: Ranges | None = None) -> Any:
     """Multiplies out products and powers, and opens logarithms and the sums and multiples in angles.
 
-    The result has the same value wherever `expr` is real and defined on the ranges. An expansion that could have more
+    It keeps the values that `simplify` keeps, and leaves closed what would overflow or cancel in doubles on the ranges,
+    such as sinh(x - y) with no range. An expansion that could have more
     than 10,000 terms in one sum raises `LimitError` before that sum is built.
 
     >>> expand("(x + 1)^2"), expand("cos(a + b)")
@@ -59,7 +67,7 @@ def _expand(expr: sp.Basic, box: Box) -> sp.Basic:
 
 def _expand_relation(relation: sp.Rel, box: Box) -> sp.Basic:
     """A side stays as it is if expanding would cancel a pole or a root, since that could add solutions."""
-    read = Reader(Store(box), holds_complex(relation))
+    read = Reader(Store(box))
     read.store.work_limit = _MOST_WORK
 
     def needs(side: sp.Expr) -> set[Restriction]:
@@ -71,9 +79,9 @@ def _expand_relation(relation: sp.Rel, box: Box) -> sp.Basic:
 
 
 def _expand_formula(expr: sp.Expr, box: Box) -> sp.Expr:
-    store = Store(box)
+    store = Store(box, reader_for(box, expr).store.real_parts)
     store.work_limit = _MOST_WORK
-    term = transform(Reader(store, holds_complex(expr))(expr), _open)
+    term = transform(Reader(store)(expr), _open)
     if term.size > MOST_NODES:
         raise TooLarge
     result = write(term)
@@ -88,7 +96,11 @@ def _open(node: Term) -> Term:
     elif node.head is sp.log:
         node = open_log(node.args[0], thorough=False)
     elif node.head is sp.Pow:
-        node = open_power(node.args[0], node.args[1], use_abs=False)
+        base, exponent = node.args
+        if base.kind == PRODUCT and _splits_safely([exponent * part for part in open_log(base, False).parts]):
+            node = open_power(base, exponent, use_abs=False)
+    elif node.head in (sp.re, sp.im, sp.conjugate) and is_real(node.args[0]):
+        node = store.zero if node.head is sp.im else node.args[0]
     elif node.kind == CALL and node.surface & (t.TRIG | t.HYPERBOLIC):
         node = _open_wave(node)
     if node.kind == PRODUCT and node.surface & t.DENOMINATOR:
@@ -104,19 +116,47 @@ def _open_wave(call: Term) -> Term:
         return call
     if len(angle.parts) > MOST_TERMS.bit_length():
         raise TooLarge
+    multiple = max((abs(p.coefficient) for p in angle.parts if type(p.coefficient) is int and p.powers), default=1)
+    if _HIGHEST_OPENED_MULTIPLE < multiple <= HIGHEST_MULTIPLE:
+        return call
+    # The terms of a hyperbolic function's angle are exponents, and so are the imaginary terms of any other's.
+    is_hyperbolic = call.head in t.HYPERBOLIC_HEADS
+    exponents = list(angle.parts) if is_hyperbolic else [part for part in angle.parts if not is_real(part)]
+    if not _splits_safely(exponents, _CANCELLING_ANGLE, _CANCELLING_ANGLE):
+        return call
     if call.head in (sp.tan, sp.tanh) and len(angle.parts) <= 2:
         a, b = angle.args if angle.kind == SUM else (angle.rest, angle - angle.rest)
         tangents = [u.apply(call.head) for u in (a, b)]
         is_simple = all(abs(u.coefficient) == 1 or type(u.coefficient) is not int or not u.powers for u in (a, b))
         if is_simple and (call.head is sp.tanh or all(map(is_defined, tangents))):  # Else tan(a) adds poles.
             return (tangents[0] + tangents[1]) / (1 + tangents[0] * tangents[1] * (-1 if call.head is sp.tan else 1))
+    if is_hyperbolic and call.head not in (sp.sinh, sp.cosh) and not sum(map(_reach, exponents)) <= _LARGEST_EXPONENT:
+        return call  # A ratio of sinh and cosh would be infinity over infinity.
     return open_angle(call)
 
 
+def _reach(term: Term) -> float:
+    """A bound on the size of the term's real part."""
+    if (term.store.imaginary_unit, 1) in term.powers and is_real(term / term.store.imaginary_unit):
+        return 0.0
+    low, high, _ = bounds(term)
+    return max(-low, high)
+
+
+def _splits_safely(exponents: list[Term], modest: float = _MODEST_EXPONENT, total: float = _LARGEST_EXPONENT) -> bool:
+    """Whether the exponential of a sum may be split into factors: no huge one may be offset by a tiny one."""
+    reaches = sorted(map(_reach, exponents))
+    return sum(reaches[:-1]) <= modest or sum(reaches) <= total or set(map(weak_sign, exponents)) in ({1}, {-1})
+
+
 def _multiplied(term: Term) -> Term:
-    if term.surface & t.NESTED and _term_count(term) > MOST_TERMS:
+    if not any(map(is_open, term.parts)):
+        return term
+    if _term_count(term) > MOST_TERMS:
         raise TooLarge
-    return multiply_out(term)
+    if term.kind == SUM:
+        return term.store.add(map(_multiplied, term.args))
+    return term if cancels_when_expanded(term) else multiply_out(term)
 
 
 @remembered
@@ -167,10 +207,11 @@ def _split_exponents(expr: sp.Expr, read: Reader) -> sp.Expr:
     if not (expr.is_Add or expr.is_Mul or expr.is_Pow or expr.func in t.HEAD_FLAGS):
         return expr
     args = tuple(_split_exponents(argument, read) for argument in expr.args)
-    if expr.func is sp.exp and args[0].is_Add:
+    if expr.func is sp.exp and args[0].is_Add and _splits_safely([read(part) for part in args[0].args]):
         return _node(sp.Mul, *(_node(sp.exp, part) for part in args[0].args))
-    if expr.is_Pow and args[1].is_Add and is_positive(read(expr.base)):
-        return _node(sp.Mul, *(_node(sp.Pow, args[0], part) for part in args[1].args))
+    if expr.is_Pow and args[1].is_Add and is_positive(base := read(expr.base)):  # noqa: SIM102
+        if _splits_safely([read(part) * base.apply(sp.log) for part in args[1].args]):
+            return _node(sp.Mul, *(_node(sp.Pow, args[0], part) for part in args[1].args))
     return expr if args == expr.args else _node(expr.func, *args)
 
 

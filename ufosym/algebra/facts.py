@@ -5,10 +5,11 @@ from decimal import Decimal
 from functools import reduce
 
 import sympy as sp
+from sympy.core.function import UndefinedFunction
 
 from ufosym.algebra import terms as t
 from ufosym.algebra.bridge import write
-from ufosym.algebra.numbers import Number, over
+from ufosym.algebra.numbers import HALF, Number, over
 from ufosym.algebra.probes import typical_values
 from ufosym.algebra.terms import ATOM, CALL, NUMBER, PRODUCT, SUM, Term, remembered
 from ufosym.numerics import intervals
@@ -16,6 +17,16 @@ from ufosym.numerics.intervals import SIGNS_THAT_SATISFY, UNKNOWN, Interval
 
 _MOST_PIECES = 40
 _LARGEST_SPLIT_TERM = 60
+_REAL_ON_COMPLEX = {sp.Abs: (0.0, math.inf), sp.arg: (-3.1416, 3.1416), sp.re: UNKNOWN[:2], sp.im: UNKNOWN[:2]}
+_REAL_ON_POSITIVES = {sp.log, sp.loggamma, sp.Ci, sp.Chi, sp.li, sp.besselj, sp.bessely, sp.besseli, sp.besselk}
+_DOMAINS = {
+    **dict.fromkeys((sp.asin, sp.acos, sp.atanh), (-1.0, 1.0)),
+    sp.acosh: (1.0, math.inf),
+    sp.asech: (0.0, 1.0),
+    sp.LambertW: (-0.36787944117144, math.inf),
+}
+# Each of these undoes a function that is real on the reals, so it is real only where its argument is.
+_INVERTED = {sp.log, sp.LambertW, *t.INVERSE_HEADS, *t.INVERSE_HYPERBOLIC_HEADS}
 _KEEPS_SIGN = {sp.sinh, sp.tanh, sp.asin, sp.atan, sp.asinh, sp.atanh, sp.erf, sp.sign, sp.Si, sp.Shi, sp.LambertW}
 
 
@@ -28,10 +39,93 @@ def _point(value: Number) -> Interval:
     return Interval(math.nextafter(near, -math.inf), math.nextafter(near, math.inf))
 
 
+def is_real(term: Term) -> bool:
+    """Whether its value is real wherever it has one."""
+    return not term.deep & term.store.complex_flags or _is_real(term)
+
+
+@remembered
+def _is_real(term: Term) -> bool:
+    if term.kind <= ATOM:
+        return not term.deep & t.NONREAL
+    if term.head in _REAL_ON_COMPLEX:
+        return True
+    if not all(map(is_real, term.children)):
+        return False
+    if term.store.real_parts or term.kind == SUM:
+        return True
+    if term.kind == PRODUCT:
+        return all(type(e) is int or is_nonnegative(base) for base, e in term.powers)
+    return _is_in_domain(term)
+
+
+def _is_in_domain(call: Term) -> bool:
+    """For a call with real arguments."""
+    head, u = call.head, call.args[-1]
+    if head in t.REAL_ON_REALS or isinstance(head, UndefinedFunction):
+        return True
+    if head is sp.Pow:
+        return is_nonnegative(call.args[0]) or is_integer(u)
+    if head in _REAL_ON_POSITIVES:
+        return is_nonnegative(u) or (head in (sp.besselj, sp.besseli) and is_integer(call.args[0]))
+    if head in (sp.asec, sp.acsc, sp.acoth):
+        return is_within(u, 1, math.inf) or is_within(u, -math.inf, -1)
+    return head in _DOMAINS and len(call.args) == 1 and is_within(u, *_DOMAINS[head])
+
+
+@remembered
+def has_real_parts(term: Term) -> bool:
+    """Whether the term and all its parts are real. Abs(sqrt(x)) is real, but has a part that may not be."""
+    return not term.deep & term.store.complex_flags or (all(map(has_real_parts, term.children)) and is_real(term))
+
+
+def is_real_only_with_real_parts(term: Term) -> bool:
+    """Whether a complex part always makes the whole complex. It does in x + log(y), but not in sqrt(x)*sqrt(y)."""
+    if has_real_parts(term):
+        return True
+    if term.deep & t.NONREAL:
+        return False
+    if term.kind == CALL:
+        if term.head is sp.Pow or term.head is sp.Piecewise:
+            return all(map(has_real_parts, term.args))
+        return len(term.args) == 1 and (
+            has_real_parts(term.args[0]) or (term.head in _INVERTED and is_real_only_with_real_parts(term.args[0]))
+        )
+    if term.kind == SUM:
+        doubtful = [part for part in term.args if not has_real_parts(part)]
+        if len(doubtful) > 1:
+            return {_imaginary_sign(part) for part in doubtful} in ({1}, {-1})
+        return is_real_only_with_real_parts(doubtful[0])
+    doubtful_powers = [(b, e) for b, e in term.powers if not has_real_parts(term.store.monomial(1, ((b, e),)))]
+    (base, e), *more = doubtful_powers
+    if more or not (has_real_parts(base) or (abs(e) <= 1 and is_real_only_with_real_parts(base))):
+        return False
+    power = term.store.monomial(1, ((base, e),))
+    return all(b is base or k < 0 or is_nonzero(b) or _is_real_at_zero(power, b) for b, k in term.powers)
+
+
+def _imaginary_sign(part: Term) -> int:
+    """The sign that the imaginary part of a multiple of a logarithm or a square root has, if it has one. Else 0."""
+    (base, e), *others = part.powers
+    is_root = e == HALF and has_real_parts(base)
+    is_logarithm = e == 1 and base.head is sp.log and has_real_parts(base.args[0])
+    return 0 if others or not (is_root or is_logarithm) else 1 if part.coefficient > 0 else -1
+
+
+def _is_real_at_zero(term: Term, factor: Term) -> bool:
+    """A factor that is 0 would hide a complex value of the term beside it."""
+    try:
+        return factor.kind == ATOM and has_real_parts(t.substitute(term, factor, term.store.zero))
+    except ArithmeticError:
+        return True
+
+
 @remembered
 def bounds(term: Term) -> Interval:
-    if term.deep & t.NONREAL:
+    if not is_real(term):
         return UNKNOWN
+    if term.head in _REAL_ON_COMPLEX and not is_real(term.args[0]):
+        return Interval(*_REAL_ON_COMPLEX[term.head], False)
     found = _enclose(term)
     if term in term.store.nonnegative and found.low < 0 <= found.high:
         return found._replace(low=0.0)
@@ -46,6 +140,8 @@ def _enclose(term: Term) -> Interval:
     if term.kind == PRODUCT:
         factors = [bounds(b) if e == 1 else _power_bounds(b, e) for b, e in term.powers]
         return reduce(intervals.multiply, factors if term.coefficient == 1 else [_point(term.coefficient), *factors])
+    if term.head is sp.Piecewise and not has_real_parts(term):
+        return UNKNOWN
     if term.kind == ATOM or term.head is sp.Piecewise:
         box, source = term.store.box, write(term)
         found = intervals.enclose(source, box)
@@ -82,7 +178,7 @@ def _quadratic_bounds(term: Term, found: Interval) -> Interval:
 def _holds_on_pieces(term: Term, low: float, high: float, need_defined: bool = False) -> bool:
     """Splits the box, which tightens the bounds of a term that uses a symbol twice."""
     box = term.store.box
-    if not box or term.size > _LARGEST_SPLIT_TERM or term.size < 5 or term.deep & t.NONREAL:
+    if not box or term.size > _LARGEST_SPLIT_TERM or term.size < 5 or not has_real_parts(term):
         return False
     if term.store.work > term.store.work_limit or not all(low <= value <= high for value in typical_values(term)):
         return False
@@ -118,7 +214,7 @@ def is_defined(term: Term) -> bool:
 @remembered
 def weak_sign(term: Term) -> int:
     """1 if the term is never negative, -1 if it is never positive, and 0 if neither is known."""
-    if term.deep & t.NONREAL:
+    if not is_real(term):
         return 0
     if term.kind == NUMBER:
         return -1 if term.coefficient < 0 else 1
@@ -161,7 +257,7 @@ def is_integer(term: Term) -> bool:
     if term.kind == ATOM:
         return bool(term.head.is_integer)
     if term.kind == CALL:
-        return term.head in (sp.floor, sp.ceiling, sp.sign) and not term.deep & t.NONREAL
+        return term.head in (sp.floor, sp.ceiling, sp.sign) and is_real(term)
     whole_powers = term.kind == SUM or all(type(e) is int and e > 0 for _, e in term.powers)
     return type(term.coefficient) is int and whole_powers and all(map(is_integer, term.children))
 

@@ -9,7 +9,7 @@ from fractions import Fraction
 import sympy as sp
 
 from ufosym.algebra import terms as t
-from ufosym.algebra.facts import is_nonzero, is_positive, weak_sign
+from ufosym.algebra.facts import is_nonzero, is_positive, is_real, weak_sign
 from ufosym.algebra.numbers import HALF, Number, content, is_float, over
 from ufosym.algebra.openings import from_sides, multiple_sides, open_log, open_power, sides, summed_sides
 from ufosym.algebra.polynomials import (
@@ -50,7 +50,7 @@ def open_logarithms(call: Term) -> Term:
     head = call.head
     if head is sp.log:
         return open_log(factored(call.args[0]))
-    if head in t.INVERSE_HYPERBOLIC_HEADS:
+    if head in t.INVERSE_HYPERBOLIC_HEADS and is_real(call):
         return open_log(factored(as_logarithm(call)))
     if head is sp.exp and call.args[0].surface & t.INVERSE_HYPERBOLIC:
         return multiply_out(change_calls(call.args[0], open_logarithms)).apply(sp.exp)
@@ -80,15 +80,17 @@ def _standard_node(node: Term) -> Term:
         return change_calls(node, lambda call: _standard_node(call) if call.head is sp.Abs else call)
     if node.kind != CALL or node.head is sp.Piecewise:
         return node
-    if node.head is sp.Abs and not node.deep & t.NONREAL:
+    if node.head is sp.Abs and is_real(node.args[0]):
         u = node.args[0]
         return u * weak_sign(u) if weak_sign(u) else (u**2) ** HALF
-    if node.head in (sp.Max, sp.Min) and len(node.args) == 2:
+    if node.head in (sp.Max, sp.Min) and len(node.args) == 2 and is_real(node):
         a, b = node.args
         gap = change_calls((a - b).apply(sp.Abs), _standard_node)
         return (a + b + (gap if node.head is sp.Max else -gap)) * HALF
-    if node.head is sp.Heaviside and node.args[1] is node.store.number(HALF):
+    if node.head is sp.Heaviside and node.args[1] is node.store.number(HALF) and is_real(node):
         return (1 + node.args[0].apply(sp.sign)) * HALF
+    if node.head in (sp.re, sp.im, sp.conjugate) and is_real(node.args[0]):
+        return node.store.zero if node.head is sp.im else node.args[0]
     if node.head is sp.erfc:
         return 1 - node.args[0].apply(sp.erf)
     if node.head is sp.sinc and is_nonzero(node.args[0]):

@@ -9,7 +9,7 @@ from sympy.polys.orthopolys import dup_chebyshevt, dup_chebyshevu
 
 from ufosym.algebra import terms as t
 from ufosym.algebra.bridge import evaluated
-from ufosym.algebra.facts import is_nonzero, is_positive, weak_sign
+from ufosym.algebra.facts import is_nonzero, is_positive, is_real, weak_sign
 from ufosym.algebra.numbers import HALF, Number, TooLarge, as_exponent, tidy, times
 from ufosym.algebra.store import prime_powers
 from ufosym.algebra.terms import NUMBER, PRODUCT, Term
@@ -23,11 +23,11 @@ def _signed_factors(product: Term, use_abs: bool) -> tuple[list[tuple[Term, Numb
     store, sign = product.store, -1 if product.coefficient < 0 else 1
     known, unknown = [(store.number(abs(product.coefficient)), 1)], []
     for base, e in product.powers:
-        direction = weak_sign(base) if type(e) is int else 1
+        direction = weak_sign(base) if type(e) is int else int(is_real(store.monomial(1, ((base, e),))))
         if direction:
             known.append((base * direction, e))
             sign *= direction if direction < 0 and e % 2 else 1
-        elif use_abs and e % 2 == 0:
+        elif use_abs and e % 2 == 0 and is_real(base):
             known.append((base.apply(sp.Abs), e))
         else:
             unknown.append((base, e))
@@ -37,7 +37,7 @@ def _signed_factors(product: Term, use_abs: bool) -> tuple[list[tuple[Term, Numb
 def open_power(base: Term, exponent: Term, use_abs: bool = True) -> Term:
     """(a*b)**e as a**e * b**e."""
     store = base.store
-    if base.kind != PRODUCT or base.deep & t.NONREAL:
+    if base.kind != PRODUCT:
         return base**exponent
     known, rest = _signed_factors(base, use_abs)
     if rest.kind == NUMBER and rest is not store.one:
@@ -56,22 +56,20 @@ def open_power(base: Term, exponent: Term, use_abs: bool = True) -> Term:
 def open_log(u: Term, thorough: bool = True) -> Term:
     """log(u) as a sum. `thorough` also splits integers into primes, and writes log(x**2) as 2*log(Abs(x))."""
     store, value = u.store, u.coefficient
-    if u.deep & t.NONREAL:
-        return u.apply(sp.log)
     if u.kind == NUMBER and value > 0:
         if type(value) is Decimal:
             return store.number(tidy(value.ln()))
         primes = prime_powers(value) if thorough else {value.numerator: 1, value.denominator: -1}
         return store.add([store.number(prime).apply(sp.log) * n for prime, n in primes.items()])
-    if u.head is sp.exp:
+    if u.head is sp.exp and is_real(u.args[0]):
         return u.args[0]
-    if u.head is sp.Pow and is_positive(u.args[0]):
+    if u.head is sp.Pow and is_positive(u.args[0]) and is_real(u.args[1]):
         return u.args[1] * open_log(u.args[0], thorough)
     if u.kind != PRODUCT:
         return u.apply(sp.log)
     known, rest = _signed_factors(u, thorough)
-    if len(rest.powers) == 1 and rest.powers[0][1] % 2:
-        base, e = rest.powers[0]
+    base, e = rest.powers[0] if len(rest.powers) == 1 else (rest, 0)
+    if (0 < abs(e) < 1 and rest.coefficient == 1) or (type(e) is int and e % 2 and is_real(rest.apply(sp.log))):
         last = (base * rest.coefficient).apply(sp.log) * e
     else:
         last = rest.apply(sp.log)
@@ -81,6 +79,10 @@ def open_log(u: Term, thorough: bool = True) -> Term:
 def inverse_sides(call: Term) -> SinCos | None:
     """The sine and cosine of an inverse trigonometric call, or the sinh and cosh of an inverse hyperbolic one."""
     head, u = call.head, call.args[0]
+    if not is_real(call) and not (
+        head in (sp.asin, sp.acos, sp.asec, sp.acsc, sp.asinh, sp.acsch) or (head is sp.atanh and is_real(u))
+    ):
+        return None
     if head is sp.atan2:
         radius = (u**2 + call.args[1] ** 2) ** HALF
         return u / radius, call.args[1] / radius

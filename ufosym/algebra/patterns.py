@@ -24,6 +24,7 @@ _GUARDS: dict[str, Callable[[Term], bool]] = {
     "!=": facts.is_nonzero,
     "integer": facts.is_integer,
     "defined": facts.is_defined,
+    "real": facts.is_real,
     "number": lambda u: u.kind == NUMBER,
     "constant": lambda u: not u.deep & t.SYMBOL,
 }

@@ -212,7 +212,11 @@ def factor(total: Term) -> Term:
         return total
 
     def monomial(coefficient: Number, exponents: list[Fraction]) -> Term:
-        pairs = [(b.apply(sp.exp) if grows else b, tidy(e)) for (b, grows), e in zip(generators, exponents) if e]
+        pairs = [
+            ((b * tidy(e)).apply(sp.exp), 1) if grows else (b, tidy(e))
+            for (b, grows), e in zip(generators, exponents)
+            if e
+        ]
         return store.product(coefficient, pairs)
 
     def polynomial(cells: dict) -> Term:

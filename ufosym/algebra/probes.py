@@ -20,6 +20,7 @@ _FRACTIONS = [[_RANDOM.uniform(0.1, 0.9) for _ in range(TYPICAL)] for _ in range
 _FAR = [
     np.array([s * m for m in _MAGNITUDES for s in (1, -1, (-1) ** k, -((-1) ** k), (-1) ** (k // 2))]) for k in range(4)
 ]
+_WORST_CANCELLATION = 1e7  # Leaves nine of a double's sixteen digits.
 _POINTS = TYPICAL + len(_FAR[0])
 
 
@@ -125,3 +126,31 @@ def brings_overflow(before: Term, after: Term) -> bool:
         if after.kind == SUM:  # A tail such as exp(x)/(1 + exp(x)) cancels to nothing in (1 + tanh(x/2))/2.
             fails |= (new == 0) & (old != 0) & (abs(old) < 1e-30)
         return bool((fails & np.isfinite(old)).any())
+
+
+@remembered
+def _summed_sizes(term: Term) -> np.ndarray:
+    """The sum of the sizes of the terms that multiplying out would give."""
+    if term.kind == SUM:
+        return reduce(np.add, map(_summed_sizes, term.args))
+    if term.kind != PRODUCT:
+        return np.abs(_values(term))
+    sizes = [(_summed_sizes(b) if type(e) is int and e > 0 else abs(_values(b))) ** float(e) for b, e in term.powers]
+    return reduce(np.multiply, sizes, abs(_as_double(term.coefficient)))
+
+
+def cancels_when_expanded(term: Term) -> bool:
+    """Whether the terms of its expansion dwarf all its values on finite ranges, as for (x - 2000)**6 near 2000."""
+    box = term.store.box
+    if not box or not all(math.isfinite(sum(box.get(symbol, (math.inf,)))) for symbol in _symbols(term)):
+        return False
+    with np.errstate(all="ignore"):
+        values, sizes = np.abs(_values(term)), _summed_sizes(term)
+        is_finite = np.isfinite(values)
+        return bool(is_finite.any() and not sizes[is_finite].max() <= _WORST_CANCELLATION * values[is_finite].max())
+
+
+@remembered
+def _symbols(term: Term) -> frozenset:
+    own = [term.head] if term.kind == ATOM and term.deep & t.SYMBOL else []
+    return frozenset(own).union(*map(_symbols, term.children))

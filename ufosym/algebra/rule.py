@@ -6,7 +6,8 @@ from typing import Any
 
 import sympy as sp
 
-from ufosym.algebra.terms import PRODUCT, SUM, Term
+from ufosym.algebra.facts import is_real
+from ufosym.algebra.terms import PRODUCT, SUM, Term, surface_calls
 
 Rewrite = Callable[[Term], Iterable[Term]]
 
@@ -18,7 +19,8 @@ class Rule:
     `roots` are the heads it applies to, with Add and Mul for sums and products. It is tried only on a term that has one
     of the flags `needs` on its surface, if any are given, and none of `avoids`. A `bold` rule goes uphill, to a normal
     form, so its offers are simplified before they are judged. Identities, which are written as text, compete with one
-    another, while the first other rule that gains is taken.
+    another, while the first other rule that gains is taken. A rule holds for complex values too, on the principal
+    branches, except that the calls with one of the flags `real` must be real.
     """
 
     name: str
@@ -28,11 +30,23 @@ class Rule:
     avoids: int = 0
     bold: bool = False
     is_identity: bool = False
+    real: int = 0
+
+    def offers(self, term: Term) -> Iterable[Term]:
+        return self.rewrite(term) if not self.real or _are_real(term, self.real) else ()
 
 
-def rule(*roots: Any, needs: int = 0, avoids: int = 0, bold: bool = False) -> Callable[[Rewrite], Rule]:
+def _are_real(term: Term, flags: int) -> bool:
+    """Whether the calls on the surface that have one of the flags are real, and their arguments too."""
+    if not term.deep & term.store.complex_flags:
+        return True
+    calls = [call for call in surface_calls(term) if call.surface & flags]
+    return all(is_real(part) for call in calls for part in (call, *call.args))
+
+
+def rule(*roots: Any, needs: int = 0, avoids: int = 0, bold: bool = False, real: int = 0) -> Callable[[Rewrite], Rule]:
     """Makes a function into a rule of its name."""
-    return lambda rewrite: Rule(rewrite.__name__.replace("_", " "), rewrite, roots, needs, avoids, bold)
+    return lambda rewrite: Rule(rewrite.__name__.replace("_", " "), rewrite, roots, needs, avoids, bold, real=real)
 
 
 def root_of(term: Term) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import sympy as sp
 
 from ufosym.algebra import terms as t
-from ufosym.algebra.facts import is_defined, is_nonzero, is_positive, is_within, weak_sign
+from ufosym.algebra.facts import is_defined, is_nonzero, is_positive, is_real, is_within, weak_sign
 from ufosym.algebra.normal_forms import as_logarithm, is_zero, open_roots, turn
 from ufosym.algebra.numbers import HALF, content, over, tidy
 from ufosym.algebra.polynomials import common_powers, factored, multiply_out
@@ -61,7 +61,7 @@ def _branch(angle: Term, start: float, width: float, slack: tuple[float, float])
 @rule(*_INVERSES)
 def undo_on_a_branch(term: Term) -> Iterator[Term]:
     found = _inner_function(term)
-    if found is None:
+    if found is None or not is_real(found[2]):
         return
     outer, inner, angle, sign = found
     pi = term.store.pi
@@ -86,7 +86,7 @@ def undo_on_a_branch(term: Term) -> Iterator[Term]:
             yield (angle - pi * k if inner is sp.tan else pi * (k + HALF) - angle) * sign
 
 
-@rule(sp.atan2)
+@rule(sp.atan2, real=t.INVERSE)
 def reduce_polar_angle(term: Term) -> Iterator[Term]:
     store, (y, x) = term.store, term.args
     for base, _ in x.powers:
@@ -109,7 +109,7 @@ def _with_open_roots(node: Term) -> Term:
     return open_roots(node) if node.kind == PRODUCT and node.surface & t.ROOT else node
 
 
-@rule(sp.asin, sp.acos, sp.atan, sp.asinh, sp.acosh, sp.atanh, bold=True)
+@rule(sp.asin, sp.acos, sp.atan, sp.asinh, sp.acosh, sp.atanh, bold=True, real=t.INVERSE | t.INVERSE_HYPERBOLIC)
 def name_the_angle_by_another_side(term: Term) -> Iterator[Term]:
     """atan(x/sqrt(1 - x**2)) is asin(x), and acos(1 - 2*x**2) is twice an arcsine."""
     head, u = term.head, term.args[0]
@@ -141,14 +141,14 @@ def name_the_angle_by_another_side(term: Term) -> Iterator[Term]:
             yield factored(transform(argument, _with_open_roots)).apply(other) * multiple
 
 
-@rule(*t.INVERSE_HYPERBOLIC_HEADS, bold=True)
+@rule(*t.INVERSE_HYPERBOLIC_HEADS, bold=True, real=t.INVERSE_HYPERBOLIC)
 def write_as_a_logarithm(term: Term) -> Iterator[Term]:
     u = term.args[0]
     if not u.surface & t.FITTED and (u.repeats or not u.deep & t.SYMBOL):
         yield as_logarithm(term).apply(sp.log)
 
 
-@rule(sp.log, bold=True)
+@rule(sp.log, bold=True, real=t.LOG)
 def write_as_an_inverse_hyperbolic(term: Term) -> Iterator[Term]:
     u = term.args[0]
     if not (u.repeats or (u.kind == SUM and u.surface & t.DENOMINATOR)) or u.surface & t.FITTED or u.size > 60:
@@ -190,7 +190,7 @@ def _proportions(call: Term, inverse: Term) -> Iterator[tuple[int, int]]:
                 yield m, signed
 
 
-@rule(sp.asin, sp.acos, sp.atan, sp.asinh, sp.acosh, sp.atanh, bold=True)
+@rule(sp.asin, sp.acos, sp.atan, sp.asinh, sp.acosh, sp.atanh, bold=True, real=t.INVERSE | t.INVERSE_HYPERBOLIC)
 def recognise_a_multiple_angle(term: Term) -> Iterator[Term]:
     """Guesses from values that asin(3*x - 4*x**3) is 3*asin(x), and proves it."""
     u, is_circular = term.args[0], term.surface & t.INVERSE
@@ -212,7 +212,7 @@ def recognise_a_multiple_angle(term: Term) -> Iterator[Term]:
 def add_angles(term: Term) -> Iterator[Term]:
     store = term.store
     angles = [p for p in term.args if (base := t.lone_base(p)) and base.kind == CALL and base.surface & t.INVERSE]
-    angles = [part for part in angles if not part.surface & t.FLOAT]
+    angles = [part for part in angles if not part.surface & t.FLOAT and is_real(part)]
     if not 2 <= len(angles) <= 6:
         return
     for members in dict.fromkeys([tuple(angles), *itertools.combinations(angles, 2)]):

@@ -19,7 +19,7 @@ _OPENERS = (rules_inverses.undo_on_a_branch, rules_waves.function_of_an_inverse)
 def _opened(call: Term) -> Term:
     if call.head is sp.Abs:
         return call.args[0] * weak_sign(call.args[0]) if weak_sign(call.args[0]) else call
-    return next((offer for opener in _OPENERS if call.head in opener.roots for offer in opener.rewrite(call)), call)
+    return next((offer for opener in _OPENERS if call.head in opener.roots for offer in opener.offers(call)), call)
 
 
 @rule(sp.Add, sp.Mul, *t.HEAD_FLAGS, bold=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import sympy as sp
 
 from ufosym.algebra import terms as t
-from ufosym.algebra.facts import bounds, is_defined, is_integer, is_nonzero, truth, weak_sign
+from ufosym.algebra.facts import bounds, is_defined, is_integer, is_nonzero, is_real, truth, weak_sign
 from ufosym.algebra.numbers import HALF, Number, over, plus, times
 from ufosym.algebra.polynomials import common_powers, divided, factored, multiply_out, scale_of
 from ufosym.algebra.rule import exchanged, replaced, rule
@@ -17,7 +17,7 @@ from ufosym.algebra.terms import NUMBER, PRODUCT, SUM, Term, change_calls, surfa
 from ufosym.numerics.intervals import SIGNS_THAT_SATISFY
 
 
-@rule(sp.Abs)
+@rule(sp.Abs, real=t.SIGNED)
 def drop_abs_by_sign(term: Term) -> Iterator[Term]:
     u = term.args[0]
     if weak_sign(u):
@@ -30,7 +30,7 @@ def drop_abs_by_sign(term: Term) -> Iterator[Term]:
         yield _merge_absolute_values(term)
 
 
-@rule(sp.sign, sp.Heaviside)
+@rule(sp.sign, sp.Heaviside, real=t.SIGNED)
 def decide_a_sign(term: Term) -> Iterator[Term]:
     store, u = term.store, term.args[0]
     if weak_sign(u) and is_nonzero(u):
@@ -90,7 +90,7 @@ def _merge_absolute_values(term: Term) -> Term:
     return store.product(times(term.coefficient, sign), kept)
 
 
-@rule(sp.Mul, needs=t.SIGNED)
+@rule(sp.Mul, needs=t.SIGNED, real=t.SIGNED)
 def merge_abs_and_sign(term: Term) -> Iterator[Term]:
     signed = [(base, e) for base, e in term.powers if base.head in (sp.Abs, sp.sign)]
     if not signed or (len(term.powers) == 1 and signed[0][1] == 1):
@@ -107,7 +107,7 @@ def merge_abs_and_sign(term: Term) -> Iterator[Term]:
         yield replaced(term, gone, term.store.product(1, plain).apply(sp.Abs))
 
 
-@rule(sp.Mul, needs=t.SIGNED)
+@rule(sp.Mul, needs=t.SIGNED, real=t.SIGNED)
 def move_a_sign_into_an_odd_function(term: Term) -> Iterator[Term]:
     for sign, e in term.powers:
         for call, k in term.powers if sign.head is sp.sign and e == 1 else ():
@@ -121,7 +121,10 @@ def move_a_sign_into_an_odd_function(term: Term) -> Iterator[Term]:
 def drop_abs_inside_an_even_function(term: Term) -> Iterator[Term]:
     u = term.args[0]
     if u.surface & t.SIGNED and u.kind != SUM:
-        pairs = [(base.args[0] if base.head is sp.Abs and type(e) is int else base, e) for base, e in u.powers]
+        pairs = [
+            (base.args[0] if base.head is sp.Abs and type(e) is int and is_real(base.args[0]) else base, e)
+            for base, e in u.powers
+        ]
         yield term.store.product(u.coefficient, pairs).apply(term.head)
 
 
@@ -138,7 +141,7 @@ def _is_at_least(a: Term, b: Term) -> bool:
     return (covers and a.coefficient >= abs(b.coefficient)) or weak_sign(a - b) > 0
 
 
-@rule(sp.Max, sp.Min)
+@rule(sp.Max, sp.Min, real=t.EXTREME)
 def drop_arguments_that_never_win(term: Term) -> Iterator[Term]:
     store, side = term.store, 1 if term.head is sp.Max else -1
     args = [inner for arg in term.args for inner in (arg.args if arg.head is term.head else (arg,))]
@@ -172,7 +175,7 @@ def take_out_what_arguments_share(term: Term) -> Iterator[Term]:
         yield store.product(scale, [*common, (inner, 1)])
 
 
-@rule(sp.Add, sp.Mul, needs=t.EXTREME | t.SIGNED, bold=True)
+@rule(sp.Add, sp.Mul, needs=t.EXTREME | t.SIGNED, bold=True, real=t.EXTREME | t.SIGNED)
 def trade_min_and_max_for_abs(term: Term) -> Iterator[Term]:
     calls = [call for call in surface_calls(term) if call.surface & (t.EXTREME | t.SIGNED)]
     if term.surface & t.EXTREME and (len(calls) > 1 or not term.deep & t.FITTED):
@@ -289,7 +292,7 @@ def _joined(below: Term, above: Term, gap: Term, depth: int = 0) -> Iterator[Ter
             yield from map(swapped, _joined(old[0], new[0], gap, depth + 1))
 
 
-@rule(sp.Piecewise, bold=True)
+@rule(sp.Piecewise, bold=True, real=t.OTHER)
 def join_branches(term: Term) -> Iterator[Term]:
     found = _values_by_sign(term)
     if found is None:

@@ -11,7 +11,7 @@ import sympy as sp
 
 from ufosym.algebra import terms as t
 from ufosym.algebra.bridge import Reader, write
-from ufosym.algebra.facts import is_integer, is_nonnegative, is_nonzero, is_positive, weak_sign
+from ufosym.algebra.facts import is_integer, is_nonnegative, is_nonzero, is_positive, is_real, weak_sign
 from ufosym.algebra.normal_forms import open_logarithms, open_roots
 from ufosym.algebra.numbers import HALF, as_decimal, bits, content, is_float, over, tidy
 from ufosym.algebra.openings import open_log, open_power
@@ -20,6 +20,7 @@ from ufosym.algebra.probes import typical_values
 from ufosym.algebra.rule import exchanged, replaced, rule
 from ufosym.algebra.rules_sums import best_scale, fraction_forms
 from ufosym.algebra.terms import NUMBER, PRODUCT, SUM, Term, change_calls, surface_calls
+from ufosym.core.building import MPMATH_LOCK
 
 
 @rule(sp.Mul, needs=t.ROOT)
@@ -33,14 +34,19 @@ def take_factors_out_of_roots(term: Term) -> Iterator[Term]:
 
 @rule(sp.Mul, needs=t.ROOT)
 def merge_roots(term: Term) -> Iterator[Term]:
-    """sqrt(a)*sqrt(b) is sqrt(a*b): both are real only where a and b are not negative."""
+    """sqrt(a)*sqrt(b) is sqrt(a*b) unless both are complex: sqrt(-1)*sqrt(-1) is -1."""
     groups = defaultdict(list)
     for base, e in term.powers:
         if type(e) is not int:
             groups[abs(e)].append((base, 1 if e > 0 else -1))
-    for e, members in groups.items():
+    for e, roots in groups.items():
+        members = [(base, direction) for base, direction in roots if is_real(base**e)]
+        # A base that may be negative must stay as it is, so the others go below the bar if it is there.
+        may_invert = all(direction < 0 or is_nonzero(base) for base, direction in members)
+        doubtful = [root for root in roots if root not in members and (root[1] > 0 or may_invert)][:1]
+        members += doubtful
         if len(members) > 1:
-            side = max(direction for _, direction in members)
+            side = max(direction for _, direction in doubtful or members)
             radicand = term.store.product(1, [(base, direction * side) for base, direction in members])
             if not (
                 radicand.deep & t.ASSUMED and radicand.kind == PRODUCT and not radicand.repeats
@@ -83,10 +89,11 @@ def _denested(total: Term, n: int) -> Term | None:
     if total.kind != SUM or not total.surface & t.ROOT or total.size > 30:
         return None
     if total.kernels:
-        return _denested_square_root(total) if n == 2 else None
+        return _denested_square_root(total) if n == 2 and is_real(total**HALF) else None
     if n == 2 and total.deep == t.ROOT | t.CONSTANT and all(bits(part.coefficient) < 64 for part in total.args):
         total.store.work += 3000
-        return Reader(total.store)(sp.sqrtdenest(sp.sqrt(write(total))))
+        with MPMATH_LOCK:
+            return Reader(total.store)(sp.sqrtdenest(sp.sqrt(write(total))))
     return _quadratic_root(total, n) if len(total.args) == 2 and n in (3, 5) else None
 
 
@@ -140,10 +147,15 @@ def rationalise_denominators(term: Term) -> Iterator[Term]:
                 yield from fraction_forms(replaced(term, [base], (below / above) ** e))
 
 
+def _is_real_power(call: Term) -> bool:
+    """Whether a**b has a base that is not negative and a real exponent, so that (a**b)**c is a**(b*c)."""
+    return is_nonnegative(call.args[0]) and is_real(call.args[1])
+
+
 def _symbolic_powers(term: Term) -> list[tuple[Term, Term, Term]]:
     """Each factor that is a power with a symbolic exponent, as the call, its base and the whole exponent."""
     calls = [(call, e) for call, e in term.powers if call.head is sp.Pow]
-    return [(c, c.args[0], c.args[1] * e) for c, e in calls if type(e) is int or is_nonnegative(c.args[0])]
+    return [(c, c.args[0], c.args[1] * e) for c, e in calls if type(e) is int or _is_real_power(c)]
 
 
 @rule(sp.Mul, needs=t.POWER)
@@ -168,7 +180,8 @@ def merge_powers_with_one_exponent(term: Term) -> Iterator[Term]:
     groups = defaultdict(list)
     for call, base, exponent in _symbolic_powers(term):
         side = -1 if t.looks_negative(exponent) and is_nonzero(base) else 1
-        groups[exponent * side].append((call, base**side))
+        if is_real(call) or is_nonnegative(base):
+            groups[exponent * side].append((call, base**side))
     for exponent, members in groups.items():
         base = term.store.multiply([base for _, base in members])
         if len(members) > 1 and not base.deep & t.ASSUMED:
@@ -179,8 +192,10 @@ def merge_powers_with_one_exponent(term: Term) -> Iterator[Term]:
 def merge_nested_powers(term: Term) -> Iterator[Term]:
     """Needs a guard: (x**2)**y is Abs(x)**(2*y), not x**(2*y)."""
     base, exponent = term.args
-    if base.head is sp.Pow and (is_nonnegative(base.args[0]) or is_integer(exponent)):
+    if base.head is sp.Pow and (_is_real_power(base) or is_integer(exponent)):
         yield base.args[0] ** (base.args[1] * exponent)
+    if base.head is sp.exp and is_real(base.args[0]):
+        yield (base.args[0] * exponent).apply(sp.exp)
     if base.kind == PRODUCT:
         yield open_power(base, exponent)
     if base.kind == NUMBER and base.coefficient > 0 and exponent.kind == PRODUCT:
@@ -237,7 +252,7 @@ def open_a_logarithm(term: Term) -> Iterator[Term]:
         yield replaced(term, dict(calls), *(primitive(open_log(base.args[0])) ** e for base, e in calls))
 
 
-@rule(sp.Mul, needs=t.LOG, avoids=t.FLOAT)
+@rule(sp.Mul, needs=t.LOG, avoids=t.FLOAT, real=t.LOG)
 def move_a_coefficient_into_a_logarithm(term: Term) -> Iterator[Term]:
     c = term.coefficient
     for base, e in term.powers if c != 1 and bits(c) < 6 else ():
@@ -257,6 +272,8 @@ def _logarithms(total: Term) -> Iterator[tuple[Term, Term]]:
 def combine_logarithms(term: Term) -> Iterator[Term]:
     store, groups = term.store, defaultdict(list)
     for part, call in _logarithms(term):
+        if not is_real(call):  # log(a) + log(b) and log(a*b) differ by 2*pi*I where a and b are negative.
+            continue
         others = tuple(pair for pair in part.powers if pair[0] is not call)
         groups[others, abs(part.coefficient)].append((part, call))
         if not is_float(part.coefficient):

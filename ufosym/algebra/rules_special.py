@@ -7,7 +7,7 @@ import sympy as sp
 
 from ufosym.algebra import terms as t
 from ufosym.algebra.bridge import evaluated, numeric_value
-from ufosym.algebra.facts import is_nonnegative, is_positive
+from ufosym.algebra.facts import is_nonnegative, is_positive, is_real
 from ufosym.algebra.numbers import is_float
 from ufosym.algebra.polynomials import factored, regrouped
 from ufosym.algebra.probes import typical_values
@@ -27,6 +27,12 @@ def evaluate_at_a_constant(term: Term) -> Iterator[Term]:
     if term.size < 40 and all(abs(typical_values(argument)[0]) < largest for argument in term.args):
         term.store.work += 100
         yield term.store.number(numeric_value(term)) if term.deep & t.FLOAT else evaluated(term)
+
+
+@rule(sp.re, sp.im, sp.conjugate)
+def take_a_part_of_a_real_value(term: Term) -> Iterator[Term]:
+    if is_real(term.args[0]):
+        yield term.store.zero if term.head is sp.im else term.args[0]
 
 
 def _as_gammas(call: Term) -> Term:

@@ -9,7 +9,7 @@ import sympy as sp
 
 from ufosym.algebra import terms as t
 from ufosym.algebra.bridge import numeric_value
-from ufosym.algebra.facts import is_nonnegative
+from ufosym.algebra.facts import is_nonnegative, is_real
 from ufosym.algebra.numbers import Number, content, is_float, over, plus, raised, times
 from ufosym.algebra.polynomials import (
     common_powers,
@@ -212,7 +212,8 @@ def clear_inner_fractions(term: Term) -> Iterator[Term]:
         if base.head is sp.exp and total.surface & t.EXP:
             inner = [over(-1, e)]
         for k in dict.fromkeys(inner):
-            keeps_sign = type(e) is int or type(outer) is not int or (k % 2 == 0 and times(k, e) % 2 == 0)
+            is_even = k % 2 == 0 and times(k, e) % 2 == 0
+            keeps_sign = type(e) is int or ((type(outer) is not int or is_even) and is_real(base**outer))
             adds_pole = k > 0 and outer > 0 and base.head is not sp.exp
             if not adds_pole and (keeps_sign or is_nonnegative(base)):
                 moved = [(total, -e), (divided(total, 1, [(base, k)]), e), (base, times(k, e))]

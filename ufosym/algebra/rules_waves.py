@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 
-import mpmath
 import sympy as sp
 
 from ufosym.algebra import terms as t
@@ -18,6 +17,8 @@ from ufosym.algebra.polynomials import factored, regrouped
 from ufosym.algebra.probes import typical_values
 from ufosym.algebra.rule import exchanged, replaced, rule
 from ufosym.algebra.terms import CALL, NUMBER, SUM, Term, remembered, surface_calls
+from ufosym.core.building import MPMATH_LOCK
+from ufosym.numerics.multiprecision import context
 
 WAVES = t.TRIG | t.HYPERBOLIC
 _SINE_AND_COSINE_POWERS = ((1, 0), (0, 1), (1, -1), (-1, 0), (0, -1), (-1, 1))
@@ -125,14 +126,10 @@ def merge_waves_of_one_frequency(term: Term) -> Iterator[Term]:
             phased[base.args[0] - phase].append((part, base.head is sp.cos, phase))
         for angle, waves in phased.items():
             if len(waves) > 1 and any(is_float(part.coefficient) or is_float(phase) for part, _, phase in waves):
-                with mpmath.workdps(36):
-                    total = sum(_mpf(p.coefficient) * mpmath.expj(_mpf(phase)) * 1j**turns for p, turns, phase in waves)
-                    amplitude, shift = (store.number(tidy(Decimal(str(v)))) for v in mpmath.polar(total))
+                with MPMATH_LOCK, (mp := context()).workdps(36):
+                    total = sum(mp.mpf(str(p.coefficient)) * mp.expj(mp.mpf(str(c))) * 1j**k for p, k, c in waves)
+                    amplitude, shift = (store.number(tidy(Decimal(str(v)))) for v in mp.polar(total))
                 yield exchanged(term, [part for part, _, _ in waves], amplitude * (angle + shift).apply(sp.sin))
-
-
-def _mpf(value: Number) -> mpmath.mpf:
-    return mpmath.mpf(str(value))
 
 
 @remembered

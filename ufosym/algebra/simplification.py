@@ -17,7 +17,7 @@ from ufosym.algebra import (
     rules_waves,
 )
 from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import Reader, holds_complex, write
+from ufosym.algebra.bridge import Reader, holds_imaginary, write
 from ufosym.algebra.derivation import Derivation, Step
 from ufosym.algebra.engine import Engine, RuleIndex, explain, index_rules
 from ufosym.algebra.equations import Relation, is_relation, without_implied_bounds
@@ -25,6 +25,7 @@ from ufosym.algebra.identities import IDENTITIES
 from ufosym.algebra.inputs import apply_to_formulas, read_expression
 from ufosym.algebra.numbers import float_arithmetic
 from ufosym.algebra.patterns import Pattern
+from ufosym.algebra.reading import reader_for
 from ufosym.algebra.rule import Rule, root_of
 from ufosym.algebra.store import Store
 from ufosym.algebra.terms import Term, transform
@@ -40,9 +41,10 @@ _UNFAMILIAR = (*t.RECIPROCAL_OF, *t.AT_RECIPROCAL, *t.HYPERBOLIC_HEADS, *t.INVER
 
 
 def simplify(expr: Any, ranges: Ranges | None = None, *, rules: str | Iterable[str] = (), steps: bool = False) -> Any:
-    """The shortest form found that has the same value wherever `expr` is real and defined on the ranges.
+    """The shortest form found that has the same value wherever sympy's value of `expr` is real on the ranges.
 
-    The result never has more nodes than `expr`. An equation keeps exactly its solutions.
+    A formula with `I`, `conjugate`, `re`, `im` or `arg` keeps its complex values too. The result never has more
+    nodes than `expr`. An equation keeps exactly its solutions.
 
     Parameters
     ----------
@@ -74,6 +76,14 @@ def simplify(expr: Any, ranges: Ranges | None = None, *, rules: str | Iterable[s
     if steps and isinstance(getattr(expr, "expr_", expr), Routine):
         return run(*read_expression(expr, ranges))
     return apply_to_formulas(run, expr, ranges)
+
+
+def simplify_on_domain(expr: sp.Basic, box: Box | None = None) -> sp.Basic:
+    """`simplify` for a formula that is only ever computed in real arithmetic, as a fitted model is.
+
+    The result has the same value wherever every part of `expr` is real, so sqrt(x)*sqrt(y) merges on any range.
+    """
+    return Derivation(expr, _derive(expr, box or {}, rule_index(), False, on_domain=True)).result
 
 
 @cache
@@ -115,31 +125,31 @@ def _penalties(expr: sp.Basic) -> dict[Any, float]:
     return {head: _RESPELLING if head in spellings else _NEW_FUNCTION for head in _UNFAMILIAR if head not in present}
 
 
-def _derive(expr: sp.Basic, box: Box, rules: RuleIndex, every_step: bool) -> tuple[Step, ...]:
+def _derive(expr: sp.Basic, box: Box, rules: RuleIndex, every_step: bool, on_domain: bool = False) -> tuple[Step, ...]:
     """The steps to the result, or only the last of them."""
     try:
         with float_arithmetic():
-            found = tuple(_steps(expr, box, rules, every_step))
+            found = tuple(_steps(expr, box, rules, every_step, on_domain))
     except (ArithmeticError, RecursionError):  # An infinity, a division by zero or a matrix: nothing is safe to do.
         return ()
     if not found or size(found[-1].expr) > size(expr):
         return ()
-    return () if holds_complex(found[-1].expr) and not holds_complex(expr) else found  # The input was real nowhere.
+    return () if holds_imaginary(found[-1].expr) and not holds_imaginary(expr) else found  # The input was real nowhere.
 
 
-def _steps(expr: sp.Basic, box: Box, rules: RuleIndex, every_step: bool) -> Iterator[Step]:
+def _steps(expr: sp.Basic, box: Box, rules: RuleIndex, every_step: bool, on_domain: bool = False) -> Iterator[Step]:
     if isinstance(expr, sp.And | sp.Or | sp.Not):
         parts = list(expr.args)
         for index, part in enumerate(expr.args):
-            for name, parts[index] in _derive(part, box, rules, every_step):
+            for name, parts[index] in _derive(part, box, rules, every_step, on_domain):
                 yield Step(name, expr.func(*parts))
         if isinstance(logic := expr.func(*parts), sp.And | sp.Or) and (short := without_implied_bounds(logic)) != logic:
             yield Step("drop implied bounds", short)
     if not expr.args or not (isinstance(expr, sp.Expr) or is_relation(expr)):
         return
-    store = Store(box)
+    read = Reader(Store(box)) if is_relation(expr) else reader_for(box, expr, on_domain=on_domain)
+    store = read.store
     store.penalties = _penalties(expr)
-    read = Reader(store, holds_complex(expr), infer_signs=not is_relation(expr))
     if is_relation(expr):
         yield from map(Step._make, Relation(expr, read, Engine(store, rules, size(expr))).steps())
         return

@@ -47,10 +47,15 @@ def _number_flags(value: Number) -> int:
 
 
 class Store:
-    """The terms of one job, with what is known of them and a count of the work spent."""
+    """The terms of one job, with what is known of them and a count of the work spent.
 
-    def __init__(self, box: Mapping[sp.Symbol, tuple[float, float]]) -> None:
-        self.box = box
+    With `real_parts`, only the points at which every part of a term is real count. Otherwise a term has sympy's value,
+    on the principal branches, wherever that is finite.
+    """
+
+    def __init__(self, box: Mapping[sp.Symbol, tuple[float, float]], real_parts: bool = False) -> None:
+        self.box, self.real_parts = box, real_parts
+        self.complex_flags = t.NONREAL if real_parts else t.MAY_BE_COMPLEX  # A term with none of these is real.
         self.table: dict[Any, Term] = {}
         self.memo: defaultdict[Any, dict] = defaultdict(dict)
         self.penalties: dict[Any, float] = {}  # Added to the cost of each call of a function.
@@ -198,6 +203,10 @@ class Store:
                 continue
             kind = base.kind
             if kind != NUMBER and kind != PRODUCT:
+                if type(exponent) is not int and self._has_branches(base):
+                    power = base, self.number(exponent)
+                    pending.append((self.table.get((sp.Pow, power)) or self._new_call(sp.Pow, power), 1))
+                    continue
                 if base.head is sp.exp or base.head is sp.I:
                     special += 1 if exponent == 1 else 2
             elif type(exponent) is int:
@@ -221,6 +230,10 @@ class Store:
             return self._merge_special(coefficient, factors)
         return self.monomial(coefficient, tuple([(base, factors[base]) for base in sorted(factors, key=_BY_SERIAL)]))
 
+    def _has_branches(self, base: Term) -> bool:
+        """Whether the base is I, or an exp(u) whose root is not exp(u/2) because u may be complex."""
+        return base.head is sp.I or (base.head is sp.exp and bool(base.deep & self.complex_flags))
+
     def _open_root(self, base: Term, exponent: Number) -> list[tuple[Term, Number]]:
         magnitude = abs(base.coefficient)
         if magnitude != 1:
@@ -229,9 +242,9 @@ class Store:
                 (self.monomial(1 if base.coefficient > 0 else -1, base.powers), exponent),
             ]
         (inner, power), *others = base.powers
-        if not others and base.coefficient == 1 and power % 2:  # The root is real only where `inner` is not negative.
-            return [(inner, as_exponent(times(power, exponent)))]
-        return []
+        # The root of an odd power is real only where `inner` is not negative. The root of a root merges anywhere.
+        merges = abs(power) < 1 or (power % 2 and self.real_parts and not inner.deep & t.NONREAL)
+        return [(inner, as_exponent(times(power, exponent)))] if merges and not others and base.coefficient == 1 else []
 
     def _merge_special(self, coefficient: Number, factors: dict[Term, Number]) -> Term:
         """Leaves one exponential, at most one I, and roots of numbers with exponents between 0 and 1."""
@@ -273,7 +286,9 @@ class Store:
         if head is sp.Pow:
             if args[1].kind == NUMBER:
                 return self.product(1, ((u, as_exponent(args[1].coefficient)),))
-            return self.call(sp.exp, u.args[0] * args[1]) if u.head is sp.exp else u if u is self.one else None
+            if u.head is sp.exp and not self._has_branches(u):
+                return self.call(sp.exp, u.args[0] * args[1])
+            return u if u is self.one else None
         if u is self.zero:
             return u if head in _ZERO_AT_ZERO else self.one if head in _ONE_AT_ZERO else None
         if head is sp.exp:

@@ -4,12 +4,17 @@ For each new node sympy asks whether its arguments are zero, infinite, imaginary
 always changes nothing. The top of the arguments is enough to show when that will be so.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import cmp_to_key
 
 import sympy as sp
 
 SYMPY_ORDER = cmp_to_key(sp.Basic.compare)
+# To evaluate a constant, sympy sets mpmath's global precision and then restores it. Two threads that overlap in this
+# compute at each other's precision and leave it changed, so whatever may evaluate a constant holds this lock.
+MPMATH_LOCK = threading.RLock()
+_MOST_CANCELLING_DIGITS = 2500  # Above twice the longest number that text may hold.
 
 _WAVES = {sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.sech, sp.csch}
 _INVERSES = {sp.asin, sp.acos, sp.atan, sp.acot, sp.asec, sp.acsc, sp.asinh, sp.acosh, sp.atanh, sp.acoth, sp.acsch}
@@ -104,11 +109,39 @@ def _call(head: type, args: Sequence[sp.Basic]) -> sp.Basic | None:
     return None if may_change else head(argument, evaluate=False)
 
 
+def _rounded_constant(head: type, args: Sequence[sp.Basic]) -> sp.Basic | None:
+    """sympy's floor of a constant whose terms cancel can be off by one, and so can the functions that rest on it."""
+    if not all(part.is_number for part in args) or all(part.is_Number for part in args):
+        return None
+    value, unit = args[0], args[1] if head is sp.Mod else sp.S.NegativeOne if head is sp.ceiling else sp.S.One
+    whole = _certain_floor(value / unit)
+    return None if whole is None else whole * unit if head in (sp.floor, sp.ceiling) else value - whole * unit
+
+
+def _certain_floor(constant: sp.Expr) -> sp.Integer | None:
+    """None for a constant that is not real, or that no number of digits tells from an integer."""
+    for digits in (40, 400, _MOST_CANCELLING_DIGITS):
+        try:
+            value = constant.evalf(digits, maxn=_MOST_CANCELLING_DIGITS, strict=True)
+        except ArithmeticError:
+            return None
+        if not value.is_Float or abs(value) > 10**_MOST_CANCELLING_DIGITS:
+            return None
+        exact = sp.Rational(value)
+        error = abs(exact) / 10 ** (digits - 5)
+        if (whole := (exact - error) // 1) == (exact + error) // 1:
+            return whole
+        if digits > 40 and abs(exact) < 10 ** (digits // 2):
+            break
+    return None
+
+
 _SHORTCUTS: dict[type, Callable[..., sp.Basic | None]] = {
     sp.Add: _sum,
     sp.Mul: _product,
     sp.Pow: _power,
     **dict.fromkeys((sp.exp, sp.log, *_WAVES, *_INVERSES), _call),
+    **dict.fromkeys((sp.floor, sp.ceiling, sp.frac, sp.Mod), _rounded_constant),
 }
 
 
@@ -119,5 +152,12 @@ def build(head: type, *args: sp.Basic) -> sp.Basic:
     >>> build(sp.sin, 2 * x), build(sp.sin, -2 * x), build(sp.Mul, x, x)
     (sin(2*x), -sin(2*x), x**2)
     """
-    built = _SHORTCUTS[head](head, args) if head in _SHORTCUTS else None
-    return head(*args) if built is None else built
+    with MPMATH_LOCK:
+        built = _SHORTCUTS[head](head, args) if head in _SHORTCUTS else None
+        return head(*args) if built is None else built
+
+
+def evalf(constant: sp.Expr, digits: int) -> sp.Expr:
+    """`constant.evalf(digits)`, safe to call from several threads."""
+    with MPMATH_LOCK:
+        return constant.evalf(digits)

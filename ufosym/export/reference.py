@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import mpmath as mp
-
+from ufosym.core.building import evalf
 from ufosym.core.routine import Routine
-from ufosym.numerics.multiprecision import Evaluator, OutOfReach
+from ufosym.numerics.multiprecision import Evaluator, OutOfReach, context
 
 _DIGITS = 60
 _TRIALS = 2
@@ -34,13 +33,13 @@ class Reference:
         self._evaluator = Evaluator(routine, routine.inputs)
         # sympy raises its precision until a constant's digits are sure, as floor(log(8)/log(2)) needs.
         nodes = enumerate(self._evaluator.nodes)
-        self._constants = {place: node.evalf(_DIGITS) for place, node in nodes if getattr(node, "is_number", False)}
+        self._constants = {place: evalf(node, _DIGITS) for place, node in nodes if getattr(node, "is_number", False)}
 
     def __len__(self) -> int:
         return len(self._evaluator.nodes)
 
     def _run(self, point: Sequence[Any], seed: int, size: float) -> list[Any]:
-        noise = random.Random(seed)
+        noise, mp = random.Random(seed), context()
 
         def rounded(place: int, value: Any) -> Any:
             if place in self._constants:
@@ -61,7 +60,7 @@ class Reference:
 
     def _truths(self, run: Callable[[int, float], list[Any]]) -> list[Truth]:
         """Each trial is run with both signs, so that a value on a step or an edge is seen to be doubtful."""
-        with mp.workdps(_DIGITS):
+        with context().workdps(_DIGITS):
             trials = [run(seed, sign * self.epsilon) for seed in range(_TRIALS) for sign in (1, -1)]
             return [
                 Truth(float(exact), max(_distance(exact, other) for other in others))
@@ -73,7 +72,7 @@ class Reference:
 
     def slopes(self, point: Sequence[float], direction: Sequence[float]) -> list[Truth]:
         """Each output's derivative along a direction."""
-        step = mp.mpf(2) ** -80
+        step = context().mpf(2) ** -80
 
         def run(seed: int, size: float) -> list[Any]:
             ends = ([x + sign * step * d for x, d in zip(point, direction)] for sign in (1, -1))
@@ -85,6 +84,7 @@ class Reference:
 
 
 def _distance(a: Any, b: Any) -> float:
+    mp = context()
     if mp.isnan(a) or mp.isnan(b):
         return 0.0 if mp.isnan(a) and mp.isnan(b) else float("inf")
     return 0.0 if a == b else float(abs(a - b))

@@ -32,10 +32,11 @@ def _integral_series(u: sp.Expr, first_power: int, sign: int, terms: int) -> sp.
 
 @cache
 def _laguerre_rule() -> list[tuple[float, float]]:
-    from mpmath import mp
+    from mpmath import MPContext
 
-    with mp.workdps(20):
-        nodes, weights = mp.gauss_quadrature(48, "laguerre")
+    mp = MPContext()  # The module's own precision is global, and the user's.
+    mp.dps = 20
+    nodes, weights = mp.gauss_quadrature(48, "laguerre")
     return [(float(node), float(weight)) for node, weight in zip(nodes, weights) if weight > 1e-18]
 
 

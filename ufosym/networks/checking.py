@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-import mpmath
 import sympy as sp
 
 from ufosym.algebra.comparison import DIGITS, Pair
@@ -31,12 +30,14 @@ def values_at(exprs: Sequence[sp.Expr], point: Point) -> list[Any] | None:
     try:
         evaluator = Evaluator(exprs, point)
         spend(len(evaluator.nodes) / 2)
-        with mpmath.workdps(DIGITS):
+        with evaluator.mp.workdps(DIGITS):
             parts = evaluator.trace(point)
     except (OutOfReach, UnsupportedError):
         return None
     values = [parts[place] for place in evaluator.outputs]
-    is_extreme = any(isinstance(part, mpmath.mpf) and part and abs(mpmath.mag(part)) >= 3400 for part in parts)
+    is_extreme = any(
+        isinstance(part, evaluator.mp.mpf) and part and abs(evaluator.mp.mag(part)) >= 3400 for part in parts
+    )
     return None if is_extreme or any(value is None for value in values) else values
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from ufosym.algebra.simplification import simplify
+from ufosym.algebra import simplify_on_domain
 from ufosym.core.trees import as_float, size
 from ufosym.networks import work
 from ufosym.networks.checking import points
@@ -106,7 +106,7 @@ def antiderivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
     if expr.is_polynomial(x):
         return sp.expand(sp.Poly(expr, x).integrate().as_expr())
     is_rational = expr.is_rational_function(x)
-    expr = work.cancel(expr) if is_rational else min(expr, simplify(expr), key=size)
+    expr = work.cancel(expr) if is_rational else min(expr, simplify_on_domain(expr), key=size)
     if not _is_quick_to_integrate(expr, x):
         return None
     work.spend(_INTEGRATING * size(expr))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from ufosym.algebra.simplification import simplify
+from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.trees import size
 from ufosym.networks import work
@@ -116,7 +116,7 @@ def _rational_flow(f: sp.Expr) -> _Flow | None:
         forms = [centre + height * turn for turn in turns]
         return next((_Flow(form) for form in forms if agree(f, form.xreplace({_N: sp.S.One}))), None)
     chart, inverse = (_U - p) / (_U - q), (q * _U - p) / (_U - 1)
-    factor = simplify(sp.cancel(chart.xreplace({_U: f}) / chart**power, extension=True))
+    factor = simplify_on_domain(sp.cancel(chart.xreplace({_U: f}) / chart**power, extension=True))
     return None if factor.has(_U) else _power_flow(factor, power).seen_through(chart, inverse)
 
 

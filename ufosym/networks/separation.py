@@ -7,7 +7,7 @@ from numbers import Integral
 
 import sympy as sp
 
-from ufosym.algebra.simplification import simplify
+from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import LimitError, SettingError, check_choice
 from ufosym.core.trees import size
 from ufosym.networks.calls import Names, function_of
@@ -146,9 +146,9 @@ def _by_slopes(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> Iterator[Found]
         rates[v] = _section(slopes[v] / slopes[other], v, anchor) * slopes[other].xreplace(anchor)
     if not all(agree(slopes[v] * rates[first], slopes[first] * rates[v], variables) for v in variables[1:]):
         return
-    rates = {v: simplify(rate) for v, rate in rates.items()}
+    rates = {v: simplify_on_domain(rate) for v, rate in rates.items()}
     unit = sp.factor(rates[first]).as_independent(first, as_Add=False)[0]
-    parts: Parts = {v: antiderivative(simplify(rate / unit), v) for v, rate in rates.items()}
+    parts: Parts = {v: antiderivative(simplify_on_domain(rate / unit), v) for v, rate in rates.items()}
     if any(part is None for part in parts.values()):
         return
     if all(part.could_extract_minus_sign() for part in parts.values()):
@@ -156,7 +156,7 @@ def _by_slopes(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> Iterator[Found]
     total = sp.Add(*parts.values())
     for point, v in itertools.product([_anchor(expr + total, variables), anchor], variables):
         if point and (inverse := invert(_section(total, v, point), v, _U)) is not None:
-            outer = simplify(tidy(_section(expr, v, point).xreplace({v: inverse})))
+            outer = simplify_on_domain(tidy(_section(expr, v, point).xreplace({v: inverse})))
             yield outer, [{variable: part} for variable, part in parts.items()]
 
 

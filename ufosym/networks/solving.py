@@ -8,7 +8,7 @@ from functools import partial
 
 import sympy as sp
 
-from ufosym.algebra.simplification import simplify
+from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import LimitError, NoSolutionError, UnsupportedError
 from ufosym.core.trees import as_float, size
 from ufosym.networks import work
@@ -212,7 +212,7 @@ def _tidied(expr: sp.Expr, decimals: bool) -> sp.Expr:
         return numbers.xreplace({number: as_float(number) for number in numbers.atoms(sp.Float)})
     if not 7 <= size(plain) <= 100 or plain.is_polynomial():
         return plain
-    return short if size(short := simplify(plain)) <= 0.7 * size(plain) else plain
+    return short if size(short := simplify_on_domain(plain)) <= 0.7 * size(plain) else plain
 
 
 def _published(system: System, functions: Functions, constraints: list[sp.Eq], decimals: bool) -> Branch:

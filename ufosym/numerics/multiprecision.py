@@ -4,26 +4,30 @@ It shares nothing with the lowering, the kernels or the printers, so it can judg
 """
 
 import operator
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
-import mpmath as mp
 import sympy as sp
+from mpmath import MPContext as Context
+from mpmath.libmp import NoConvergence
 from sympy.core.function import AppliedUndef
 
+from ufosym.core.building import MPMATH_LOCK
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine
 
 Disturbance = Callable[[int, Any], Any]
+_ROUNDING_BITS = 16  # The last bits of a value, which the rounding in a long formula can spoil.
 
 
 class OutOfReach(ArithmeticError):
     """A value is too large to compute in reasonable time."""
 
 
-def _power(base: Any, exponent: Any) -> Any:
+def _power(mp: Context, base: Any, exponent: Any) -> Any:
     if base and abs(exponent) * (abs(mp.mag(base)) + 1) > 1e12:
         raise OutOfReach
     return base**exponent
@@ -37,7 +41,7 @@ def _decided_by(decisive: bool, *truths: Any) -> bool | None:
     return decisive if decisive in truths else None if None in truths else not decisive
 
 
-def _stand_in(name: str, *args: Any) -> Any:
+def _stand_in(mp: Context, name: str, *args: Any) -> Any:
     """Any smooth function will do, if it has no symmetry."""
     seed = zlib.crc32(name.encode()) / 2**32
     return 2 + mp.sin(seed + mp.fsum(u / (k + 1 + seed) for k, u in enumerate(args))) + args[0] ** 2 / 7
@@ -52,39 +56,61 @@ _CHOICES: dict[str, Callable[..., Any]] = {
     "And": partial(_decided_by, False),
     "Or": partial(_decided_by, True),
 }
-# These are quick for arguments of any size.
-_QUICK: dict[str, Callable[..., Any]] = {
-    "Add": lambda *terms: terms[0] + terms[1] if len(terms) == 2 else mp.fsum(terms),
-    "Mul": lambda *factors: reduce(operator.mul, factors),
-    "Pow": _power,
-    "Abs": abs,
-    "Min": min,
-    "Max": max,
-    "Mod": lambda a, b: a - b * mp.floor(a / b),
-    "ceiling": mp.ceil,
-    "conjugate": mp.conj,
-    "atan2": lambda y, x: mp.atan2(y, x) if x or y else mp.inf,
-    "UnevaluatedExpr": lambda u: u,
-    "Heaviside": lambda u, at_zero: at_zero if u == 0 else mp.mpf(u > 0),
-    "DiracDelta": lambda u, order=0: mp.mpf(0) if u else mp.nan,
-    "Equality": operator.eq,
-    "Unequality": operator.ne,
-    "StrictLessThan": operator.lt,
-    "LessThan": operator.le,
-    "StrictGreaterThan": operator.gt,
-    "GreaterThan": operator.ge,
-    "Not": operator.not_,
-    "Xor": lambda *truths: sum(truths) % 2 == 1,
-    **{name: getattr(mp, name) for name in ("log", "sign", "floor", "frac", "re", "im", "arg")},
-    **{f"a{wave}{kind}": getattr(mp, f"a{wave}{kind}") for wave in _WAVES for kind in ("", "h")},
-}
-_RENAMED: dict[str, Callable[..., Any]] = {
-    "factorial2": mp.fac2,
-    "Li": lambda u: mp.li(u, offset=True),
-    "LambertW": lambda u, branch=0: mp.lambertw(u, int(branch)),
-    "lowergamma": lambda a, u: mp.nan if u < 0 else mp.power(u, a) / a * mp.hyp1f1(a, a + 1, -u),
-    "binomial": lambda n, k: mp.mpf(0) if mp.isint(k) and k < 0 else mp.binomial(n, k),
-}
+
+
+def _quick_functions(mp: Context) -> dict[str, Callable[..., Any]]:
+    """The functions that are quick for arguments of any size."""
+    return {
+        "Add": lambda *terms: terms[0] + terms[1] if len(terms) == 2 else mp.fsum(terms),
+        "Mul": lambda *factors: reduce(operator.mul, factors),
+        "Pow": partial(_power, mp),
+        "Abs": abs,
+        "Min": min,
+        "Max": max,
+        "Mod": lambda a, b: a - b * mp.floor(a / b),
+        "ceiling": mp.ceil,
+        "conjugate": mp.conj,
+        "atan2": lambda y, x: mp.atan2(y, x) if x < 0 or x > 0 or y < 0 or y > 0 else mp.inf,
+        "UnevaluatedExpr": lambda u: u,
+        "Heaviside": lambda u, at_zero: at_zero if u == 0 else mp.mpf(u > 0),
+        "DiracDelta": lambda u, order=0: mp.mpf(0) if u else mp.nan,
+        "Equality": operator.eq,
+        "Unequality": operator.ne,
+        "StrictLessThan": operator.lt,
+        "LessThan": operator.le,
+        "StrictGreaterThan": operator.gt,
+        "GreaterThan": operator.ge,
+        "Not": operator.not_,
+        "Xor": lambda *truths: sum(truths) % 2 == 1,
+        **{name: getattr(mp, name) for name in ("log", "sign", "floor", "frac", "re", "im", "arg")},
+        **{f"a{wave}{kind}": getattr(mp, f"a{wave}{kind}") for wave in _WAVES for kind in ("", "h")},
+    }
+
+
+def _renamed_functions(mp: Context) -> dict[str, Callable[..., Any]]:
+    return {
+        "factorial2": mp.fac2,
+        "Li": lambda u: mp.li(u, offset=True),
+        "LambertW": lambda u, branch=0: mp.lambertw(u, int(branch)),
+        "lowergamma": lambda a, u: mp.nan if u < 0 else mp.power(u, a) / a * mp.hyp1f1(a, a + 1, -u),
+        "binomial": lambda n, k: mp.mpf(0) if mp.isint(k) and k < 0 else mp.binomial(n, k),
+    }
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.mp = Context()
+        self.quick, self.renamed = _quick_functions(self.mp), _renamed_functions(self.mp)
+
+
+_THREAD = _PerThread()
+
+
+def context() -> Context:
+    """This thread's own mpmath. Use it in place of the module, whose precision is global and the user's."""
+    return _THREAD.mp
+
+
 # The other functions take arguments of up to this many bits before the point.
 _USUAL_REACH = 10
 _REACH = {
@@ -96,14 +122,14 @@ _REACH = {
 }
 
 
-def _within(bits: int, function: Callable[..., Any], *args: Any) -> Any:
+def _within(mp: Context, bits: int, function: Callable[..., Any], *args: Any) -> Any:
     for argument in args:
         if mp.mag(argument) > bits:
             raise OutOfReach
     return function(*args)
 
 
-def _constant(atom: sp.Basic) -> Callable[[], Any]:
+def _constant(mp: Context, atom: sp.Basic) -> Callable[[], Any]:
     if atom is sp.true or atom is sp.false:
         return partial(bool, atom)
     if atom.is_Rational:
@@ -111,12 +137,12 @@ def _constant(atom: sp.Basic) -> Callable[[], Any]:
     if atom.is_Float:
         return partial(mp.mpf, atom._mpf_)
     if atom.is_NumberSymbol:
-        return lambda: atom._to_mpmath(mp.mp.prec)
+        return lambda: mp.make_mpf(atom._as_mpf_val(mp.prec))
     return lambda: {sp.I: mp.j, sp.oo: mp.inf, -sp.oo: -mp.inf}.get(atom)
 
 
 class Evaluator:
-    """Formulas laid out once as steps, for values at any point and at mpmath's current precision.
+    """Formulas laid out once as steps, for values at any point and at the current precision of `context()`.
 
     A value that is not real is None, unless `complex_values` allows it, and a condition's is a bool.
     With `stand_ins`, each undefined function is some fixed smooth one. `nodes` lists every distinct part, leaves first.
@@ -134,6 +160,7 @@ class Evaluator:
         stand_ins: bool = False,
     ) -> None:
         self.symbols, self.complex_values, self.stand_ins = list(symbols), complex_values, stand_ins
+        self.mp = context()
         self.nodes: list[sp.Basic] = list(self.symbols)
         self.places = {symbol: place for place, symbol in enumerate(self.symbols)}
         self._steps: list[tuple[Callable[..., Any], list[int], bool]] = []
@@ -166,18 +193,23 @@ class Evaluator:
     def _function(self, node: sp.Basic) -> Callable[..., Any]:
         name = node.func.__name__
         if not node.args and (node is sp.true or node is sp.false or getattr(node, "is_number", False)):
-            return _constant(node)
+            return _constant(self.mp, node)
         if isinstance(node, AppliedUndef) and self.stand_ins and node.args:
-            return partial(_within, _REACH["sin"], partial(_stand_in, name))
+            return partial(_within, self.mp, _REACH["sin"], partial(_stand_in, self.mp, name))
         if str(node.func.__module__).startswith("sympy."):
-            if function := _QUICK.get(name) or _CHOICES.get(name):
+            if function := _THREAD.quick.get(name) or _CHOICES.get(name):
                 return function
-            if node.is_Function and (function := _RENAMED.get(name) or getattr(mp, name.lower(), None)):
-                return partial(_within, _REACH.get(name, _USUAL_REACH), function)
+            if node.is_Function and (function := _THREAD.renamed.get(name) or getattr(self.mp, name.lower(), None)):
+                return partial(_within, self.mp, _REACH.get(name, _USUAL_REACH), function)
         raise UnsupportedError(f"Cannot take values of {node if node.is_Symbol else name}.")
 
     def trace(self, point: Mapping[Any, Any], disturb: Disturbance | None = None) -> list[Any]:
         """The value of each of `nodes`. `disturb(place, value)` may replace each; it sees a pole as infinity."""
+        with MPMATH_LOCK:  # All contexts share mpmath's tables of series coefficients, which grow as they are used.
+            return self._trace(point, disturb)
+
+    def _trace(self, point: Mapping[Any, Any], disturb: Disturbance | None) -> list[Any]:
+        mp = self.mp
         values = [mp.mpmathify(point[symbol]) for symbol in self.symbols]
         values = [disturb(*entry) for entry in enumerate(values)] if disturb else values
         missing = {place for place, value in enumerate(values) if value != value}
@@ -195,19 +227,30 @@ class Evaluator:
         return values
 
     def _apply(self, function: Callable[..., Any], args: list[Any]) -> Any:
+        mp = self.mp
         try:
             value = function(*args)
         except (ZeroDivisionError, ValueError):
             return mp.inf
-        except (OverflowError, mp.libmp.NoConvergence):
+        except (OverflowError, NoConvergence):
             raise OutOfReach from None
         except TypeError:
             if mp.mpc not in map(type, args):  # Complex numbers have no order.
                 raise
             return None
-        if type(value) is mp.mpc:
-            return value.real if not value.imag else value if self.complex_values and mp.isfinite(value) else None
-        return value
+        if type(value) is not mp.mpc:
+            return value
+        if not value.imag:
+            return value.real
+        return self._onto_an_axis(value) if self.complex_values and mp.isfinite(value) else None
+
+    def _onto_an_axis(self, value: Any) -> Any:
+        """Drops a part that is only rounding error, as in exp(I*pi). Its sign would pick a side of a branch cut."""
+        mp = self.mp
+        excess = mp.mag(value.real) - mp.mag(value.imag)
+        if abs(excess) < mp.prec - _ROUNDING_BITS:
+            return value
+        return value.real if excess > 0 else mp.mpc(0, value.imag)
 
     def __call__(self, point: Mapping[Any, Any], disturb: Disturbance | None = None) -> list[Any]:
         values = self.trace(point, disturb)

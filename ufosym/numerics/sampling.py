@@ -131,6 +131,11 @@ def on_edges(symbols: Sequence[sp.Symbol], box: Box, count: int, landmarks: Sequ
     return _points(symbols, box, count, draw)
 
 
+def is_in_general_position(point: Point, symbols: Sequence[sp.Symbol]) -> bool:
+    """Whether no coordinate is a round number, so that a missing value there shows a stretch and not a hole."""
+    return not any(isinstance(u := point[symbol], int) or float(f"{abs(u):.9g}") == abs(u) for symbol in symbols)
+
+
 def yardstick(values: np.ndarray, share: float = 1e-3) -> np.ndarray:
     """What errors are relative to: each value's size, but at least a share of the median if there is a root."""
     sizes = np.abs(values)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import sympy as sp
 
-from ufosym.algebra import simplify
+from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import DataError
 from ufosym.core.trees import size
 from ufosym.fitting.front import Front
@@ -78,7 +78,7 @@ class _Finisher:
         table = self._table(fitted, X, symbols)
         rounded, _ = polish(fitted, symbols, table, snap=self.problem.loss != "absolute")
         ranges = {symbol: ends for symbol, ends in zip(self.symbols, self.observations.ranges) if symbol in symbols}
-        short = simplify(rounded, ranges)
+        short = simplify_on_domain(rounded, ranges)
         known = [expr, *(entry.form(_U) for entry in self.problem.pool.entries)]
         if _functions(short) - set().union(*map(_functions, known)):
             short = rounded

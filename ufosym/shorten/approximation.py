@@ -186,7 +186,7 @@ class Approximations:
         target, tolerance = self.target, self.tolerance
         if np.sqrt(np.mean(target.errors(expr, target.X, target.y) ** 2)) > 3 * tolerance:
             return
-        expr = _refitted(algebra.simplify(expr, target.box), target, tolerance)
+        expr = _refitted(algebra.simplify_on_domain(expr, target.box), target, tolerance)
         if target.error(expr) <= tolerance:
             for form in dict.fromkeys((_snapped(expr, target, tolerance), expr)):
                 self._verify(form)

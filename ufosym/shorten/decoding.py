@@ -11,14 +11,16 @@ import sympy as sp
 from ufosym import algebra
 from ufosym.algebra.bridge import holds_complex
 from ufosym.algebra.comparison import Pair
+from ufosym.algebra.equivalence import proves
 from ufosym.algebra.inputs import apply_to_formulas
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.seeds import generator
 from ufosym.core.trees import size, symbols_of
 from ufosym.mold.pool import Pool
+from ufosym.numerics.branches import cover_branches
 from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.ranges import Box, Ranges
-from ufosym.numerics.sampling import on_edges, scattered, yardstick
+from ufosym.numerics.sampling import is_in_general_position, on_edges, scattered, yardstick
 from ufosym.search.discovery import discover
 from ufosym.search.problem import Budget, Problem
 from ufosym.shorten.decoding_parts import Recogniser
@@ -45,7 +47,8 @@ class _Decoder:
     def __init__(self, expr: sp.Expr, box: Box, rng: np.random.Generator) -> None:
         self.expr, self.box, self.rng, self.symbols = expr, box, rng, symbols_of(expr)
         domain = Domain(expr, self.symbols, box, rng)
-        self.X, self.noise = domain.quietest_first(domain.points(_POINTS))
+        self.branches = cover_branches([expr], self.symbols, box)
+        self.X, self.noise = domain.quietest_first(domain.points(_POINTS, self.branches.points))
         self.y = evaluate(expr, self.symbols, self.X)
         self.best = expr
 
@@ -55,14 +58,17 @@ class _Decoder:
         return np.nan_to_num(errors / (1e-15 + self.noise), nan=np.inf)
 
     def is_equal(self, candidate: sp.Expr) -> bool:
-        """At high precision: where doubles differ most, at ordinary points, at other scales and at special values."""
+        """At high precision: in every branch, where doubles differ most, at many scales and at special values."""
+        if not all(map(candidate.has, self.branches.undecided)):  # No point was found that would show the loss.
+            return proves(self.expr, candidate, self.box)
         worst = self.X[np.argsort(-self.errors(candidate), kind="stable")[:_SUSPECTS]]
         points = [dict(zip(self.symbols, row)) for row in (*worst.tolist(), *self.X[: _SUSPECTS // 2].tolist())]
-        pair, agreed = Pair(self.expr, candidate, self.symbols, _DECIMAL_ERROR), False
+        pair, agreed = Pair(self.expr, candidate, self.symbols, _DECIMAL_ERROR, via_complex=True), False
         points += scattered(self.symbols, self.box, 78 if size(self.expr) < 60 else 39, landmarks=pair.landmarks())
         special = on_edges(self.symbols, self.box, _SPECIAL_POINTS, pair.landmarks())
-        for at, point in enumerate([*points, *special]):
-            found = pair.difference(point, is_generic=at < len(points))
+        branches = self.branches.points + cover_branches([candidate], self.symbols, self.box).points
+        for at, point in enumerate([*points, *branches, *special]):
+            found = pair.difference(point, at < len(points) or is_in_general_position(point, self.symbols))
             if found and found[0] is not None:  # The candidate may be real in more places.
                 return False
             agreed |= found == []
@@ -84,7 +90,7 @@ class _Decoder:
             while size(again := recogniser.shorten(shorter)) < size(shorter):
                 shorter = again
             yield shorter
-            simplified = algebra.simplify(shorter, self.box)
+            simplified = algebra.simplify_on_domain(shorter, self.box)
             if simplified in (shorter, current):
                 return
             yield (current := simplified)

@@ -10,7 +10,7 @@ from ufosym.core.trees import leaves_first
 from ufosym.numerics.evaluation import run
 from ufosym.numerics.lowering import lower
 from ufosym.numerics.ranges import Box
-from ufosym.numerics.sampling import allowed, bounds, sample, sample_with_edges
+from ufosym.numerics.sampling import Point, allowed, bounds, sample, sample_with_edges
 
 _MOST_ROUNDS, _SPREADING_ROUNDS = 60, 12
 _JOLT = 2e-15
@@ -50,8 +50,11 @@ class Domain:
         moved = np.where(rng.random(X.shape) < 1.5 / max(X.shape[1], 1), tried, X)
         return np.where(moved == (inside := allowed(moved, self.symbols, self.ends)), inside, drawn)
 
-    def points(self, rows: int) -> np.ndarray:
-        """Up to `rows` points. Where few random ones will do, they walk towards fewer undefined parts, then spread."""
+    def points(self, rows: int, wanted: Sequence[Point] = ()) -> np.ndarray:
+        """Up to `rows` points. Where few random ones will do, they walk towards fewer undefined parts, then spread.
+
+        Those of `wanted` at which the formula is real are added.
+        """
         X = sample_with_edges(self.symbols, self.box, rows, self.rng)
         open_sides = np.isinf(self.ends).all(axis=0)
         X[::2, open_sides] = np.abs(X[::2, open_sides]) ** 0.4  # Formulas are most often real and tame near 1.
@@ -67,7 +70,10 @@ class Domain:
             spread += np.mean(failures == 0) > 0.5
             if spread > _SPREADING_ROUNDS:
                 break
-        return self.rng.permutation(np.unique(X[failures == 0], axis=0))
+        extra = np.array([[point[symbol] for symbol in self.symbols] for point in wanted], float).reshape(
+            len(wanted), X.shape[1]
+        )
+        return self.rng.permutation(np.unique(np.vstack([X[failures == 0], extra[self._failures(extra) == 0]]), axis=0))
 
     def noise(self, X: np.ndarray) -> np.ndarray:
         """At each point, the largest relative rounding error of any part, seen by jolting every intermediate value."""

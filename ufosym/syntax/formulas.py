@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from ufosym.core.building import MPMATH_LOCK
 from ufosym.core.errors import ParseError, SettingError, UnsupportedError, check_choice
 from ufosym.syntax import limits
 from ufosym.syntax.builder import Builder
@@ -74,4 +75,5 @@ def parse(
     if title == "excel" and ";" in text:  # Where semicolons separate arguments, commas are decimal points.
         text = re.sub(r"(?<=[0-9]),(?=[0-9])", ".", text).replace(";", ",")
     tree = parse_tree(load_grammar(*DIALECTS[title].grammars), text)
-    return BUILDERS.get(title, Builder)(text, DIALECTS[title], known, functions).finish(tree)
+    with MPMATH_LOCK:
+        return BUILDERS.get(title, Builder)(text, DIALECTS[title], known, functions).finish(tree)
