@@ -136,7 +136,7 @@ def _summed_sizes(term: Term) -> np.ndarray:
     if term.kind != PRODUCT:
         return np.abs(_values(term))
     sizes = [(_summed_sizes(b) if type(e) is int and e > 0 else abs(_values(b))) ** float(e) for b, e in term.powers]
-    return reduce(np.multiply, sizes, abs(_as_double(term.coefficient)))
+    return reduce(np.multiply, sizes) * abs(_as_double(term.coefficient))
 
 
 def cancels_when_expanded(term: Term) -> bool:

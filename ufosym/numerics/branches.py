@@ -130,9 +130,9 @@ class _Search:
 
         at, ends = np.array([self.visited[0][0][symbol] for symbol in symbols]), [self.box[s] for s in symbols]
         for _ in range(_NEWTON_STEPS):
-            if self.work > limit or (at := _newton_step(value, at)) is None:
+            if self.work > limit or (moved := _newton_step(value, at)) is None:
                 return None
-            if value(at := np.clip(at, *np.transpose(ends))) > 0:
+            if value(at := np.clip(moved, *np.transpose(ends))) > 0:
                 return dict(zip(symbols, at.tolist()))
         return None
 
