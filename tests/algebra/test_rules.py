@@ -6,12 +6,12 @@ import pytest
 import sympy as sp
 
 from ufosym import parse
-from ufosym.algebra.bridge import Reader, write
-from ufosym.algebra.identities import IDENTITIES
-from ufosym.algebra.numbers import float_arithmetic
-from ufosym.algebra.rule import root_of
-from ufosym.algebra.simplification import built_in_rules
-from ufosym.algebra.store import Store
+from ufosym.algebra.rules import built_in_rules
+from ufosym.algebra.rules.identities import IDENTITIES
+from ufosym.algebra.rules.rule import root_of
+from ufosym.algebra.terms.conversion import Reader, write
+from ufosym.algebra.terms.numbers import float_arithmetic
+from ufosym.algebra.terms.store import Store
 from ufosym.syntax.rules import parse_rule
 
 a, b = sp.symbols("a b")
@@ -80,7 +80,7 @@ MATCHES = {
         "asec(b/a)",
         "acsch(1/a)",
     ),
-    "undo on a branch": (
+    "cancel with the inverse": (
         "asin(sin(a))",
         "acos(cos(a))",
         "asin(cos(2*a))",
@@ -99,7 +99,7 @@ MATCHES = {
         "atan2(2*a*b, 2*b)",
         "atan2(-sin(2*a), cos(2*a))",
     ),
-    "name the angle by another side": (
+    "change the inverse function": (
         "atan(a/sqrt(1 - a^2))",
         "asin(2*a/(1 + a^2))",
         "acos(1 - 2*a^2)",
@@ -144,7 +144,7 @@ MATCHES = {
         "sinh(2*acsch(a))",
         "cot(3*atan(a))",
     ),
-    "merge waves of one frequency": ("1.5*sin(a) - 0.25*cos(a + 0.5) + b",),
+    "merge sinusoids of one frequency": ("1.5*sin(a) - 0.25*cos(a + 0.5) + b",),
     "recognise one function": (
         "b*sin(a)/(1 + cos(a))",
         "(1 + cos(a))/sin(a)",
@@ -196,7 +196,7 @@ MATCHES = {
     "merge powers with one exponent": ("a^b*(a + 1)^b", "a^b/(a + 1)^b"),
     "merge nested powers": ("(a^2)^b", "(a^b)^b", "(2*a)^b", "4^(a/2)", "2^(log(a)/log(2))", "(1/a)^b", "2.5^(-0.5*a)"),
     "write as a power": ("exp(b*log(a))", "exp(b*(log(a) + 1))"),
-    "open a logarithm": (
+    "expand a logarithm": (
         "log(a^2)",
         "b*log(1/a)",
         "log(a*exp(b))",
@@ -211,7 +211,7 @@ MATCHES = {
         "log(Abs(-2.5*a + 1.5)) + 0.75",
         "log(2.5*a - 2.5*b) + 2",
     ),
-    "open logarithms and powers": (
+    "expand logarithms and powers": (
         "log(a^2 - b^2) - log(a + b)",
         "4^a - 2^a",
         "2*atanh(a) - log(1 + a)",
@@ -248,7 +248,7 @@ MATCHES = {
     "recognise a constant": ("a*cos(pi/7)*cos(2*pi/7)*cos(3*pi/7)", "a + cos(pi/9) - cos(2*pi/9) - cos(4*pi/9)"),
     "recognise a multiple angle": ("asin(3*a - 4*a^3)", "acos(4*a^3 - 3*a)", "asinh(2*a*sqrt(1 + a^2))"),
     "write in powers of one power": ("(a^(2*b) - 1)/(a^b - 1)", "1/(1 + a^b) + 1/(1 + a^(-b))"),
-    "open the calls inside": ("Abs(a - 5) + a", "tanh(log(a))*(a^2 + 1)", "exp(atan(tan(a)))", "b*sinh(log(a))"),
+    "evaluate inner calls": ("Abs(a - 5) + a", "tanh(log(a))*(a^2 + 1)", "exp(atan(tan(a)))", "b*sinh(log(a))"),
 }
 
 

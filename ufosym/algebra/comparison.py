@@ -8,7 +8,7 @@ from typing import Any
 
 import sympy as sp
 
-from ufosym.algebra.bridge import holds_complex
+from ufosym.algebra.terms.conversion import holds_complex
 from ufosym.numerics.multiprecision import Disturbance, Evaluator, OutOfReach, context
 from ufosym.numerics.sampling import Point
 
@@ -87,7 +87,7 @@ class Pair:
                 return []
             digits = self.digits + int(2 * min(self.spread(point), _MOST_DIGITS))
             if digits > _MOST_DIGITS:
-                found, digits = self._despite_jolts(point, values), self.digits
+                found, digits = self._despite_perturbation(point, values), self.digits
             else:
                 found = self._at_rising_precision(point, values, digits, is_generic)
             if found and all(_have_values(found)) and abs(_gap(*found)) <= self._float_slack(point, found, digits):
@@ -118,16 +118,16 @@ class Pair:
             return []
         return None if any(abs(gap - gaps[-1]) > abs(gaps[-1]) / 1000 for gap in gaps) else trials[-1]
 
-    def _despite_jolts(self, point: Point, values: list[Any]) -> list[Any] | None:
+    def _despite_perturbation(self, point: Point, values: list[Any]) -> list[Any] | None:
         """Where no precision would hold all that could cancel, a difference counts if errors in every part leave it."""
         rng, nodes = random.Random(0), self.evaluator.nodes
 
-        def jolted(place: int, value: Any) -> Any:
+        def perturbed(place: int, value: Any) -> Any:
             is_rounded = nodes[place].args and isinstance(value, context().mpf | context().mpc)
             return value + value * rng.uniform(-1, 1) * self.noise if is_rounded else value
 
         for _ in range(8):
-            moved = self.values(point, self.digits, jolted)
+            moved = self.values(point, self.digits, perturbed)
             if _have_values(moved) != _have_values(values):
                 return None
             if all(_have_values(values)) and abs(_gap(*moved) - _gap(*values)) > abs(_gap(*values)) * 1e-6:
@@ -140,14 +140,14 @@ class Pair:
             return 0
         slack, rng = self.float_error * abs(exact[0]), random.Random(0)
 
-        def wobbled(place: int, value: Any) -> Any:
+        def rerounded(place: int, value: Any) -> Any:
             if place not in self.floats:
                 return value
             bits = min(self.floats[place], 400 if self.floats[place] > 60 else 53)
             return value + value * rng.choice((-1, 1)) * rng.uniform(2, 4) * 2.0**-bits
 
         for _ in range(3):
-            moved = self.values(point, digits, wobbled)
+            moved = self.values(point, digits, rerounded)
             slack += (
                 8 * sum(abs(_gap(*both)) for both in zip(moved, exact)) if all(_have_values(moved)) else context().inf
             )

@@ -10,11 +10,11 @@ import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.piecewise import ExprCondPair
 
-from ufosym.algebra.bridge import holds_complex
 from ufosym.algebra.encoding_identities import HOLES, Identity, identities, readings
 from ufosym.algebra.inputs import read_expression
-from ufosym.algebra.numbers import float_arithmetic
-from ufosym.algebra.reading import reader_for
+from ufosym.algebra.terms.conversion import holds_complex
+from ufosym.algebra.terms.numbers import float_arithmetic
+from ufosym.algebra.terms.reading import reader_for
 from ufosym.core import trees
 from ufosym.core.building import build
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError

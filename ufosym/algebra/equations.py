@@ -8,13 +8,24 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import Reader, holds_complex, write
 from ufosym.algebra.engine import Engine
-from ufosym.algebra.facts import bounds, is_defined, is_nonnegative, is_nonzero, is_positive, is_real, truth, weak_sign
-from ufosym.algebra.numbers import content, is_float, over
-from ufosym.algebra.polynomials import common_powers, divided, factored, multiply_out, scale_of
-from ufosym.algebra.terms import ATOM, NUMBER, PRODUCT, SUM, Term
+from ufosym.algebra.normal.polynomials import common_powers, divided, factored, multiply_out, scale_of
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.conversion import Reader, holds_complex, write
+from ufosym.algebra.terms.facts import (
+    bounds,
+    is_defined,
+    is_nonnegative,
+    is_nonzero,
+    is_positive,
+    is_real,
+    truth,
+    weak_sign,
+)
+from ufosym.algebra.terms.kinds import ATOM, NUMBER, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import content, is_float, over
+from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.traversal import lone_base, substitute
 from ufosym.core.trees import size
 from ufosym.numerics.intervals import SIGNS_THAT_SATISFY, enclose_call
 
@@ -107,7 +118,7 @@ class Relation:
             yield "divide both sides", (left.rest, right / left.coefficient)
         if left.head is right.head and left.head in _INCREASING and is_real(left.args[0] - right.args[0]):
             yield "undo a function on both sides", (left.args[0], right.args[0])
-        if self.head is sp.Eq and not right.deep & (t.SYMBOL | t.NONREAL) and (solved := _undone(left, right)):
+        if self.head is sp.Eq and not right.deep & (kinds.SYMBOL | kinds.NONREAL) and (solved := _undone(left, right)):
             yield "undo a function on both sides", solved
         if left.coefficient == right.coefficient == 1 and len(left.powers) == len(right.powers) == 1:
             (a, e), (b, k) = left.powers[0], right.powers[0]
@@ -172,22 +183,22 @@ class Relation:
     def _holds_at_solution(self, restriction: Restriction, left: Term, right: Term) -> bool:
         """x = 9 needs no word that x is not negative."""
         holds = {"nonzero": is_nonzero, "nonnegative": is_nonnegative}.get(restriction[0])
-        if holds is None or self.head is not sp.Eq or right.deep & t.SYMBOL:
+        if holds is None or self.head is not sp.Eq or right.deep & kinds.SYMBOL:
             return False
         try:
-            there = t.substitute(restriction[1], left, right)
+            there = substitute(restriction[1], left, right)
         except ArithmeticError:
             return False
-        return not there.deep & t.SYMBOL and is_defined(there) and holds(there)
+        return not there.deep & kinds.SYMBOL and is_defined(there) and holds(there)
 
     def _fails_at_root(self, pole: Term, left: Term, right: Term) -> bool:
         """A pole may go if the new relation is false there anyway."""
         for part in pole.parts:
-            symbol, rest = t.lone_base(part), pole - part
-            if symbol is not None and symbol.kind == ATOM and not rest.deep & t.SYMBOL:
+            symbol, rest = lone_base(part), pole - part
+            if symbol is not None and symbol.kind == ATOM and not rest.deep & kinds.SYMBOL:
                 root = rest * over(-1, part.coefficient)
                 try:
-                    there = t.substitute(left - right, symbol, root)
+                    there = substitute(left - right, symbol, root)
                 except ArithmeticError:
                     return False
                 return truth(self.store.call(self.head, there, self.store.zero)) is False

@@ -10,13 +10,15 @@ import sympy as sp
 from ufosym.algebra.comparison import Equation, Pair
 from ufosym.algebra.engine import Engine
 from ufosym.algebra.equations import is_relation
-from ufosym.algebra.facts import is_nonzero
 from ufosym.algebra.inputs import read_expression, read_formula
-from ufosym.algebra.normal_forms import is_zero
-from ufosym.algebra.numbers import float_arithmetic
-from ufosym.algebra.reading import reader_for
-from ufosym.algebra.simplification import rule_index, simplify
-from ufosym.algebra.terms import HYPERBOLIC_HEADS, TRIG_HEADS, Term
+from ufosym.algebra.normal.transcendental import is_zero
+from ufosym.algebra.rules import rule_index
+from ufosym.algebra.simplification import simplify
+from ufosym.algebra.terms.facts import is_nonzero
+from ufosym.algebra.terms.kinds import HYPERBOLIC_HEADS, TRIG_HEADS
+from ufosym.algebra.terms.numbers import float_arithmetic
+from ufosym.algebra.terms.reading import reader_for
+from ufosym.algebra.terms.store import Term
 from ufosym.core.errors import UfosymError, UnsupportedError
 from ufosym.core.trees import leaves_first, symbols_of
 from ufosym.numerics.branches import cover_branches

@@ -6,18 +6,19 @@ from typing import Any
 
 import sympy as sp
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import Reader, Untouchable, write
 from ufosym.algebra.equations import Restriction, is_relation, restrictions
-from ufosym.algebra.facts import bounds, is_defined, is_positive, is_real, weak_sign
 from ufosym.algebra.inputs import apply_to_formulas
-from ufosym.algebra.numbers import TooLarge, float_arithmetic, is_float
-from ufosym.algebra.openings import HIGHEST_MULTIPLE, open_angle, open_log, open_power
-from ufosym.algebra.polynomials import is_open, multiply_out, split_fraction
-from ufosym.algebra.probes import cancels_when_expanded
-from ufosym.algebra.reading import reader_for
-from ufosym.algebra.store import Store
-from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, remembered, transform
+from ufosym.algebra.normal.expansions import HIGHEST_MULTIPLE, expand_angle, expand_log, expand_power
+from ufosym.algebra.normal.polynomials import is_expandable, multiply_out, split_fraction
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.conversion import NotAlgebraic, Reader, write
+from ufosym.algebra.terms.facts import bounds, is_defined, is_positive, is_real, weak_sign
+from ufosym.algebra.terms.kinds import CALL, NUMBER, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import TooLarge, float_arithmetic, is_float
+from ufosym.algebra.terms.probes import cancels_when_expanded
+from ufosym.algebra.terms.reading import reader_for
+from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.terms.traversal import memoized, transform
 from ufosym.core.building import build
 from ufosym.core.errors import LimitError
 from ufosym.core.trees import size
@@ -61,7 +62,7 @@ def _expand(expr: sp.Basic, box: Box) -> sp.Basic:
     except (TooLarge, RecursionError):
         limits = f"{MOST_TERMS} terms in a sum, {MOST_NODES} nodes in all, or numbers of 6000 digits"
         raise LimitError(f"The expansion is too large. The limits are {limits}.") from None
-    except (Untouchable, ZeroDivisionError):
+    except (NotAlgebraic, ZeroDivisionError):
         return expr
 
 
@@ -85,32 +86,32 @@ def _expand_formula(expr: sp.Expr, box: Box) -> sp.Expr:
     if term.size > MOST_NODES:
         raise TooLarge
     result = write(term)
-    return _split_exponents(result, Reader(store)) if term.deep & (t.EXP | t.POWER) else result
+    return _split_exponents(result, Reader(store)) if term.deep & (kinds.EXP | kinds.POWER) else result
 
 
 def _open(node: Term) -> Term:
     store = node.store
     if node.kind == PRODUCT:
-        factors = [b**e if type(e) is int else open_power(b, store.number(e), False) for b, e in node.powers]
-        node = store.multiply(factors) * node.coefficient if node.surface & t.ROOT else node
+        factors = [b**e if type(e) is int else expand_power(b, store.number(e), False) for b, e in node.powers]
+        node = store.multiply(factors) * node.coefficient if node.surface & kinds.ROOT else node
     elif node.head is sp.log:
-        node = open_log(node.args[0], thorough=False)
+        node = expand_log(node.args[0], thorough=False)
     elif node.head is sp.Pow:
         base, exponent = node.args
-        if base.kind == PRODUCT and _splits_safely([exponent * part for part in open_log(base, False).parts]):
-            node = open_power(base, exponent, use_abs=False)
+        if base.kind == PRODUCT and _splits_safely([exponent * part for part in expand_log(base, False).parts]):
+            node = expand_power(base, exponent, use_abs=False)
     elif node.head in (sp.re, sp.im, sp.conjugate) and is_real(node.args[0]):
         node = store.zero if node.head is sp.im else node.args[0]
-    elif node.kind == CALL and node.surface & (t.TRIG | t.HYPERBOLIC):
-        node = _open_wave(node)
-    if node.kind == PRODUCT and node.surface & t.DENOMINATOR:
+    elif node.kind == CALL and node.surface & (kinds.TRIG | kinds.HYPERBOLIC):
+        node = _expand_trig_call(node)
+    if node.kind == PRODUCT and node.surface & kinds.DENOMINATOR:
         above, below = split_fraction(node)
-        if is_open(below) and not below.surface & t.ROOT:
+        if is_expandable(below) and not below.surface & kinds.ROOT:
             node = above / _multiplied(below)
     return _multiplied(node)
 
 
-def _open_wave(call: Term) -> Term:
+def _expand_trig_call(call: Term) -> Term:
     angle = call.args[0]
     if angle.kind != SUM and (type(angle.coefficient) is not int or angle.coefficient == 1 or angle.kind == NUMBER):
         return call
@@ -120,7 +121,7 @@ def _open_wave(call: Term) -> Term:
     if _HIGHEST_OPENED_MULTIPLE < multiple <= HIGHEST_MULTIPLE:
         return call
     # The terms of a hyperbolic function's angle are exponents, and so are the imaginary terms of any other's.
-    is_hyperbolic = call.head in t.HYPERBOLIC_HEADS
+    is_hyperbolic = call.head in kinds.HYPERBOLIC_HEADS
     exponents = list(angle.parts) if is_hyperbolic else [part for part in angle.parts if not is_real(part)]
     if not _splits_safely(exponents, _CANCELLING_ANGLE, _CANCELLING_ANGLE):
         return call
@@ -132,7 +133,7 @@ def _open_wave(call: Term) -> Term:
             return (tangents[0] + tangents[1]) / (1 + tangents[0] * tangents[1] * (-1 if call.head is sp.tan else 1))
     if is_hyperbolic and call.head not in (sp.sinh, sp.cosh) and not sum(map(_reach, exponents)) <= _LARGEST_EXPONENT:
         return call  # A ratio of sinh and cosh would be infinity over infinity.
-    return open_angle(call)
+    return expand_angle(call)
 
 
 def _reach(term: Term) -> float:
@@ -150,7 +151,7 @@ def _splits_safely(exponents: list[Term], modest: float = _MODEST_EXPONENT, tota
 
 
 def _multiplied(term: Term) -> Term:
-    if not any(map(is_open, term.parts)):
+    if not any(map(is_expandable, term.parts)):
         return term
     if _term_count(term) > MOST_TERMS:
         raise TooLarge
@@ -159,7 +160,7 @@ def _multiplied(term: Term) -> Term:
     return term if cancels_when_expanded(term) else multiply_out(term)
 
 
-@remembered
+@memoized
 def _degrees(term: Term) -> dict[Term, tuple[float, float]]:
     """The span of each base's exponents after multiplying out. Bases that merge in other ways get no bound."""
     if term.kind == SUM:
@@ -189,7 +190,7 @@ def _whole_power(base: Term, e: Any) -> int:
     return int(e)
 
 
-@remembered
+@memoized
 def _term_count(term: Term) -> float:
     """A bound on the terms of the expansion: by counting choices, or by counting the monomials of its degrees."""
     if term.kind == SUM:
@@ -204,7 +205,7 @@ def _term_count(term: Term) -> float:
 
 def _split_exponents(expr: sp.Expr, read: Reader) -> sp.Expr:
     """b**(x + y) as b**x*b**y. Terms always hold the merged form, so this works on the sympy tree."""
-    if not (expr.is_Add or expr.is_Mul or expr.is_Pow or expr.func in t.HEAD_FLAGS):
+    if not (expr.is_Add or expr.is_Mul or expr.is_Pow or expr.func in kinds.HEAD_FLAGS):
         return expr
     args = tuple(_split_exponents(argument, read) for argument in expr.args)
     if expr.func is sp.exp and args[0].is_Add and _splits_safely([read(part) for part in args[0].args]):

@@ -1,43 +1,36 @@
 """`simplify`: reads a formula into terms, runs the engine, and writes back whatever is no longer than it."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
 from typing import Any
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from ufosym.algebra import (
-    rules_inverses,
-    rules_lookahead,
-    rules_pieces,
-    rules_powers,
-    rules_special,
-    rules_sums,
-    rules_waves,
-)
-from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import Reader, holds_imaginary, write
 from ufosym.algebra.derivation import Derivation, Step
-from ufosym.algebra.engine import Engine, RuleIndex, explain, index_rules
+from ufosym.algebra.engine import Engine, explain
 from ufosym.algebra.equations import Relation, is_relation, without_implied_bounds
-from ufosym.algebra.identities import IDENTITIES
 from ufosym.algebra.inputs import apply_to_formulas, read_expression
-from ufosym.algebra.numbers import float_arithmetic
-from ufosym.algebra.patterns import Pattern
-from ufosym.algebra.reading import reader_for
-from ufosym.algebra.rule import Rule, root_of
-from ufosym.algebra.store import Store
-from ufosym.algebra.terms import Term, transform
+from ufosym.algebra.rules import RuleIndex, rule_index
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.conversion import Reader, holds_imaginary, write
+from ufosym.algebra.terms.numbers import float_arithmetic
+from ufosym.algebra.terms.reading import reader_for
+from ufosym.algebra.terms.store import Store
 from ufosym.core.errors import SettingError
 from ufosym.core.routine import Routine
 from ufosym.core.trees import size
 from ufosym.numerics.ranges import Box, Ranges
-from ufosym.syntax.rules import parse_rule
 
 # A function that the input lacks must earn its place. One that it writes as 1/cos(x), say, keeps that spelling.
 _NEW_FUNCTION, _RESPELLING = 0.4, 2.2
-_UNFAMILIAR = (*t.RECIPROCAL_OF, *t.AT_RECIPROCAL, *t.HYPERBOLIC_HEADS, *t.INVERSE_HYPERBOLIC_HEADS, sp.erfc, sp.sign)
+_UNFAMILIAR = (
+    *kinds.RECIPROCAL_OF,
+    *kinds.AT_RECIPROCAL,
+    *kinds.HYPERBOLIC_HEADS,
+    *kinds.INVERSE_HYPERBOLIC_HEADS,
+    sp.erfc,
+    sp.sign,
+)
 
 
 def simplify(expr: Any, ranges: Ranges | None = None, *, rules: str | Iterable[str] = (), steps: bool = False) -> Any:
@@ -86,31 +79,6 @@ def simplify_on_domain(expr: sp.Basic, box: Box | None = None) -> sp.Basic:
     return Derivation(expr, _derive(expr, box or {}, rule_index(), False, on_domain=True)).result
 
 
-@cache
-def built_in_rules() -> tuple[Rule, ...]:
-    """In the order in which they are tried."""
-    modules = rules_special, rules_pieces, rules_inverses, rules_waves, rules_powers, rules_sums, rules_lookahead
-    coded = [value for module in modules for value in vars(module).values() if isinstance(value, Rule)]
-    return *(Pattern(parse_rule(text)).as_rule() for text in IDENTITIES), *coded
-
-
-@lru_cache(maxsize=16)
-def rule_index(texts: tuple[str, ...] = (), functions: frozenset[str] = frozenset()) -> RuleIndex:
-    added = [Pattern(parse_rule(text, functions)).as_rule() for text in texts]
-    return index_rules([*added, *map(_everywhere, added), *built_in_rules()])
-
-
-def _everywhere(rule: Rule) -> Rule:
-    """A user's rule may lengthen its match and still shorten what is around it."""
-
-    def change(node: Term) -> Term:
-        return next(iter(rule.rewrite(node)), node) if root_of(node) in rule.roots else node
-
-    return Rule(
-        rule.name, lambda term: [transform(term, change)], (sp.Add, sp.Mul, *rule.roots, *t.HEAD_FLAGS), bold=True
-    )
-
-
 def _penalties(expr: sp.Basic) -> dict[Any, float]:
     present, respelled, pending = set(), set(), [expr]
     while pending:
@@ -119,9 +87,9 @@ def _penalties(expr: sp.Basic) -> dict[Any, float]:
         present.add(node.func)
         if node.is_Pow and node.exp.is_Integer and node.exp.p < 0:
             respelled.add(node.base.func)
-        elif node.func in t.AT_RECIPROCAL.values():
+        elif node.func in kinds.AT_RECIPROCAL.values():
             respelled.add(node.func)
-    spellings = {other for other, plain in (t.RECIPROCAL_OF | t.AT_RECIPROCAL).items() if plain in respelled}
+    spellings = {other for other, plain in (kinds.RECIPROCAL_OF | kinds.AT_RECIPROCAL).items() if plain in respelled}
     return {head: _RESPELLING if head in spellings else _NEW_FUNCTION for head in _UNFAMILIAR if head not in present}
 
 

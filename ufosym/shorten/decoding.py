@@ -9,10 +9,10 @@ import numpy as np
 import sympy as sp
 
 from ufosym import algebra
-from ufosym.algebra.bridge import holds_complex
 from ufosym.algebra.comparison import Pair
 from ufosym.algebra.equivalence import proves
 from ufosym.algebra.inputs import apply_to_formulas
+from ufosym.algebra.terms.conversion import holds_complex
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.seeds import generator
 from ufosym.core.trees import size, symbols_of

@@ -7,12 +7,13 @@ from typing import Any
 import sympy as sp
 from sympy.polys.orthopolys import dup_chebyshevt, dup_chebyshevu
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import evaluated
-from ufosym.algebra.facts import is_nonzero, is_positive, is_real, weak_sign
-from ufosym.algebra.numbers import HALF, Number, TooLarge, as_exponent, tidy, times
-from ufosym.algebra.store import prime_powers
-from ufosym.algebra.terms import NUMBER, PRODUCT, Term
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.conversion import evaluated
+from ufosym.algebra.terms.facts import is_nonzero, is_positive, is_real, weak_sign
+from ufosym.algebra.terms.kinds import NUMBER, PRODUCT
+from ufosym.algebra.terms.numbers import HALF, Number, TooLarge, as_exponent, prime_powers, tidy, times
+from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.traversal import lone_base
 
 HIGHEST_MULTIPLE = 1000
 SinCos = tuple[Term, Term]
@@ -34,7 +35,7 @@ def _signed_factors(product: Term, use_abs: bool) -> tuple[list[tuple[Term, Numb
     return known, store.product(sign, unknown)
 
 
-def open_power(base: Term, exponent: Term, use_abs: bool = True) -> Term:
+def expand_power(base: Term, exponent: Term, use_abs: bool = True) -> Term:
     """(a*b)**e as a**e * b**e."""
     store = base.store
     if base.kind != PRODUCT:
@@ -53,7 +54,7 @@ def open_power(base: Term, exponent: Term, use_abs: bool = True) -> Term:
     return store.multiply([rest**exponent, *(b ** (exponent * e) for b, e in known)])
 
 
-def open_log(u: Term, thorough: bool = True) -> Term:
+def expand_log(u: Term, thorough: bool = True) -> Term:
     """log(u) as a sum. `thorough` also splits integers into primes, and writes log(x**2) as 2*log(Abs(x))."""
     store, value = u.store, u.coefficient
     if u.kind == NUMBER and value > 0:
@@ -64,7 +65,7 @@ def open_log(u: Term, thorough: bool = True) -> Term:
     if u.head is sp.exp and is_real(u.args[0]):
         return u.args[0]
     if u.head is sp.Pow and is_positive(u.args[0]) and is_real(u.args[1]):
-        return u.args[1] * open_log(u.args[0], thorough)
+        return u.args[1] * expand_log(u.args[0], thorough)
     if u.kind != PRODUCT:
         return u.apply(sp.log)
     known, rest = _signed_factors(u, thorough)
@@ -73,10 +74,10 @@ def open_log(u: Term, thorough: bool = True) -> Term:
         last = (base * rest.coefficient).apply(sp.log) * e
     else:
         last = rest.apply(sp.log)
-    return store.add([last, *((u.apply(sp.log) if b is u else open_log(b, thorough)) * e for b, e in known)])
+    return store.add([last, *((u.apply(sp.log) if b is u else expand_log(b, thorough)) * e for b, e in known)])
 
 
-def inverse_sides(call: Term) -> SinCos | None:
+def sin_cos_of_inverse(call: Term) -> SinCos | None:
     """The sine and cosine of an inverse trigonometric call, or the sinh and cosh of an inverse hyperbolic one."""
     head, u = call.head, call.args[0]
     if not is_real(call) and not (
@@ -86,10 +87,10 @@ def inverse_sides(call: Term) -> SinCos | None:
     if head is sp.atan2:
         radius = (u**2 + call.args[1] ** 2) ** HALF
         return u / radius, call.args[1] / radius
-    if head in t.AT_RECIPROCAL:
+    if head in kinds.AT_RECIPROCAL:
         if head is sp.acot and not is_nonzero(u):
             return None
-        head, u = t.AT_RECIPROCAL[head], 1 / u
+        head, u = kinds.AT_RECIPROCAL[head], 1 / u
     if head is sp.atan or head is sp.atanh:
         cosine = (1 + u**2 if head is sp.atan else 1 - u**2) ** -HALF
         return u * cosine, cosine
@@ -97,13 +98,15 @@ def inverse_sides(call: Term) -> SinCos | None:
     return (u, other) if head in (sp.asin, sp.asinh) else (other, u)
 
 
-def sides(angle: Term, hyperbolic: bool) -> SinCos:
+def sin_cos(angle: Term, hyperbolic: bool) -> SinCos:
     """The sine and cosine of an angle that is not opened further, with special values filled in."""
-    is_inverse = angle.kind == t.CALL and angle.surface & (t.INVERSE_HYPERBOLIC if hyperbolic else t.INVERSE)
-    if is_inverse and (found := inverse_sides(angle)):
+    is_inverse = angle.kind == kinds.CALL and angle.surface & (
+        kinds.INVERSE_HYPERBOLIC if hyperbolic else kinds.INVERSE
+    )
+    if is_inverse and (found := sin_cos_of_inverse(angle)):
         return found
-    sine, cosine = (t.HYPERBOLIC_HEADS if hyperbolic else t.TRIG_HEADS)[:2]
-    if not hyperbolic and t.lone_base(angle) is angle.store.pi and times(angle.coefficient, 12) % 1 == 0:
+    sine, cosine = (kinds.HYPERBOLIC_HEADS if hyperbolic else kinds.TRIG_HEADS)[:2]
+    if not hyperbolic and lone_base(angle) is angle.store.pi and times(angle.coefficient, 12) % 1 == 0:
         size = angle.store.pi * abs(angle.coefficient)
         return evaluated(size.apply(sine)) * (1 if angle.coefficient > 0 else -1), evaluated(size.apply(cosine))
     return angle.apply(sine), angle.apply(cosine)
@@ -113,7 +116,7 @@ def _chebyshev(kind: Callable[..., list], degree: int, u: Term) -> Term:
     return u.store.add([u ** (degree - k) * int(c) for k, c in enumerate(kind(degree, sp.ZZ)) if c])
 
 
-def multiple_sides(unit: SinCos, n: int, hyperbolic: bool) -> SinCos:
+def sin_cos_of_multiple(unit: SinCos, n: int, hyperbolic: bool) -> SinCos:
     """From the sine and cosine of an angle, those of n times it."""
     sine, cosine = (-unit[0], unit[1]) if n < 0 else unit
     n = abs(n)
@@ -126,24 +129,24 @@ def multiple_sides(unit: SinCos, n: int, hyperbolic: bool) -> SinCos:
     return sine * _chebyshev(dup_chebyshevu, n - 1, cosine), _chebyshev(dup_chebyshevt, n, cosine)
 
 
-def summed_sides(angles: list[SinCos], hyperbolic: bool) -> SinCos:
+def sin_cos_of_sum(angles: list[SinCos], hyperbolic: bool) -> SinCos:
     sine, cosine = angles[0]
     for s, c in angles[1:]:
         sine, cosine = sine * c + cosine * s, cosine * c + sine * s * (1 if hyperbolic else -1)
     return sine, cosine
 
 
-def from_sides(head: Any, sine: Term, cosine: Term) -> Term:
+def from_sin_cos(head: Any, sine: Term, cosine: Term) -> Term:
     """Any of the six functions of an angle."""
-    index = (t.TRIG_HEADS if head in t.TRIG_HEADS else t.HYPERBOLIC_HEADS).index(head)
+    index = (kinds.TRIG_HEADS if head in kinds.TRIG_HEADS else kinds.HYPERBOLIC_HEADS).index(head)
     up, down = ((1, 0), (0, 1), (1, -1), (-1, 0), (0, -1), (-1, 1))[index]
     return sine.store.product(1, ((sine, up), (cosine, down)))
 
 
-def open_angle(call: Term) -> Term:
+def expand_angle(call: Term) -> Term:
     """A trigonometric or hyperbolic call in the sines and cosines of its angle's terms, less their whole multiples."""
-    hyperbolic, pieces = call.head in t.HYPERBOLIC_HEADS, []
+    hyperbolic, pieces = call.head in kinds.HYPERBOLIC_HEADS, []
     for part in call.args[0].parts:
-        n = part.coefficient if type(part.coefficient) is int and part.deep & (t.SYMBOL | t.INVERSE) else 1
-        pieces.append(multiple_sides(sides(part.rest if n != 1 else part, hyperbolic), n, hyperbolic))
-    return from_sides(call.head, *summed_sides(pieces, hyperbolic))
+        n = part.coefficient if type(part.coefficient) is int and part.deep & (kinds.SYMBOL | kinds.INVERSE) else 1
+        pieces.append(sin_cos_of_multiple(sin_cos(part.rest if n != 1 else part, hyperbolic), n, hyperbolic))
+    return from_sin_cos(call.head, *sin_cos_of_sum(pieces, hyperbolic))

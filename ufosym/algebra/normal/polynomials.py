@@ -11,10 +11,11 @@ from sympy.polys.densebasic import dmp_from_dict, dmp_to_dict
 from sympy.polys.factortools import dmp_factor_list
 from sympy.polys.sqfreetools import dmp_sqf_list
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.numbers import Number, bits, content, is_float, over, plus, tidy
-from ufosym.algebra.store import Store
-from ufosym.algebra.terms import NUMBER, PRODUCT, SUM, Term, remembered
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.kinds import NUMBER, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import Number, bits, content, is_float, over, plus, tidy
+from ufosym.algebra.terms.store import Store, Term, leading
+from ufosym.algebra.terms.traversal import memoized
 
 # sympy's factoring takes exponential time in the worst case, so it gets small polynomials only.
 _MOST_FACTORED_TERMS, _MOST_GENERATORS, _MOST_COEFFICIENT_BITS = 70, 6, 130
@@ -22,52 +23,53 @@ _MOST_DEGREE, _MOST_SQUARE_FREE_DEGREE, _MOST_DENSE_CELLS = 16, 70, 1500
 _MOST_DIVISIONS = 30
 
 
-def is_open(term: Term) -> bool:
+def is_expandable(term: Term) -> bool:
     """Whether multiplying out would change a product."""
     return term.kind == PRODUCT and any(base.kind == SUM and e >= 1 and not is_float(e) for base, e in term.powers)
 
 
-def times_out(a: Term, b: Term) -> Term:
+def multiply_expanded(a: Term, b: Term) -> Term:
     """The product of two sums that are multiplied out already."""
     store = a.store
     store.check_work(4 * len(a.parts) * len(b.parts))
     products = [u * v for u in a.parts for v in b.parts]
-    return store.add([multiply_out(product) if product.surface & t.NESTED else product for product in products])
+    return store.add([multiply_out(product) if product.surface & kinds.NESTED else product for product in products])
 
 
-def _power_out(total: Term, n: int) -> Term:
+def _expanded_power(total: Term, n: int) -> Term:
     store = total.store
     if total.kind != SUM or n < 2:
         return multiply_out(total**n)
-    known = store.memo[_power_out]
+    known = store.memo[_expanded_power]
     if (total, n) not in known:
         store.check_work(10 * n)
         first, rest = total.args[0], store.add(total.args[1:])
         pieces = [
-            times_out(multiply_out(first**k * math.comb(n, k)), _power_out(rest, n - k)) for k in range(n, -1, -1)
+            multiply_expanded(multiply_out(first**k * math.comb(n, k)), _expanded_power(rest, n - k))
+            for k in range(n, -1, -1)
         ]
         known[total, n] = store.add(pieces)
     return known[total, n]
 
 
-@remembered
+@memoized
 def multiply_out(term: Term) -> Term:
     """Opens the products and whole powers of sums on the surface. Denominators and roots stay closed."""
     store = term.store
-    if not term.surface & t.NESTED:
+    if not term.surface & kinds.NESTED:
         return term
     if term.kind == SUM:
         return store.add(map(multiply_out, term.args))
-    if not is_open(term):
+    if not is_expandable(term):
         return term
     closed, opened = [], []
     for base, e in term.powers:
         whole = int(e) if base.kind == SUM and e >= 1 and not is_float(e) else 0
         closed.append((base, plus(e, -whole)))
-        opened += [_power_out(multiply_out(base), whole)] if whole else []
+        opened += [_expanded_power(multiply_out(base), whole)] if whole else []
     result = store.product(term.coefficient, closed)
     for factor in opened:
-        result = times_out(result, factor)
+        result = multiply_expanded(result, factor)
     return result
 
 
@@ -89,7 +91,7 @@ def divided(term: Term, coefficient: Number, powers: list[tuple[Term, Number]]) 
 
 def scale_of(total: Term) -> Number:
     """The number whose removal gives all multiples of a sum one form."""
-    first = t.leading(total).coefficient
+    first = leading(total).coefficient
     coefficients = [part.coefficient for part in total.parts]
     if any(map(is_float, coefficients)):
         return first
@@ -111,7 +113,7 @@ def primitive(total: Term) -> Term:
     if total.kind != SUM:
         return total
     common = [(base, e) for base, e in common_powers(total.args) if base.head is not sp.exp]
-    common += [(_lowest_exponential(total), 1)] if total.surface & t.EXP else []
+    common += [(_lowest_exponential(total), 1)] if total.surface & kinds.EXP else []
     rest = divided(total, 1, common) if common else total
     scale = scale_of(rest)
     return total.store.product(scale, [*common, (rest * over(1, scale), 1)])
@@ -133,7 +135,7 @@ def split_fraction(term: Term) -> tuple[Term, Term]:
     return above, store.product(1, [(base, -e) for base, e in term.powers if e < 0])
 
 
-@remembered
+@memoized
 def together(term: Term) -> Term:
     """One fraction: a product of powers of sums that are multiplied out. Its poles are among the term's own."""
     store = term.store
@@ -148,7 +150,7 @@ def together(term: Term) -> Term:
         below |= {base: max(-e, below.get(base, 0)) for base, e in part.powers if e < 0}
     above = store.add([multiply_out(store.product(part.coefficient, [*part.powers, *below.items()])) for part in parts])
     # A root that got squared may have set free the denominators under it.
-    above = together(above) if above.surface & t.DENOMINATOR and _has_denominator(above) else primitive(above)
+    above = together(above) if above.surface & kinds.DENOMINATOR and _has_denominator(above) else primitive(above)
     return unscaled_product(store, 1, [(above, 1), *((base, -e) for base, e in below.items())])
 
 
@@ -177,7 +179,7 @@ def _long_division(rest: Term, below: Term, lead: Term, base: Term, degree: Numb
         if (highest := max(degrees)) < degree:
             return store.add(quotient), rest
         quotient.append(store.add([part / lead for part, own in zip(rest.parts, degrees) if own == highest]))
-        rest = rest - times_out(quotient[-1], below)
+        rest = rest - multiply_expanded(quotient[-1], below)
 
 
 def _exponents(part: Term) -> dict[tuple[Term, bool], Fraction]:
@@ -191,11 +193,11 @@ def _exponents(part: Term) -> dict[tuple[Term, bool], Fraction]:
     return found
 
 
-@remembered
+@memoized
 def factor(total: Term) -> Term:
     """A sum that is multiplied out, as a product of sums that are irreducible as far as the limits allow."""
     store = total.store
-    if total.kind != SUM or len(total.args) > _MOST_FACTORED_TERMS or total.surface & t.FITTED:
+    if total.kind != SUM or len(total.args) > _MOST_FACTORED_TERMS or total.surface & kinds.FITTED:
         return total
     rows = [_exponents(part) for part in total.args]
     generators = list(dict.fromkeys(generator for row in rows for generator in row))
@@ -260,14 +262,14 @@ def cancel(fraction: Term) -> Term:
 
 def _exact_divisions(fraction: Term) -> Iterator[Term]:
     store = fraction.store
-    sums = [(base, e) for base, e in fraction.powers if base.kind == SUM and not base.surface & t.DENOMINATOR]
+    sums = [(base, e) for base, e in fraction.powers if base.kind == SUM and not base.surface & kinds.DENOMINATOR]
     for (a, n), (b, k) in itertools.permutations(sums, 2):
         division = divide(a, b) if type(n) is int and (n > 0) != (k > 0) and not is_float(k) else None
         if division and division[1] is store.zero and division[0] is not store.zero:
             yield store.product(1, [(fraction, 1), (a, -n), (b, n), (primitive(division[0]), n)])
 
 
-@remembered
+@memoized
 def factored(term: Term) -> Term:
     """One fraction in lowest terms, with both sides factored."""
     return cancel(factor_product(cancel(together(term))))

@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from decimal import Context, Decimal, DivisionByZero, InvalidOperation, Overflow, Underflow, localcontext
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
+
+import sympy as sp
 
 # An int, a Fraction that is not whole, or a Decimal that is not 0, 1 or -1. Fractions and Decimals do not mix by
 # themselves, so arithmetic goes through the functions below.
@@ -99,3 +102,21 @@ def number_cost(a: Number) -> float:
         return 1.3 if -300 < a.adjusted() < 300 else 1000.0
     length = a.bit_length() if type(a) is int else bits(a) + 2
     return 1 + 0.01 * (a < 0) + (0.02 * length if length < 12 else 0.12 * length - 1.2)
+
+
+@lru_cache(maxsize=1024)
+def small_factors(n: int) -> dict[int, int]:
+    """The prime factors below 1000, and whatever is left as one perfect power."""
+    found: dict[int, int] = {}
+    for prime in sp.sieve.primerange(1000):
+        if n % prime == 0:
+            found[prime] = int(sp.multiplicity(prime, n))
+            n //= prime ** found[prime]
+        if n == 1:
+            return found
+    base, exponent = (n.bit_length() < 500 and sp.perfect_power(n)) or (n, 1)
+    return found | {int(base): int(exponent)}
+
+
+def prime_powers(value: Number) -> dict[int, int]:
+    return small_factors(value.numerator) | {p: -n for p, n in small_factors(value.denominator).items()}

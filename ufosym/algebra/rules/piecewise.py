@@ -7,17 +7,18 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.facts import bounds, is_defined, is_integer, is_nonzero, is_real, truth, weak_sign
-from ufosym.algebra.numbers import HALF, Number, over, plus, times
-from ufosym.algebra.polynomials import common_powers, divided, factored, multiply_out, scale_of
-from ufosym.algebra.rule import exchanged, replaced, rule
-from ufosym.algebra.store import EVEN, ODD
-from ufosym.algebra.terms import NUMBER, PRODUCT, SUM, Term, change_calls, surface_calls, transform
+from ufosym.algebra.normal.polynomials import common_powers, divided, factored, multiply_out, scale_of
+from ufosym.algebra.rules.rule import exchanged, replaced, rule
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.facts import bounds, is_defined, is_integer, is_nonzero, is_real, truth, weak_sign
+from ufosym.algebra.terms.kinds import EVEN, NUMBER, ODD, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import HALF, Number, over, plus, times
+from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.traversal import change_calls, lone_base, substitute, surface_calls, transform
 from ufosym.numerics.intervals import SIGNS_THAT_SATISFY
 
 
-@rule(sp.Abs, real=t.SIGNED)
+@rule(sp.Abs, real=kinds.SIGNED)
 def drop_abs_by_sign(term: Term) -> Iterator[Term]:
     u = term.args[0]
     if weak_sign(u):
@@ -30,7 +31,7 @@ def drop_abs_by_sign(term: Term) -> Iterator[Term]:
         yield _merge_absolute_values(term)
 
 
-@rule(sp.sign, sp.Heaviside, real=t.SIGNED)
+@rule(sp.sign, sp.Heaviside, real=kinds.SIGNED)
 def decide_a_sign(term: Term) -> Iterator[Term]:
     store, u = term.store, term.args[0]
     if weak_sign(u) and is_nonzero(u):
@@ -90,7 +91,7 @@ def _merge_absolute_values(term: Term) -> Term:
     return store.product(times(term.coefficient, sign), kept)
 
 
-@rule(sp.Mul, needs=t.SIGNED, real=t.SIGNED)
+@rule(sp.Mul, needs=kinds.SIGNED, real=kinds.SIGNED)
 def merge_abs_and_sign(term: Term) -> Iterator[Term]:
     signed = [(base, e) for base, e in term.powers if base.head in (sp.Abs, sp.sign)]
     if not signed or (len(term.powers) == 1 and signed[0][1] == 1):
@@ -107,7 +108,7 @@ def merge_abs_and_sign(term: Term) -> Iterator[Term]:
         yield replaced(term, gone, term.store.product(1, plain).apply(sp.Abs))
 
 
-@rule(sp.Mul, needs=t.SIGNED, real=t.SIGNED)
+@rule(sp.Mul, needs=kinds.SIGNED, real=kinds.SIGNED)
 def move_a_sign_into_an_odd_function(term: Term) -> Iterator[Term]:
     for sign, e in term.powers:
         for call, k in term.powers if sign.head is sp.sign and e == 1 else ():
@@ -120,7 +121,7 @@ def move_a_sign_into_an_odd_function(term: Term) -> Iterator[Term]:
 @rule(*sorted(EVEN - {sp.Abs}, key=str))
 def drop_abs_inside_an_even_function(term: Term) -> Iterator[Term]:
     u = term.args[0]
-    if u.surface & t.SIGNED and u.kind != SUM:
+    if u.surface & kinds.SIGNED and u.kind != SUM:
         pairs = [
             (base.args[0] if base.head is sp.Abs and type(e) is int and is_real(base.args[0]) else base, e)
             for base, e in u.powers
@@ -136,12 +137,12 @@ def _extreme_as_abs(call: Term) -> Term:
 
 
 def _is_at_least(a: Term, b: Term) -> bool:
-    base = t.lone_base(a)
+    base = lone_base(a)
     covers = base is not None and base.head is sp.Abs and a.coefficient > 0 and b.powers == base.args[0].powers
     return (covers and a.coefficient >= abs(b.coefficient)) or weak_sign(a - b) > 0
 
 
-@rule(sp.Max, sp.Min, real=t.EXTREME)
+@rule(sp.Max, sp.Min, real=kinds.EXTREME)
 def drop_arguments_that_never_win(term: Term) -> Iterator[Term]:
     store, side = term.store, 1 if term.head is sp.Max else -1
     args = [inner for arg in term.args for inner in (arg.args if arg.head is term.head else (arg,))]
@@ -175,14 +176,14 @@ def take_out_what_arguments_share(term: Term) -> Iterator[Term]:
         yield store.product(scale, [*common, (inner, 1)])
 
 
-@rule(sp.Add, sp.Mul, needs=t.EXTREME | t.SIGNED, bold=True, real=t.EXTREME | t.SIGNED)
+@rule(sp.Add, sp.Mul, needs=kinds.EXTREME | kinds.SIGNED, uphill=True, real=kinds.EXTREME | kinds.SIGNED)
 def trade_min_and_max_for_abs(term: Term) -> Iterator[Term]:
-    calls = [call for call in surface_calls(term) if call.surface & (t.EXTREME | t.SIGNED)]
-    if term.surface & t.EXTREME and (len(calls) > 1 or not term.deep & t.FITTED):
+    calls = [call for call in surface_calls(term) if call.surface & (kinds.EXTREME | kinds.SIGNED)]
+    if term.surface & kinds.EXTREME and (len(calls) > 1 or not term.deep & kinds.FITTED):
         term = change_calls(term, _extreme_as_abs)
         yield term
-    for part in term.args if term.kind == SUM and not term.deep & t.FITTED else ():
-        base = t.lone_base(part)
+    for part in term.args if term.kind == SUM and not term.deep & kinds.FITTED else ():
+        base = lone_base(part)
         if base is not None and base.head is sp.Abs:
             rest, swing = exchanged(term, [part]), base.args[0] * part.coefficient
             if rest.kernels & swing.kernels:
@@ -211,7 +212,7 @@ def _piecewise(branches: list[tuple[Term, Term]]) -> Term:
 
 @rule(sp.Piecewise)
 def drop_branches_that_never_apply(term: Term) -> Iterator[Term]:
-    always, kept = term.store.atom(sp.true, t.SYMBOL), []
+    always, kept = term.store.atom(sp.true, kinds.SYMBOL), []
     for value, condition in _branches(term):
         holds = truth(condition)
         if holds is not False:
@@ -240,10 +241,10 @@ def _with_sign(value: Term, gap: Term, sign: int) -> Term:
 def _at_zero(value: Term, gap: Term) -> Term:
     """The value where `gap` is 0, if that fixes a symbol."""
     for part in gap.parts:
-        symbol = t.lone_base(part)
-        if symbol is not None and symbol.kind == t.ATOM and symbol.deep & t.SYMBOL:
+        symbol = lone_base(part)
+        if symbol is not None and symbol.kind == kinds.ATOM and symbol.deep & kinds.SYMBOL:
             root = (part - gap) * over(1, part.coefficient)
-            return multiply_out(t.substitute(value, symbol, root))
+            return multiply_out(substitute(value, symbol, root))
     return _with_sign(value, gap, 0)
 
 
@@ -292,7 +293,7 @@ def _joined(below: Term, above: Term, gap: Term, depth: int = 0) -> Iterator[Ter
             yield from map(swapped, _joined(old[0], new[0], gap, depth + 1))
 
 
-@rule(sp.Piecewise, bold=True, real=t.OTHER)
+@rule(sp.Piecewise, uphill=True, real=kinds.OTHER)
 def join_branches(term: Term) -> Iterator[Term]:
     found = _values_by_sign(term)
     if found is None:

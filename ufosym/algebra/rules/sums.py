@@ -7,40 +7,42 @@ from fractions import Fraction
 
 import sympy as sp
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import numeric_value
-from ufosym.algebra.facts import is_nonnegative, is_real
-from ufosym.algebra.numbers import Number, content, is_float, over, plus, raised, times
-from ufosym.algebra.polynomials import (
+from ufosym.algebra.normal.polynomials import (
     common_powers,
     divide,
     divided,
     factor,
     factored,
-    is_open,
+    is_expandable,
     multiply_out,
     regrouped,
     scale_of,
     split_fraction,
 )
-from ufosym.algebra.rule import exchanged, replaced, rule
-from ufosym.algebra.terms import NUMBER, PRODUCT, SUM, Term, remembered
+from ufosym.algebra.rules.rule import exchanged, replaced, rule
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.conversion import numeric_value
+from ufosym.algebra.terms.facts import is_nonnegative, is_real
+from ufosym.algebra.terms.kinds import NUMBER, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import Number, content, is_float, over, plus, raised, times
+from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.traversal import memoized, surface_calls
 
 _MOST_MONOMIALS = 300
 _LONG_SUM = 100  # Past this, small gains are taken together, as one at a time would take quadratic time.
 
 
-@rule(sp.Add, sp.Mul, needs=t.CONSTANT)
+@rule(sp.Add, sp.Mul, needs=kinds.CONSTANT)
 def merge_floats_with_constants(term: Term) -> Iterator[Term]:
     store = term.store
-    if not term.surface & t.FLOAT:
+    if not term.surface & kinds.FLOAT:
         return
     if term.kind == SUM:
-        constants = [part for part in term.args if not part.deep & (t.SYMBOL | t.NONREAL)]
-        if len(constants) > 1 and any(part.surface & t.FLOAT for part in constants):
+        constants = [part for part in term.args if not part.deep & (kinds.SYMBOL | kinds.NONREAL)]
+        if len(constants) > 1 and any(part.surface & kinds.FLOAT for part in constants):
             yield exchanged(term, constants, store.number(numeric_value(store.add(constants))))
     elif is_float(term.coefficient):
-        powers = tuple(pair for pair in term.powers if not pair[0].deep & (t.SYMBOL | t.NONREAL))
+        powers = tuple(pair for pair in term.powers if not pair[0].deep & (kinds.SYMBOL | kinds.NONREAL))
         if powers:
             yield replaced(term, dict(powers), store.number(numeric_value(store.monomial(1, powers))))
 
@@ -94,9 +96,9 @@ def pull_out_common_factors(term: Term) -> Iterator[Term]:
             products.append(_pulled_out(members, common))
     if products:
         yield _alone_or_summed(exchanged(term, used, *products))
-    if not term.surface & t.FITTED and len(term.args) <= 6:
+    if not term.surface & kinds.FITTED and len(term.args) <= 6:
         for gain, members, common in groups[:3]:
-            if gain >= 0 or (gain >= -1 and term.surface & t.NESTED):
+            if gain >= 0 or (gain >= -1 and term.surface & kinds.NESTED):
                 yield _alone_or_summed(exchanged(term, members, _pulled_out(members, common)))
 
 
@@ -105,7 +107,7 @@ def _alone_or_summed(term: Term) -> Term:
     return min([term, *move_scales.rewrite(term)], key=lambda offer: offer.cost) if term.kind == PRODUCT else term
 
 
-@rule(sp.Add, needs=t.NESTED)
+@rule(sp.Add, needs=kinds.NESTED)
 def gather_terms_into_a_shared_sum(term: Term) -> Iterator[Term]:
     """x + 1 + y*(x + 1) is (x + 1)*(y + 1)."""
     if not term.repeats:
@@ -139,7 +141,7 @@ def best_scale(total: Term, any_sign: bool, has_floats: bool) -> tuple[float, Nu
     return (saving, best, added) if saving > 0 else (0, 1, added)
 
 
-@rule(sp.Mul, needs=t.NESTED | t.SIGNED)
+@rule(sp.Mul, needs=kinds.NESTED | kinds.SIGNED)
 def move_scales(term: Term) -> Iterator[Term]:
     """Takes a coefficient out of each sum of a product, and perhaps puts the product's own into one of them."""
     store, has_floats = term.store, is_float(term.coefficient)
@@ -183,7 +185,7 @@ def _absorbed(term: Term, base: Term, e: Number, total: Term) -> Iterator[Term]:
             yield replaced(term.rest, [base], inner**e)
 
 
-@rule(sp.Mul, needs=t.NESTED)
+@rule(sp.Mul, needs=kinds.NESTED)
 def merge_proportional_sums(term: Term) -> Iterator[Term]:
     sums = [(base, e) for base, e in term.powers if base.kind == SUM] if term.repeats else []
     for base, e in sums:
@@ -197,10 +199,10 @@ def merge_proportional_sums(term: Term) -> Iterator[Term]:
                     return
 
 
-@rule(sp.Mul, needs=t.NESTED)
+@rule(sp.Mul, needs=kinds.NESTED)
 def clear_inner_fractions(term: Term) -> Iterator[Term]:
     """Moves a factor into a sum that divides by it: v*(1 - b/v) is v - b."""
-    if not term.repeats and not term.surface & t.EXP:
+    if not term.repeats and not term.surface & kinds.EXP:
         return
     sums = [(total, e) for total, e in term.powers if total.kind == SUM and not is_float(e)]
     for (total, e), (base, outer) in itertools.product(sums, term.powers):
@@ -209,7 +211,7 @@ def clear_inner_fractions(term: Term) -> Iterator[Term]:
         if base is total or is_float(outer):
             continue
         inner = [k for part in total.args for b, k in part.powers if b is base and (times(k, e) > 0) != (outer > 0)]
-        if base.head is sp.exp and total.surface & t.EXP:
+        if base.head is sp.exp and total.surface & kinds.EXP:
             inner = [over(-1, e)]
         for k in dict.fromkeys(inner):
             is_even = k % 2 == 0 and times(k, e) % 2 == 0
@@ -220,7 +222,7 @@ def clear_inner_fractions(term: Term) -> Iterator[Term]:
                 yield term.store.product(term.coefficient, [*term.powers, *moved])
 
 
-@remembered
+@memoized
 def _monomials(term: Term) -> tuple[frozenset[int], int]:
     """Hashes of the monomials that multiplying out would give, and their count before like ones merge."""
     if term.kind == SUM:
@@ -241,9 +243,9 @@ def _monomials(term: Term) -> tuple[frozenset[int], int]:
     return hashes, count
 
 
-@rule(sp.Add, sp.Mul, needs=t.NESTED, bold=True)
+@rule(sp.Add, sp.Mul, needs=kinds.NESTED, uphill=True)
 def multiply_out_like_terms(term: Term) -> Iterator[Term]:
-    if not term.repeats or not any(map(is_open, term.parts)):
+    if not term.repeats or not any(map(is_expandable, term.parts)):
         return
     found = [_monomials(part) for part in term.parts]
     uses = Counter([key for hashes, _ in found for key in hashes])
@@ -254,7 +256,7 @@ def multiply_out_like_terms(term: Term) -> Iterator[Term]:
     ]
     left = len(frozenset().union(*[hashes for _, hashes in merging]))
     affordable = (
-        3 * left < sum([part.size for part, _ in merging]) if term.surface & t.FITTED else left < _MOST_MONOMIALS
+        3 * left < sum([part.size for part, _ in merging]) if term.surface & kinds.FITTED else left < _MOST_MONOMIALS
     )
     if merging and affordable:
         yield exchanged(term, [part for part, _ in merging], *[multiply_out(part) for part, _ in merging])
@@ -266,32 +268,32 @@ def fraction_forms(term: Term) -> Iterator[Term]:
     yield fraction
     yield regrouped(fraction)
     above, below = split_fraction(fraction)
-    if is_open(above) or is_open(below):
+    if is_expandable(above) or is_expandable(below):
         yield multiply_out(above) / below
         yield multiply_out(above) / multiply_out(below)
     division = divide(multiply_out(above), below) if below.kind == SUM else None
     if division and division[0] is not term.store.zero:
         yield division[0] + division[1] / below
-    elif below.kind != SUM and below is not term.store.one and not below.surface & t.NESTED:
+    elif below.kind != SUM and below is not term.store.one and not below.surface & kinds.NESTED:
         yield multiply_out(fraction)
 
 
-@rule(sp.Add, sp.Mul, avoids=t.FITTED, bold=True)
+@rule(sp.Add, sp.Mul, avoids=kinds.FITTED, uphill=True)
 def factor_and_cancel(term: Term) -> Iterator[Term]:
-    exponentials = term.surface & t.EXP and sum(call.head is sp.exp for call in t.surface_calls(term)) > 1
+    exponentials = term.surface & kinds.EXP and sum(call.head is sp.exp for call in surface_calls(term)) > 1
     # With no repeated part, only numbers can cancel, as in 1 - 1/(x + 1).
-    is_small = term.leaves < 4 if term.kind == PRODUCT else term.leaves < 2 and not term.surface & t.EXP
-    is_compound = is_small and term.surface & t.NESTED and term.surface & t.DENOMINATOR
-    if term.surface & t.FLOAT and term.size > 40:
+    is_small = term.leaves < 4 if term.kind == PRODUCT else term.leaves < 2 and not term.surface & kinds.EXP
+    is_compound = is_small and term.surface & kinds.NESTED and term.surface & kinds.DENOMINATOR
+    if term.surface & kinds.FLOAT and term.size > 40:
         return
-    if (term.repeats or exponentials or is_compound) and (term.kind == SUM or term.surface & t.NESTED):
+    if (term.repeats or exponentials or is_compound) and (term.kind == SUM or term.surface & kinds.NESTED):
         yield from fraction_forms(term)
 
 
-@rule(sp.Add, avoids=t.FITTED, bold=True)
+@rule(sp.Add, avoids=kinds.FITTED, uphill=True)
 def complete_a_power(term: Term) -> Iterator[Term]:
     """x**2 + 2*x + y is (x + 1)**2 + y - 1: factors the terms in one base, or in two, and leaves the others."""
-    if not term.repeats or term.size > 80 or term.surface & t.DENOMINATOR:
+    if not term.repeats or term.size > 80 or term.surface & kinds.DENOMINATOR:
         return
     total = multiply_out(term)
     if not 3 <= len(total.parts) <= 16:

@@ -9,24 +9,26 @@ from fractions import Fraction
 
 import sympy as sp
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.normal_forms import in_unit_angles, pythagorean_forms, vanishes, wave_forms
-from ufosym.algebra.numbers import HALF, Number, is_float, tidy
-from ufosym.algebra.openings import from_sides, open_angle, open_power, sides, summed_sides
-from ufosym.algebra.polynomials import factored, regrouped
-from ufosym.algebra.probes import typical_values
-from ufosym.algebra.rule import exchanged, replaced, rule
-from ufosym.algebra.terms import CALL, NUMBER, SUM, Term, remembered, surface_calls
+from ufosym.algebra.normal.expansions import expand_angle, expand_power, from_sin_cos, sin_cos, sin_cos_of_sum
+from ufosym.algebra.normal.polynomials import factored, regrouped
+from ufosym.algebra.normal.transcendental import in_unit_angles, product_to_sum_forms, pythagorean_forms, vanishes
+from ufosym.algebra.rules.rule import exchanged, replaced, rule
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.kinds import CALL, NUMBER, SUM
+from ufosym.algebra.terms.numbers import HALF, Number, is_float, tidy
+from ufosym.algebra.terms.probes import typical_values
+from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.traversal import lone_base, memoized, surface_calls
 from ufosym.core.building import MPMATH_LOCK
 from ufosym.numerics.multiprecision import context
 
-WAVES = t.TRIG | t.HYPERBOLIC
+TRIG_OR_HYPERBOLIC = kinds.TRIG | kinds.HYPERBOLIC
 _SINE_AND_COSINE_POWERS = ((1, 0), (0, 1), (1, -1), (-1, 0), (0, -1), (-1, 1))
 _GUESSES = {False: (math.sin, math.cos, math.tan), True: (math.sinh, math.cosh, math.tanh)}
 
 
 def _family(hyperbolic: bool) -> tuple:
-    return t.HYPERBOLIC_HEADS if hyperbolic else t.TRIG_HEADS
+    return kinds.HYPERBOLIC_HEADS if hyperbolic else kinds.TRIG_HEADS
 
 
 def _spellings(angle: Term, hyperbolic: bool, up: int, down: int) -> Iterator[Term]:
@@ -49,12 +51,12 @@ def _spellings(angle: Term, hyperbolic: bool, up: int, down: int) -> Iterator[Te
         yield ((angle * 2).apply(sine) * HALF) ** up
 
 
-@rule(sp.Mul, needs=WAVES)
+@rule(sp.Mul, needs=TRIG_OR_HYPERBOLIC)
 def merge_functions_of_one_angle(term: Term) -> Iterator[Term]:
     groups = defaultdict(list)
     for base, e in term.powers:
-        if base.kind == CALL and base.surface & WAVES and type(e) is int:
-            groups[base.args[0], base.head in t.HYPERBOLIC_HEADS].append((base, e))
+        if base.kind == CALL and base.surface & TRIG_OR_HYPERBOLIC and type(e) is int:
+            groups[base.args[0], base.head in kinds.HYPERBOLIC_HEADS].append((base, e))
     for (angle, hyperbolic), factors in groups.items():
         if len(factors) > 1 or factors[0][1] < 0:
             shapes = [(_SINE_AND_COSINE_POWERS[_family(hyperbolic).index(base.head)], e) for base, e in factors]
@@ -63,60 +65,65 @@ def merge_functions_of_one_angle(term: Term) -> Iterator[Term]:
                 yield replaced(term, dict(factors), spelling)
 
 
-@rule(sp.Mul, needs=t.ROOT)
+@rule(sp.Mul, needs=kinds.ROOT)
 def halve_the_angle_under_a_root(term: Term) -> Iterator[Term]:
     """1 + cos(u) and its kin are squares."""
-    for base, e in term.powers if term.surface & WAVES else ():
+    for base, e in term.powers if term.surface & TRIG_OR_HYPERBOLIC else ():
         if type(e) is not int and base.kind == SUM and len(base.args) == 2:
             constant, wave = sorted(base.args, key=lambda part: part.kind != NUMBER)
-            call, c = t.lone_base(wave), constant.coefficient
+            call, c = lone_base(wave), constant.coefficient
             if constant.kind != NUMBER or call is None or abs(wave.coefficient) != abs(c):
                 continue
             if call.head is sp.sin:
-                sine, cosine = sides(call.args[0] * HALF, False)
+                sine, cosine = sin_cos(call.args[0] * HALF, False)
                 square = (sine + cosine * (1 if wave.coefficient == c else -1)) ** 2
-                yield replaced(term, [base], open_power(square * c, term.store.number(e)))
+                yield replaced(term, [base], expand_power(square * c, term.store.number(e)))
             elif call.head in (sp.cos, sp.cosh):
                 hyperbolic, same_sign = call.head is sp.cosh, wave.coefficient == c
                 square = (call.args[0] * HALF).apply(_family(hyperbolic)[same_sign]) ** 2
                 yield replaced(
-                    term, [base], open_power(square * 2 * (wave.coefficient if hyperbolic else c), term.store.number(e))
+                    term,
+                    [base],
+                    expand_power(square * 2 * (wave.coefficient if hyperbolic else c), term.store.number(e)),
                 )
 
 
-@rule(*t.TRIG_HEADS)
+@rule(*kinds.TRIG_HEADS)
 def shift_by_quarter_turns(term: Term) -> Iterator[Term]:
     angle = term.args[0]
-    for part in angle.parts if angle.kind == SUM and angle.surface & t.CONSTANT else ():
-        if t.lone_base(part) is term.store.pi and not is_float(part.coefficient):
+    for part in angle.parts if angle.kind == SUM and angle.surface & kinds.CONSTANT else ():
+        if lone_base(part) is term.store.pi and not is_float(part.coefficient):
             shift = term.store.pi * tidy(Fraction(round(2 * part.coefficient), 2))
-            sine, cosine = summed_sides([sides(angle - shift, False), sides(shift, False)], False)
-            yield from_sides(term.head, sine, cosine)
+            sine, cosine = sin_cos_of_sum([sin_cos(angle - shift, False), sin_cos(shift, False)], False)
+            yield from_sin_cos(term.head, sine, cosine)
 
 
-@rule(*t.TRIG_HEADS, *t.HYPERBOLIC_HEADS, bold=True)
+@rule(*kinds.TRIG_HEADS, *kinds.HYPERBOLIC_HEADS, uphill=True)
 def function_of_an_inverse(term: Term) -> Iterator[Term]:
-    angle, hyperbolic = term.args[0], term.head in t.HYPERBOLIC_HEADS
-    if not angle.surface & ((t.INVERSE_HYPERBOLIC | t.LOG) if hyperbolic else t.INVERSE) or angle.surface & t.FLOAT:
+    angle, hyperbolic = term.args[0], term.head in kinds.HYPERBOLIC_HEADS
+    if (
+        not angle.surface & ((kinds.INVERSE_HYPERBOLIC | kinds.LOG) if hyperbolic else kinds.INVERSE)
+        or angle.surface & kinds.FLOAT
+    ):
         return
-    if hyperbolic and angle.surface & t.LOG:
+    if hyperbolic and angle.surface & kinds.LOG:
         up, down = angle.apply(sp.exp), (-angle).apply(sp.exp)
-        opened = from_sides(term.head, (up - down) * HALF, (up + down) * HALF)
+        opened = from_sin_cos(term.head, (up - down) * HALF, (up + down) * HALF)
     elif all(abs(part.coefficient) <= 6 for part in angle.parts) and len(angle.parts) <= 3:
-        opened = open_angle(term)
+        opened = expand_angle(term)
     else:
         return
     yield opened
-    if not opened.surface & t.FITTED:
+    if not opened.surface & kinds.FITTED:
         yield regrouped(factored(opened))
 
 
-@rule(sp.Add, needs=t.TRIG)
-def merge_waves_of_one_frequency(term: Term) -> Iterator[Term]:
+@rule(sp.Add, needs=kinds.TRIG)
+def merge_sinusoids_of_one_frequency(term: Term) -> Iterator[Term]:
     """With float amplitudes, a*sin(u) + b*cos(u + c) is one shifted sine."""
     store, groups = term.store, defaultdict(list)
-    for part in term.args if term.deep & t.FLOAT else ():
-        base = t.lone_base(part)
+    for part in term.args if term.deep & kinds.FLOAT else ():
+        base = lone_base(part)
         if base is not None and base.head in (sp.sin, sp.cos):
             groups[frozenset(piece.powers for piece in base.args[0].parts if piece.powers)].append((part, base))
     for members in groups.values():
@@ -132,22 +139,22 @@ def merge_waves_of_one_frequency(term: Term) -> Iterator[Term]:
                 yield exchanged(term, [part for part, _, _ in waves], amplitude * (angle + shift).apply(sp.sin))
 
 
-@remembered
-def _wave_count(term: Term) -> int:
+@memoized
+def _call_count(term: Term) -> int:
     """How often trigonometric, hyperbolic and exponential calls occur on the surface, outside roots."""
     if term.kind == CALL:
-        return bool(term.surface & (WAVES | t.EXP))
+        return bool(term.surface & (TRIG_OR_HYPERBOLIC | kinds.EXP))
     if term.kind == SUM:
-        return sum(map(_wave_count, term.args))
-    return sum(_wave_count(base) for base, e in term.powers if type(e) is int and base is not term)
+        return sum(map(_call_count, term.args))
+    return sum(_call_count(base) for base, e in term.powers if type(e) is int and base is not term)
 
 
 def _related_calls(term: Term, flags: int) -> list[Term]:
     """The calls with `flags`, if any occurs twice or two angles share a term. Otherwise no identity applies."""
     calls = [call for call in surface_calls(term) if call.surface & flags]
-    if _wave_count(term) < 2 or len(calls) > 12:
+    if _call_count(term) < 2 or len(calls) > 12:
         return []
-    directions = [part.powers for call in calls for part in call.args[0].parts if not part.surface & t.FITTED]
+    directions = [part.powers for call in calls for part in call.args[0].parts if not part.surface & kinds.FITTED]
     angles = {call.args[0] for call in calls}
     is_related = len(set(directions)) < len(directions) or len(angles) < len(calls) or term.repeats
     return calls if is_related else []
@@ -155,7 +162,7 @@ def _related_calls(term: Term, flags: int) -> list[Term]:
 
 def _is_pure(term: Term, flags: int) -> bool:
     """Whether the term is a rational function of calls with `flags` alone."""
-    return not term.surface & ~(flags | t.NESTED | t.DENOMINATOR | t.GROWS)
+    return not term.surface & ~(flags | kinds.NESTED | kinds.DENOMINATOR | kinds.GROWS)
 
 
 def _simple_fraction(value: float) -> Number | None:
@@ -167,12 +174,12 @@ def _candidate_angles(calls: list[Term]) -> list[Term]:
     angles = list(dict.fromkeys(call.args[0] for call in calls))[:4]
     mixed = [form for a, b in itertools.combinations(angles, 2) for form in (a + b, a - b)]
     found = [angle * k for angle in angles + mixed for k in (1, HALF)] + [angle * k for angle in angles for k in (2, 3)]
-    if calls[0].surface & t.TRIG:
+    if calls[0].surface & kinds.TRIG:
         found += [angle + angle.store.pi * Fraction(k, 4) for angle in found[:2] for k in (1, -1)]
-    return list(dict.fromkeys(angle for angle in found if angle.deep & t.SYMBOL))
+    return list(dict.fromkeys(angle for angle in found if angle.deep & kinds.SYMBOL))
 
 
-def _lookalikes(term: Term, calls: list[Term], hyperbolic: bool) -> Iterator[Term]:
+def _matching_forms(term: Term, calls: list[Term], hyperbolic: bool) -> Iterator[Term]:
     """The forms a*f(angle)**n + b whose values match the term's at a few points."""
     wanted = typical_values(term)
     if not all(map(math.isfinite, wanted)):
@@ -196,11 +203,11 @@ def _lookalikes(term: Term, calls: list[Term], hyperbolic: bool) -> Iterator[Ter
                     yield angle.apply(head) ** e * a + b
 
 
-@rule(sp.Add, sp.Mul, needs=WAVES | t.EXP, bold=True)
+@rule(sp.Add, sp.Mul, needs=TRIG_OR_HYPERBOLIC | kinds.EXP, uphill=True)
 def recognise_one_function(term: Term) -> Iterator[Term]:
     """Guesses from values that the waves in a term amount to one function of one angle, and proves it."""
     store = term.store
-    for hyperbolic, flags in ((False, t.TRIG), (True, t.HYPERBOLIC | t.EXP)):
+    for hyperbolic, flags in ((False, kinds.TRIG), (True, kinds.HYPERBOLIC | kinds.EXP)):
         if not term.surface & flags:
             continue
         if term.kind == SUM:
@@ -211,26 +218,30 @@ def recognise_one_function(term: Term) -> Iterator[Term]:
         if (
             pure.kind == CALL
             or not calls
-            or (_wave_count(pure) < 2 and (pure.deep & t.FITTED or not pure.surface & WAVES))
+            or (_call_count(pure) < 2 and (pure.deep & kinds.FITTED or not pure.surface & TRIG_OR_HYPERBOLIC))
         ):
             continue
-        if pure.deep & t.FITTED and not _related_calls(pure, flags):
+        if pure.deep & kinds.FITTED and not _related_calls(pure, flags):
             continue
-        guesses = sorted(_lookalikes(pure, calls, hyperbolic), key=lambda guess: guess.cost)[:3]
+        guesses = sorted(_matching_forms(pure, calls, hyperbolic), key=lambda guess: guess.cost)[:3]
         for guess in guesses:
             if guess.cost < pure.cost + 2 and guess is not pure and vanishes(pure - guess):
                 yield term - pure + guess if term.kind == SUM else replaced(term, dict(pure.powers), guess)
 
 
-@rule(sp.Add, sp.Mul, needs=t.CONSTANT, avoids=t.FLOAT | t.NONREAL, bold=True)
+@rule(sp.Add, sp.Mul, needs=kinds.CONSTANT, avoids=kinds.FLOAT | kinds.NONREAL, uphill=True)
 def recognise_a_constant(term: Term) -> Iterator[Term]:
     """Guesses that waves at fractions of pi amount to a fraction or its root, as cos(pi/5)*cos(2*pi/5) does."""
     store = term.store
     if term.kind == SUM:
-        constant = store.add([part for part in term.args if not part.deep & t.SYMBOL])
+        constant = store.add([part for part in term.args if not part.deep & kinds.SYMBOL])
     else:
-        constant = store.product(1, [pair for pair in term.powers if not pair[0].deep & t.SYMBOL])
-    if not constant.surface & t.TRIG or constant.kind == CALL or not abs(value := typical_values(constant)[0]) < 1e3:
+        constant = store.product(1, [pair for pair in term.powers if not pair[0].deep & kinds.SYMBOL])
+    if (
+        not constant.surface & kinds.TRIG
+        or constant.kind == CALL
+        or not abs(value := typical_values(constant)[0]) < 1e3
+    ):
         return
     square = _simple_fraction(value**2)
     guess = _simple_fraction(value)
@@ -240,9 +251,9 @@ def recognise_a_constant(term: Term) -> Iterator[Term]:
             yield term - constant + short if term.kind == SUM else replaced(term, dict(constant.powers), short)
 
 
-@rule(sp.Add, sp.Mul, needs=WAVES, avoids=t.FITTED, bold=True)
+@rule(sp.Add, sp.Mul, needs=TRIG_OR_HYPERBOLIC, avoids=kinds.FITTED, uphill=True)
 def write_in_sines_and_cosines(term: Term) -> Iterator[Term]:
-    calls = _related_calls(term, WAVES)
+    calls = _related_calls(term, TRIG_OR_HYPERBOLIC)
     sums = any(call.args[0].kind == SUM for call in calls) and len({call.args[0] for call in calls}) > 1
     for split_sums in (False, True)[: bool(calls) + sums]:
         opened = in_unit_angles(term, split_sums)
@@ -252,13 +263,13 @@ def write_in_sines_and_cosines(term: Term) -> Iterator[Term]:
             yield regrouped(factored(form))
 
 
-@rule(sp.Add, sp.Mul, needs=t.TRIG, avoids=t.FITTED | t.NONREAL, bold=True)
+@rule(sp.Add, sp.Mul, needs=kinds.TRIG, avoids=kinds.FITTED | kinds.NONREAL, uphill=True)
 def turn_products_into_sums(term: Term) -> Iterator[Term]:
-    if not term.deep & t.NONREAL and _related_calls(term, t.TRIG):
-        yield from wave_forms(term, imaginary=True)
+    if not term.deep & kinds.NONREAL and _related_calls(term, kinds.TRIG):
+        yield from product_to_sum_forms(term, imaginary=True)
 
 
-@rule(sp.Add, sp.Mul, needs=t.HYPERBOLIC | t.EXP, avoids=t.FITTED | t.NONREAL, bold=True)
+@rule(sp.Add, sp.Mul, needs=kinds.HYPERBOLIC | kinds.EXP, avoids=kinds.FITTED | kinds.NONREAL, uphill=True)
 def write_in_exponentials(term: Term) -> Iterator[Term]:
-    if not term.deep & t.NONREAL and _related_calls(term, t.HYPERBOLIC | t.EXP):
-        yield from wave_forms(term, imaginary=False)
+    if not term.deep & kinds.NONREAL and _related_calls(term, kinds.HYPERBOLIC | kinds.EXP):
+        yield from product_to_sum_forms(term, imaginary=False)

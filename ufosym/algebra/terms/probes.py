@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.terms import ATOM, NUMBER, PRODUCT, SUM, Term, remembered
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.kinds import ATOM, NUMBER, PRODUCT, SUM
+from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.traversal import memoized
 from ufosym.numerics.intervals import enclose
 
 TYPICAL = 4  # The first points are ordinary ones. The others go far out, to where exponentials overflow.
@@ -68,9 +70,9 @@ def _variable(term: Term) -> np.ndarray:
     if term.head is sp.true:
         return np.ones(_POINTS)
     if term.kind == ATOM:
-        if not term.deep & t.SYMBOL or term.head.is_Float:
-            return np.full(_POINTS, math.nan if term.deep & t.NONREAL else float(term.head))
-        if term.head in term.store.box or (term.deep & t.ASSUMED and term.head.is_Symbol):
+        if not term.deep & kinds.SYMBOL or term.head.is_Float:
+            return np.full(_POINTS, math.nan if term.deep & kinds.NONREAL else float(term.head))
+        if term.head in term.store.box or (term.deep & kinds.ASSUMED and term.head.is_Symbol):
             low, high, _ = enclose(term.head, term.store.box)
     numbering = term.store.memo["variables"]
     index = numbering.setdefault(term, len(numbering))
@@ -85,7 +87,7 @@ def _as_double(value: Any) -> float:
     return float(value) if -1e308 < value < 1e308 else math.nan
 
 
-@remembered
+@memoized
 def _values(term: Term) -> np.ndarray:
     """NaN where the term, or any part of it, is not a finite double. An unknown function counts as a variable."""
     if term.kind == NUMBER:
@@ -99,10 +101,10 @@ def _values(term: Term) -> np.ndarray:
             found = found * factor if exponent > 0 else found / (factor + (factor - factor))
     elif term.head in _FUNCTIONS:
         found = _FUNCTIONS[term.head](*map(_values, term.args)) + 0.0
-    elif term.head in t.RECIPROCAL_OF:
-        found = 1 / _FUNCTIONS[t.RECIPROCAL_OF[term.head]](_values(term.args[0]))
-    elif term.head in t.AT_RECIPROCAL:
-        found = _FUNCTIONS[t.AT_RECIPROCAL[term.head]](1 / _values(term.args[0]))
+    elif term.head in kinds.RECIPROCAL_OF:
+        found = 1 / _FUNCTIONS[kinds.RECIPROCAL_OF[term.head]](_values(term.args[0]))
+    elif term.head in kinds.AT_RECIPROCAL:
+        found = _FUNCTIONS[kinds.AT_RECIPROCAL[term.head]](1 / _values(term.args[0]))
     else:
         return _variable(term)
     return found + (found - found)
@@ -118,7 +120,7 @@ def brings_overflow(before: Term, after: Term) -> bool:
     extreme = any(
         1e12 < abs(end) < math.inf or 0 < abs(end) < 1e-12 for ends in after.store.box.values() for end in ends
     )
-    if not after.deep & t.GROWS and not extreme:
+    if not after.deep & kinds.GROWS and not extreme:
         return False
     with np.errstate(all="ignore"):
         new, old = _values(after), _values(before)
@@ -128,7 +130,7 @@ def brings_overflow(before: Term, after: Term) -> bool:
         return bool((fails & np.isfinite(old)).any())
 
 
-@remembered
+@memoized
 def _summed_sizes(term: Term) -> np.ndarray:
     """The sum of the sizes of the terms that multiplying out would give."""
     if term.kind == SUM:
@@ -150,7 +152,7 @@ def cancels_when_expanded(term: Term) -> bool:
         return bool(is_finite.any() and not sizes[is_finite].max() <= _WORST_CANCELLATION * values[is_finite].max())
 
 
-@remembered
+@memoized
 def _symbols(term: Term) -> frozenset:
-    own = [term.head] if term.kind == ATOM and term.deep & t.SYMBOL else []
+    own = [term.head] if term.kind == ATOM and term.deep & kinds.SYMBOL else []
     return frozenset(own).union(*map(_symbols, term.children))

@@ -9,30 +9,32 @@ from fractions import Fraction
 
 import sympy as sp
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import Reader, write
-from ufosym.algebra.facts import is_integer, is_nonnegative, is_nonzero, is_positive, is_real, weak_sign
-from ufosym.algebra.normal_forms import open_logarithms, open_roots
-from ufosym.algebra.numbers import HALF, as_decimal, bits, content, is_float, over, tidy
-from ufosym.algebra.openings import open_log, open_power
-from ufosym.algebra.polynomials import factored, multiply_out, primitive, regrouped, scale_of
-from ufosym.algebra.probes import typical_values
-from ufosym.algebra.rule import exchanged, replaced, rule
-from ufosym.algebra.rules_sums import best_scale, fraction_forms
-from ufosym.algebra.terms import NUMBER, PRODUCT, SUM, Term, change_calls, surface_calls
+from ufosym.algebra.normal.expansions import expand_log, expand_power
+from ufosym.algebra.normal.polynomials import factored, multiply_out, primitive, regrouped, scale_of
+from ufosym.algebra.normal.transcendental import expand_logarithms, expand_roots
+from ufosym.algebra.rules.rule import exchanged, replaced, rule
+from ufosym.algebra.rules.sums import best_scale, fraction_forms
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.conversion import Reader, write
+from ufosym.algebra.terms.facts import is_integer, is_nonnegative, is_nonzero, is_positive, is_real, weak_sign
+from ufosym.algebra.terms.kinds import NUMBER, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import HALF, as_decimal, bits, content, is_float, over, tidy
+from ufosym.algebra.terms.probes import typical_values
+from ufosym.algebra.terms.store import Term, looks_negative
+from ufosym.algebra.terms.traversal import change_calls, surface_calls
 from ufosym.core.building import MPMATH_LOCK
 
 
-@rule(sp.Mul, needs=t.ROOT)
+@rule(sp.Mul, needs=kinds.ROOT)
 def take_factors_out_of_roots(term: Term) -> Iterator[Term]:
     for base, e in term.powers:
         if type(e) is int or base.kind != PRODUCT:
             continue
-        if len(term.powers) > 1 or base.surface & t.EXP or any(power != 1 for _, power in base.powers):
-            yield replaced(term, [base], open_power(base, term.store.number(e)))
+        if len(term.powers) > 1 or base.surface & kinds.EXP or any(power != 1 for _, power in base.powers):
+            yield replaced(term, [base], expand_power(base, term.store.number(e)))
 
 
-@rule(sp.Mul, needs=t.ROOT)
+@rule(sp.Mul, needs=kinds.ROOT)
 def merge_roots(term: Term) -> Iterator[Term]:
     """sqrt(a)*sqrt(b) is sqrt(a*b) unless both are complex: sqrt(-1)*sqrt(-1) is -1."""
     groups = defaultdict(list)
@@ -49,25 +51,25 @@ def merge_roots(term: Term) -> Iterator[Term]:
             side = max(direction for _, direction in doubtful or members)
             radicand = term.store.product(1, [(base, direction * side) for base, direction in members])
             if not (
-                radicand.deep & t.ASSUMED and radicand.kind == PRODUCT and not radicand.repeats
+                radicand.deep & kinds.ASSUMED and radicand.kind == PRODUCT and not radicand.repeats
             ):  # sympy would split it.
                 yield replaced(term, dict(members), radicand ** (e * side))
 
 
-@rule(sp.Mul, needs=t.ROOT, avoids=t.FITTED, bold=True)
+@rule(sp.Mul, needs=kinds.ROOT, avoids=kinds.FITTED, uphill=True)
 def factor_under_roots(term: Term) -> Iterator[Term]:
     roots = [base for base, e in term.powers if type(e) is not int and base.kind in (SUM, PRODUCT)]
-    if roots and (term.repeats or any(base.surface & (t.DENOMINATOR | t.EXP) for base in roots)):
-        opened = open_roots(term)
+    if roots and (term.repeats or any(base.surface & (kinds.DENOMINATOR | kinds.EXP) for base in roots)):
+        opened = expand_roots(term)
         yield opened
         yield regrouped(factored(opened))
 
 
-@rule(sp.Add, needs=t.ROOT, avoids=t.FITTED, bold=True)
+@rule(sp.Add, needs=kinds.ROOT, avoids=kinds.FITTED, uphill=True)
 def match_roots_across_terms(term: Term) -> Iterator[Term]:
     roots = [base for part in term.args for base, e in part.powers if type(e) is not int]
     if term.repeats and len(set(roots)) > 1 and any(base.kind != NUMBER for base in roots):
-        yield multiply_out(term.store.add([open_roots(part) for part in term.args]))
+        yield multiply_out(term.store.add([expand_roots(part) for part in term.args]))
 
 
 def _quadratic_root(total: Term, n: int) -> Term | None:
@@ -86,11 +88,11 @@ def _quadratic_root(total: Term, n: int) -> Term | None:
 
 def _denested(total: Term, n: int) -> Term | None:
     """The n-th root of a sum that holds roots, as a sum of simpler roots."""
-    if total.kind != SUM or not total.surface & t.ROOT or total.size > 30:
+    if total.kind != SUM or not total.surface & kinds.ROOT or total.size > 30:
         return None
     if total.kernels:
         return _denested_square_root(total) if n == 2 and is_real(total**HALF) else None
-    if n == 2 and total.deep == t.ROOT | t.CONSTANT and all(bits(part.coefficient) < 64 for part in total.args):
+    if n == 2 and total.deep == kinds.ROOT | kinds.CONSTANT and all(bits(part.coefficient) < 64 for part in total.args):
         total.store.work += 3000
         with MPMATH_LOCK:
             return Reader(total.store)(sp.sqrtdenest(sp.sqrt(write(total))))
@@ -99,7 +101,7 @@ def _denested(total: Term, n: int) -> Term | None:
 
 def _denested_square_root(total: Term) -> Term | None:
     """sqrt(a + r) splits in two when a**2 - r**2 is a square."""
-    surds = [part for part in total.args if part.surface & t.ROOT]
+    surds = [part for part in total.args if part.surface & kinds.ROOT]
     a = exchanged(total, surds)
     if len(surds) != 1 or not weak_sign(surds[0]) or not (weak_sign(surds[0]) < 0 or is_nonnegative(a)):
         return None
@@ -112,7 +114,7 @@ def _denested_square_root(total: Term) -> Term | None:
     return first + second if weak_sign(surds[0]) > 0 else (first - second).apply(sp.Abs)
 
 
-@rule(sp.Add, sp.Mul, needs=t.ROOT, avoids=t.FLOAT, bold=True)
+@rule(sp.Add, sp.Mul, needs=kinds.ROOT, avoids=kinds.FLOAT, uphill=True)
 def denest_roots(term: Term) -> Iterator[Term]:
     parts = []
     for part in term.parts:
@@ -131,7 +133,7 @@ def _conjugate(total: Term) -> Term | None:
     return None
 
 
-@rule(sp.Mul, needs=t.ROOT, avoids=t.FITTED, bold=True)
+@rule(sp.Mul, needs=kinds.ROOT, avoids=kinds.FITTED, uphill=True)
 def rationalise_denominators(term: Term) -> Iterator[Term]:
     for base, e in term.powers:
         if base.kind == SUM and type(e) is int and -3 <= e < 0 and len(base.args) <= 4 and term.repeats:
@@ -158,7 +160,7 @@ def _symbolic_powers(term: Term) -> list[tuple[Term, Term, Term]]:
     return [(c, c.args[0], c.args[1] * e) for c, e in calls if type(e) is int or _is_real_power(c)]
 
 
-@rule(sp.Mul, needs=t.POWER)
+@rule(sp.Mul, needs=kinds.POWER)
 def merge_powers_of_one_base(term: Term) -> Iterator[Term]:
     store, groups = term.store, defaultdict(list)
     for call, base, exponent in _symbolic_powers(term):
@@ -175,16 +177,16 @@ def merge_powers_of_one_base(term: Term) -> Iterator[Term]:
             yield replaced(term, calls, base ** (exponent - shift), base**shift)
 
 
-@rule(sp.Mul, needs=t.POWER)
+@rule(sp.Mul, needs=kinds.POWER)
 def merge_powers_with_one_exponent(term: Term) -> Iterator[Term]:
     groups = defaultdict(list)
     for call, base, exponent in _symbolic_powers(term):
-        side = -1 if t.looks_negative(exponent) and is_nonzero(base) else 1
+        side = -1 if looks_negative(exponent) and is_nonzero(base) else 1
         if is_real(call) or is_nonnegative(base):
             groups[exponent * side].append((call, base**side))
     for exponent, members in groups.items():
         base = term.store.multiply([base for _, base in members])
-        if len(members) > 1 and not base.deep & t.ASSUMED:
+        if len(members) > 1 and not base.deep & kinds.ASSUMED:
             yield replaced(term, dict(members), base**exponent)
 
 
@@ -197,16 +199,16 @@ def merge_nested_powers(term: Term) -> Iterator[Term]:
     if base.head is sp.exp and is_real(base.args[0]):
         yield (base.args[0] * exponent).apply(sp.exp)
     if base.kind == PRODUCT:
-        yield open_power(base, exponent)
+        yield expand_power(base, exponent)
     if base.kind == NUMBER and base.coefficient > 0 and exponent.kind == PRODUCT:
         scale = exponent.coefficient if is_float(exponent.coefficient) else abs(exponent.coefficient)
         if (inner := base**scale).kind == NUMBER:
             yield inner ** (exponent * over(1, scale))
-    if exponent.surface & t.LOG and is_positive(base):
+    if exponent.surface & kinds.LOG and is_positive(base):
         yield (exponent * base.apply(sp.log)).apply(sp.exp)
 
 
-@rule(sp.Add, sp.Mul, needs=t.POWER, avoids=t.FITTED, bold=True)
+@rule(sp.Add, sp.Mul, needs=kinds.POWER, avoids=kinds.FITTED, uphill=True)
 def write_in_powers_of_one_power(term: Term) -> Iterator[Term]:
     """Where x**n is defined, x**(2*n) is its square and x**-n its reciprocal, whatever the sign of x."""
     calls = [call for call in surface_calls(term) if call.head is sp.Pow]
@@ -215,16 +217,16 @@ def write_in_powers_of_one_power(term: Term) -> Iterator[Term]:
         (base, exponent), (other, step) = call.args, unit.args
         n = over(scale_of(exponent), scale_of(step))
         is_multiple = base is other and type(n) is int and abs(n) <= 8 and step * n is exponent
-        if is_multiple and unit not in lowered and (n != -1 or t.looks_negative(exponent)):
+        if is_multiple and unit not in lowered and (n != -1 or looks_negative(exponent)):
             lowered[call] = unit**n
     if lowered:
         yield from fraction_forms(change_calls(term, lambda call: lowered.get(call, call)))
 
 
-@rule(sp.exp, bold=True)
+@rule(sp.exp, uphill=True)
 def write_as_a_power(term: Term) -> Iterator[Term]:
     u, store = term.args[0], term.store
-    if not u.surface & t.LOG or u.size > 100:
+    if not u.surface & kinds.LOG or u.size > 100:
         return
     for exponent in dict.fromkeys((u, multiply_out(u))):
         powers, others = [], []
@@ -241,22 +243,22 @@ def _can_open(call: Term) -> bool:
     return call.head is sp.log and (call.args[0].kind in (NUMBER, PRODUCT) or call.args[0].head in (sp.exp, sp.Pow))
 
 
-@rule(sp.log, sp.Mul, needs=t.LOG)
-def open_a_logarithm(term: Term) -> Iterator[Term]:
+@rule(sp.log, sp.Mul, needs=kinds.LOG)
+def expand_a_logarithm(term: Term) -> Iterator[Term]:
     calls = [(base, e) for base, e in term.powers if _can_open(base) and type(e) is int]
     for base, e in calls:
         u = base.args[0]
-        if len(u.powers) == 1 and u.coefficient == 1 or u.surface & (t.EXP | t.POWER) or u.kind == NUMBER:
-            yield replaced(term, [base], open_log(u) ** e)
-    if len(calls) > 1 and not term.deep & t.FITTED:
-        yield replaced(term, dict(calls), *(primitive(open_log(base.args[0])) ** e for base, e in calls))
+        if len(u.powers) == 1 and u.coefficient == 1 or u.surface & (kinds.EXP | kinds.POWER) or u.kind == NUMBER:
+            yield replaced(term, [base], expand_log(u) ** e)
+    if len(calls) > 1 and not term.deep & kinds.FITTED:
+        yield replaced(term, dict(calls), *(primitive(expand_log(base.args[0])) ** e for base, e in calls))
 
 
-@rule(sp.Mul, needs=t.LOG, avoids=t.FLOAT, real=t.LOG)
+@rule(sp.Mul, needs=kinds.LOG, avoids=kinds.FLOAT, real=kinds.LOG)
 def move_a_coefficient_into_a_logarithm(term: Term) -> Iterator[Term]:
     c = term.coefficient
     for base, e in term.powers if c != 1 and bits(c) < 6 else ():
-        if base.head is sp.log and e == 1 and base.args[0].kind in (NUMBER, PRODUCT) and not base.deep & t.FLOAT:
+        if base.head is sp.log and e == 1 and base.args[0].kind in (NUMBER, PRODUCT) and not base.deep & kinds.FLOAT:
             power = base.args[0] ** c
             if power.kind != NUMBER or bits(power.coefficient) < 12:
                 yield replaced(term.rest, [base], power.apply(sp.log))
@@ -268,7 +270,7 @@ def _logarithms(total: Term) -> Iterator[tuple[Term, Term]]:
         yield from ((part, base) for base, e in part.powers if base.head is sp.log and e == 1)
 
 
-@rule(sp.Add, needs=t.LOG)
+@rule(sp.Add, needs=kinds.LOG)
 def combine_logarithms(term: Term) -> Iterator[Term]:
     store, groups = term.store, defaultdict(list)
     for part, call in _logarithms(term):
@@ -289,11 +291,13 @@ def combine_logarithms(term: Term) -> Iterator[Term]:
             yield exchanged(term, [part for part, _ in members], merged)
 
 
-@rule(sp.Add, needs=t.LOG)
+@rule(sp.Add, needs=kinds.LOG)
 def merge_floats_across_logarithms(term: Term) -> Iterator[Term]:
     """a*log(b*x) + c has one constant too many."""
     store = term.store
-    logs = [(part, call) for part, call in _logarithms(term) if len(part.powers) == 1] if term.deep & t.FLOAT else []
+    logs = (
+        [(part, call) for part, call in _logarithms(term) if len(part.powers) == 1] if term.deep & kinds.FLOAT else []
+    )
     constant = next((part for part in term.args if part.kind == NUMBER), None)
     freed = []
     for part, call in logs:
@@ -312,15 +316,15 @@ def merge_floats_across_logarithms(term: Term) -> Iterator[Term]:
         yield exchanged(term, [part for part, _ in freed], *(new for _, new in freed))
 
 
-_LOGARITHMIC = t.LOG | t.INVERSE_HYPERBOLIC | t.POWER
+_LOGARITHMIC = kinds.LOG | kinds.INVERSE_HYPERBOLIC | kinds.POWER
 
 
-@rule(sp.Add, sp.Mul, needs=_LOGARITHMIC | t.EXP, avoids=t.FITTED, bold=True)
-def open_logarithms_and_powers(term: Term) -> Iterator[Term]:
-    calls = [call for call in surface_calls(term) if call.surface & (_LOGARITHMIC | t.EXP)]
-    is_promising = len(calls) > 1 or any(call.head is sp.exp and call.deep & t.INVERSE_HYPERBOLIC for call in calls)
-    if is_promising and not any(call.deep & t.FITTED for call in calls):
-        opened = change_calls(term, open_logarithms)
+@rule(sp.Add, sp.Mul, needs=_LOGARITHMIC | kinds.EXP, avoids=kinds.FITTED, uphill=True)
+def expand_logarithms_and_powers(term: Term) -> Iterator[Term]:
+    calls = [call for call in surface_calls(term) if call.surface & (_LOGARITHMIC | kinds.EXP)]
+    is_promising = len(calls) > 1 or any(call.head is sp.exp and call.deep & kinds.INVERSE_HYPERBOLIC for call in calls)
+    if is_promising and not any(call.deep & kinds.FITTED for call in calls):
+        opened = change_calls(term, expand_logarithms)
         if opened is not term:
             yield opened
-            yield from fraction_forms(opened) if opened.repeats or opened.surface & t.EXP else ()
+            yield from fraction_forms(opened) if opened.repeats or opened.surface & kinds.EXP else ()

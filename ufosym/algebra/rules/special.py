@@ -5,28 +5,30 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import evaluated, numeric_value
-from ufosym.algebra.facts import is_nonnegative, is_positive, is_real
-from ufosym.algebra.numbers import is_float
-from ufosym.algebra.polynomials import factored, regrouped
-from ufosym.algebra.probes import typical_values
-from ufosym.algebra.rule import replaced, rule
-from ufosym.algebra.terms import NUMBER, Term, change_calls, surface_calls
+from ufosym.algebra.normal.polynomials import factored, regrouped
+from ufosym.algebra.rules.rule import replaced, rule
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.conversion import evaluated, numeric_value
+from ufosym.algebra.terms.facts import is_nonnegative, is_positive, is_real
+from ufosym.algebra.terms.kinds import NUMBER
+from ufosym.algebra.terms.numbers import is_float
+from ufosym.algebra.terms.probes import typical_values
+from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.traversal import change_calls, surface_calls
 
 _WITH_SPECIAL_VALUES = (
-    *(head for head in t.HEAD_FLAGS if head not in (sp.Pow, sp.Min, sp.Max)),
+    *(head for head in kinds.HEAD_FLAGS if head not in (sp.Pow, sp.Min, sp.Max)),
     *(sp.erf, sp.erfc, sp.sinc, sp.Si, sp.Ci, sp.Shi, sp.Chi, sp.LambertW, sp.loggamma, sp.Mod, sp.Heaviside),
 )
 _LONGEST_SHIFT = 8
 
 
-@rule(*_WITH_SPECIAL_VALUES, needs=t.CONSTANT)
+@rule(*_WITH_SPECIAL_VALUES, needs=kinds.CONSTANT)
 def evaluate_at_a_constant(term: Term) -> Iterator[Term]:
-    largest = 200 if term.deep & t.GROWS or term.head is sp.loggamma else 1e15
+    largest = 200 if term.deep & kinds.GROWS or term.head is sp.loggamma else 1e15
     if term.size < 40 and all(abs(typical_values(argument)[0]) < largest for argument in term.args):
         term.store.work += 100
-        yield term.store.number(numeric_value(term)) if term.deep & t.FLOAT else evaluated(term)
+        yield term.store.number(numeric_value(term)) if term.deep & kinds.FLOAT else evaluated(term)
 
 
 @rule(sp.re, sp.im, sp.conjugate)
@@ -71,16 +73,16 @@ def _as_factorial(call: Term) -> Term:
     return (call.args[0] - 1).apply(sp.factorial) if call.head is sp.gamma else call
 
 
-@rule(sp.Add, sp.Mul, needs=t.GAMMA, avoids=t.FITTED, bold=True)
+@rule(sp.Add, sp.Mul, needs=kinds.GAMMA, avoids=kinds.FITTED, uphill=True)
 def shift_gamma_functions(term: Term) -> Iterator[Term]:
-    calls = [call for call in surface_calls(term) if call.surface & t.GAMMA]
+    calls = [call for call in surface_calls(term) if call.surface & kinds.GAMMA]
     if len(calls) > 1 or any(call.head is sp.binomial for call in calls):
         lowered = _in_lowest_gammas(change_calls(term, _as_gammas))
         for form in (lowered, regrouped(factored(lowered))):
             yield change_calls(form, _as_factorial) if any(call.head is sp.factorial for call in calls) else form
 
 
-@rule(sp.Mul, needs=t.GAMMA)
+@rule(sp.Mul, needs=kinds.GAMMA)
 def absorb_a_factor_into_gamma(term: Term) -> Iterator[Term]:
     """u*gamma(u) is gamma(u + 1), and gamma(u + 1)/u is gamma(u)."""
     exponents = dict(term.powers)

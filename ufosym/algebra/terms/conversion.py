@@ -10,10 +10,11 @@ from mpmath.libmp import prec_to_dps, to_float, to_str
 from sympy.core.function import Application, AppliedUndef
 from sympy.functions.elementary.piecewise import ExprCondPair
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.numbers import Number, tidy
-from ufosym.algebra.store import EVEN, ODD, Store
-from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, remembered
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.kinds import CALL, EVEN, NUMBER, ODD, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import Number, tidy
+from ufosym.algebra.terms.store import Store, Term, sign_balance
+from ufosym.algebra.terms.traversal import memoized
 from ufosym.core.building import MPMATH_LOCK, SYMPY_ORDER, build, evalf
 from ufosym.core.trees import as_float, size
 from ufosym.syntax.limits import call_is_too_large
@@ -22,13 +23,13 @@ from ufosym.syntax.shields import assemble
 _DOUBLE_BITS, _AS_FLOAT_BITS, _MOST_FLOAT_BITS = 53, 60, 90
 COMPLEX_HEADS = (sp.re, sp.im, sp.conjugate, sp.arg)
 _CONDITIONS = (sp.Rel, sp.And, sp.Or, sp.Not)
-_SINGLE_VALUED = {sp.exp, *t.TRIG_HEADS, *t.HYPERBOLIC_HEADS}
-_QUIET_HEADS = {*_SINGLE_VALUED, *t.INVERSE_HEADS, *t.INVERSE_HYPERBOLIC_HEADS, sp.log, sp.Abs, sp.erf}
+_SINGLE_VALUED = {sp.exp, *kinds.TRIG_HEADS, *kinds.HYPERBOLIC_HEADS}
+_HEADS_SYMPY_KEEPS = {*_SINGLE_VALUED, *kinds.INVERSE_HEADS, *kinds.INVERSE_HYPERBOLIC_HEADS, sp.log, sp.Abs, sp.erf}
 _MOST_COMPARED, _DEEPEST_EVALUATED = 6, 4
 _PLAIN = {"commutative": True}
 
 
-class Untouchable(ArithmeticError):
+class NotAlgebraic(ArithmeticError):
     """A tree that the laws of real arithmetic do not govern: it holds an infinity, or factors that do not commute."""
 
 
@@ -68,7 +69,9 @@ def _may_leave_the_reals(node: sp.Basic) -> bool:
         return not node.exp.is_Integer
     is_known = isinstance(node, sp.Function) and not isinstance(node, AppliedUndef)
     return (
-        node.func not in t.REAL_ON_REALS if is_known else _is_complex(node) or isinstance(node, sp.CRootOf | sp.RootSum)
+        node.func not in kinds.REAL_ON_REALS
+        if is_known
+        else _is_complex(node) or isinstance(node, sp.CRootOf | sp.RootSum)
     )
 
 
@@ -100,15 +103,17 @@ class Reader:
         if expr is sp.E:
             return store.call(sp.exp, store.one)
         if expr.is_Number or expr is sp.zoo or (isinstance(expr, sp.Expr) and not expr.is_commutative):
-            raise Untouchable
+            raise NotAlgebraic
         if expr.is_Symbol:
-            flags = 0 if expr.assumptions0 == _PLAIN else t.ASSUMED | (t.NONREAL if _is_complex(expr) else 0)
-            return store.atom(expr, t.SYMBOL | flags)
-        return store.atom(expr, t.NONREAL if expr is sp.I else t.CONSTANT if expr.is_NumberSymbol else t.SYMBOL)
+            flags = 0 if expr.assumptions0 == _PLAIN else kinds.ASSUMED | (kinds.NONREAL if _is_complex(expr) else 0)
+            return store.atom(expr, kinds.SYMBOL | flags)
+        return store.atom(
+            expr, kinds.NONREAL if expr is sp.I else kinds.CONSTANT if expr.is_NumberSymbol else kinds.SYMBOL
+        )
 
     def _float(self, expr: sp.Float) -> Term:
         if expr._prec > _MOST_FLOAT_BITS or abs(expr._mpf_[2]) > 100_000:  # Merging would lose its digits.
-            return self.store.atom(expr, t.SYMBOL)
+            return self.store.atom(expr, kinds.SYMBOL)
         self.store.float_bits = max(self.store.float_bits, expr._prec)
         double = to_float(expr._mpf_, rnd="n")
         is_double = expr._prec <= _AS_FLOAT_BITS and 1e-300 < abs(double) < 1e300
@@ -142,9 +147,9 @@ class Reader:
             or expr.is_Order
             or isinstance(expr, sp.AccumBounds)
         ):
-            raise Untouchable
+            raise NotAlgebraic
         is_complex = _has_part(expr, _is_complex if self.store.real_parts else _may_leave_the_reals)
-        term = self.store.atom(expr, t.SYMBOL | t.ASSUMED | (t.NONREAL if is_complex else 0), size(expr))
+        term = self.store.atom(expr, kinds.SYMBOL | kinds.ASSUMED | (kinds.NONREAL if is_complex else 0), size(expr))
         return term, term.size
 
     def _piecewise(self, expr: sp.Piecewise) -> tuple[Term, int]:
@@ -157,7 +162,7 @@ class Reader:
 
 
 def _is_plain_call(expr: sp.Basic) -> bool:
-    if expr.func in t.HEAD_FLAGS or isinstance(expr, _CONDITIONS):
+    if expr.func in kinds.HEAD_FLAGS or isinstance(expr, _CONDITIONS):
         return True
     return (
         isinstance(expr, Application)
@@ -195,41 +200,47 @@ def _is_as_planned(term: Term, expr: sp.Basic) -> bool:
     if term.kind == PRODUCT:
         return expr.is_Mul if len(term.powers) > 1 or term.coefficient != 1 else expr.is_Pow
     if term.kind == NUMBER:
-        return expr.is_Float if term.surface & t.FLOAT else expr.is_Rational
-    return term.kind == t.ATOM or expr.func is (sp.Add if term.kind == SUM else term.head)
+        return expr.is_Float if term.surface & kinds.FLOAT else expr.is_Rational
+    return term.kind == kinds.ATOM or expr.func is (sp.Add if term.kind == SUM else term.head)
 
 
 def _write_sum(term: Term) -> sp.Expr:
     number = next((write(part) for part in term.args if part.kind == NUMBER), None)
     parts = [part for part in term.args if part.kind != NUMBER]
     others = [write(part) for part in parts]
-    return _join(sp.Add, number, others, bool(term.deep & t.ASSUMED) or not all(map(_is_as_planned, parts, others)))
+    return _join(sp.Add, number, others, bool(term.deep & kinds.ASSUMED) or not all(map(_is_as_planned, parts, others)))
 
 
 def _write_product(term: Term) -> sp.Expr:
     store, factors = term.store, []
-    evaluate = bool(term.deep & (t.ASSUMED | t.NONREAL))
+    evaluate = bool(term.deep & (kinds.ASSUMED | kinds.NONREAL))
     for base, exponent in term.powers:
         written = write(base)
         evaluate |= base.kind == NUMBER or base.head is sp.Pow or not _is_as_planned(base, written)
         if exponent != 1:
             power = written, write(store.number(exponent))
-            written = build(sp.Pow, *power) if evaluate or not base.deep & t.SYMBOL else sp.Pow(*power, evaluate=False)
+            written = (
+                build(sp.Pow, *power) if evaluate or not base.deep & kinds.SYMBOL else sp.Pow(*power, evaluate=False)
+            )
         factors.append(written)
     return _join(sp.Mul, None if term.coefficient == 1 else write(store.number(term.coefficient)), factors, evaluate)
 
 
 def _write_call(term: Term) -> sp.Basic:
     head, args = term.head, [write(argument) for argument in term.args]
-    if head is sp.Abs and term.deep & t.SYMBOL and not term.deep & t.ASSUMED:  # sympy would bring in re(x).
+    if head is sp.Abs and term.deep & kinds.SYMBOL and not term.deep & kinds.ASSUMED:  # sympy would bring in re(x).
         return head(-args[0] if _sympy_flips(term.args[0]) else args[0], evaluate=False)
-    if head in COMPLEX_HEADS and term.deep & t.SYMBOL:  # sympy takes a plain symbol for complex, and would split it.
+    if (
+        head in COMPLEX_HEADS and term.deep & kinds.SYMBOL
+    ):  # sympy takes a plain symbol for complex, and would split it.
         return head(*args, evaluate=False)
-    if term.deep & t.SYMBOL and (head is sp.acot or (head in t.TRIG_HEADS and term.args[0].head is sp.acot)):
+    if term.deep & kinds.SYMBOL and (head is sp.acot or (head in kinds.TRIG_HEADS and term.args[0].head is sp.acot)):
         return head(*args, evaluate=False)  # sympy would change the value at 0, or add a pole there.
-    if head is sp.Pow and term.args[0] is term.store.zero and term.deep & t.SYMBOL:  # sympy makes 0**-x into zoo**x.
+    if (
+        head is sp.Pow and term.args[0] is term.store.zero and term.deep & kinds.SYMBOL
+    ):  # sympy makes 0**-x into zoo**x.
         return head(*args, evaluate=False)
-    if head in _QUIET_HEADS and _is_quiet_argument(head, term.args[0]):
+    if head in _HEADS_SYMPY_KEEPS and _sympy_keeps(head, term.args[0]):
         return head(*args, evaluate=False)
     if head is not sp.Pow and any(call_is_too_large(head.__name__, argument) for argument in args):
         return head(*args, evaluate=False)
@@ -238,31 +249,35 @@ def _write_call(term: Term) -> sp.Basic:
             args = [ExprCondPair(*pair) for pair in zip(args[::2], args[1::2])]
         return assemble(head, args) if _is_heavy(term) else build(head, *args)
     except (ValueError, TypeError):  # Max and the comparisons refuse a constant that turned out not to be real.
-        raise Untouchable from None
+        raise NotAlgebraic from None
 
 
-@remembered
+@memoized
 def _nesting(term: Term) -> int:
     return (term.kind == CALL) + max(map(_nesting, term.children), default=0)
 
 
 def _is_heavy(call: Term) -> bool:
     """sympy compares all pairs of the arguments of Max, and takes exponential time over a nest of functions."""
-    has_many = call.surface & t.EXTREME and len(call.args) > _MOST_COMPARED
-    return bool(call.deep & t.SYMBOL) and (has_many or _nesting(call) > _DEEPEST_EVALUATED)
+    has_many = call.surface & kinds.EXTREME and len(call.args) > _MOST_COMPARED
+    return bool(call.deep & kinds.SYMBOL) and (has_many or _nesting(call) > _DEEPEST_EVALUATED)
 
 
-def _is_quiet_argument(head: Any, u: Term) -> bool:
-    if u.deep & (t.SYMBOL | t.ASSUMED | t.NONREAL) != t.SYMBOL or u.surface & t.CONSTANT or u.kind == CALL:
+def _sympy_keeps(head: Any, u: Term) -> bool:
+    if (
+        u.deep & (kinds.SYMBOL | kinds.ASSUMED | kinds.NONREAL) != kinds.SYMBOL
+        or u.surface & kinds.CONSTANT
+        or u.kind == CALL
+    ):
         return False
     return not ((head in ODD or head in EVEN) and _sympy_flips(u))
 
 
 def _sympy_flips(u: Term) -> bool:
     """The store's convention for signs is sympy's, but for some sums with as many negative terms as positive."""
-    if u.kind != SUM or t.sign_balance(u):
+    if u.kind != SUM or sign_balance(u):
         return False
-    is_simple = sum(part.kind != NUMBER for part in u.args) == 1 and not u.surface & (t.DENOMINATOR | t.EXP)
+    is_simple = sum(part.kind != NUMBER for part in u.args) == 1 and not u.surface & (kinds.DENOMINATOR | kinds.EXP)
     return not is_simple and write(u).could_extract_minus_sign()
 
 
@@ -279,5 +294,5 @@ def numeric_value(term: Term) -> Number:
     """The value of a term without symbols, as a float."""
     value = evalf(write(term), 30)
     if not value.is_Float:
-        raise Untouchable
+        raise NotAlgebraic
     return tidy(Decimal(str(value)))

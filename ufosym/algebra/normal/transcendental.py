@@ -8,11 +8,15 @@ from fractions import Fraction
 
 import sympy as sp
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.facts import is_nonzero, is_positive, is_real, weak_sign
-from ufosym.algebra.numbers import HALF, Number, content, is_float, over
-from ufosym.algebra.openings import from_sides, multiple_sides, open_log, open_power, sides, summed_sides
-from ufosym.algebra.polynomials import (
+from ufosym.algebra.normal.expansions import (
+    expand_log,
+    expand_power,
+    from_sin_cos,
+    sin_cos,
+    sin_cos_of_multiple,
+    sin_cos_of_sum,
+)
+from ufosym.algebra.normal.polynomials import (
     factored,
     multiply_out,
     primitive,
@@ -21,8 +25,12 @@ from ufosym.algebra.polynomials import (
     together,
     unscaled_product,
 )
-from ufosym.algebra.store import prime_powers
-from ufosym.algebra.terms import CALL, NUMBER, PRODUCT, SUM, Term, change_calls, remembered, surface_calls, transform
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.facts import is_nonzero, is_positive, is_real, weak_sign
+from ufosym.algebra.terms.kinds import CALL, NUMBER, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import HALF, Number, content, is_float, over, prime_powers
+from ufosym.algebra.terms.store import Powers, Term
+from ufosym.algebra.terms.traversal import change_calls, lone_base, memoized, surface_calls, transform
 
 _HIGHEST_OPENED_MULTIPLE = 8
 _FINEST_TURN = 180
@@ -38,45 +46,50 @@ _ROOTS_AS_TURNS = {
 def as_logarithm(call: Term) -> Term:
     """The argument of the logarithm that an inverse hyperbolic call equals."""
     head, u = call.head, call.args[0]
-    if head in t.AT_RECIPROCAL:
-        head, u = t.AT_RECIPROCAL[head], 1 / u
+    if head in kinds.AT_RECIPROCAL:
+        head, u = kinds.AT_RECIPROCAL[head], 1 / u
     if head is sp.atanh:
         return ((1 + u) / (1 - u)) ** HALF
     return u + (u**2 + (1 if head is sp.asinh else -1)) ** HALF
 
 
-def open_logarithms(call: Term) -> Term:
+def expand_logarithms(call: Term) -> Term:
     """Logarithms of irreducible arguments, for those calls that can be written with them."""
     head = call.head
     if head is sp.log:
-        return open_log(factored(call.args[0]))
-    if head in t.INVERSE_HYPERBOLIC_HEADS and is_real(call):
-        return open_log(factored(as_logarithm(call)))
-    if head is sp.exp and call.args[0].surface & t.INVERSE_HYPERBOLIC:
-        return multiply_out(change_calls(call.args[0], open_logarithms)).apply(sp.exp)
+        return expand_log(factored(call.args[0]))
+    if head in kinds.INVERSE_HYPERBOLIC_HEADS and is_real(call):
+        return expand_log(factored(as_logarithm(call)))
+    if head is sp.exp and call.args[0].surface & kinds.INVERSE_HYPERBOLIC:
+        return multiply_out(change_calls(call.args[0], expand_logarithms)).apply(sp.exp)
     if head is sp.Pow and is_positive(call.args[0]):
-        return multiply_out(call.args[1] * open_log(call.args[0])).apply(sp.exp)
+        return multiply_out(call.args[1] * expand_log(call.args[0])).apply(sp.exp)
     return call
 
 
-def open_roots(term: Term) -> Term:
+def expand_roots(term: Term) -> Term:
     """Each root of a product's factors as roots of irreducible bases."""
     store = term.store
-    factors = [(b, e) if type(e) is int else (open_power(factored(b), store.number(e)), 1) for b, e in term.powers]
+    factors = [(b, e) if type(e) is int else (expand_power(factored(b), store.number(e)), 1) for b, e in term.powers]
     opened = store.product(term.coefficient, factors)
     return unscaled_product(store, opened.coefficient, opened.powers) if opened.kind == PRODUCT else opened
 
 
-def _as_one_wave(base: Term, exponent: Number) -> Term:
+def _as_one_square(base: Term, exponent: Number) -> Term:
     """Under a root, 1 + sinh(u)**2 is better as cosh(u)**2."""
-    if type(exponent) is int or base.kind != SUM or not base.surface & (t.TRIG | t.HYPERBOLIC) or base.size > 30:
+    if (
+        type(exponent) is int
+        or base.kind != SUM
+        or not base.surface & (kinds.TRIG | kinds.HYPERBOLIC)
+        or base.size > 30
+    ):
         return base
     return next((form for form in pythagorean_forms(in_unit_angles(base, False)) if form.kind != SUM), base)
 
 
 def _standard_node(node: Term) -> Term:
-    if node.kind == PRODUCT and node.surface & t.ROOT:
-        node = open_roots(node.store.product(node.coefficient, [(_as_one_wave(b, e), e) for b, e in node.powers]))
+    if node.kind == PRODUCT and node.surface & kinds.ROOT:
+        node = expand_roots(node.store.product(node.coefficient, [(_as_one_square(b, e), e) for b, e in node.powers]))
         return change_calls(node, lambda call: _standard_node(call) if call.head is sp.Abs else call)
     if node.kind != CALL or node.head is sp.Piecewise:
         return node
@@ -95,16 +108,16 @@ def _standard_node(node: Term) -> Term:
         return 1 - node.args[0].apply(sp.erf)
     if node.head is sp.sinc and is_nonzero(node.args[0]):
         return node.args[0].apply(sp.sin) / node.args[0]
-    return change_calls(node.store.rebuild(node, tuple(map(multiply_out, node.args))), open_logarithms)
+    return change_calls(node.store.rebuild(node, tuple(map(multiply_out, node.args))), expand_logarithms)
 
 
-def turn(angle: Term) -> Term:
+def cis(angle: Term) -> Term:
     """exp(I*angle), which is algebraic for multiples of inverse functions and for simple fractions of pi."""
     store, factors = angle.store, []
     for part in multiply_out(angle).parts:
-        base, n = t.lone_base(part), part.coefficient
-        is_inverse = base is not None and base.kind == CALL and base.surface & t.INVERSE and type(n) is int
-        sine, cosine = sides(base if base and is_inverse else part, False)
+        base, n = lone_base(part), part.coefficient
+        is_inverse = base is not None and base.kind == CALL and base.surface & kinds.INVERSE and type(n) is int
+        sine, cosine = sin_cos(base if base and is_inverse else part, False)
         if cosine.head is sp.cos and (cosine.args[0] in (part, -part, base)):
             factors.append((part * store.imaginary_unit).apply(sp.exp))
         elif is_inverse:
@@ -115,17 +128,17 @@ def turn(angle: Term) -> Term:
 
 
 def hyperbolic_as_exponentials(call: Term) -> Term:
-    if call.head not in t.HYPERBOLIC_HEADS:
+    if call.head not in kinds.HYPERBOLIC_HEADS:
         return call
     up, down = multiply_out(call.args[0]).apply(sp.exp), multiply_out(-call.args[0]).apply(sp.exp)
-    return from_sides(call.head, (up - down) * HALF, (up + down) * HALF)
+    return from_sin_cos(call.head, (up - down) * HALF, (up + down) * HALF)
 
 
 def trig_as_exponentials(call: Term) -> Term:
-    if call.head not in t.TRIG_HEADS:
+    if call.head not in kinds.TRIG_HEADS:
         return call
-    up, down = turn(call.args[0]), turn(-call.args[0])
-    return from_sides(call.head, (down - up) * call.store.imaginary_unit * HALF, (up + down) * HALF)
+    up, down = cis(call.args[0]), cis(-call.args[0])
+    return from_sin_cos(call.head, (down - up) * call.store.imaginary_unit * HALF, (up + down) * HALF)
 
 
 def _half_turns(part: Term) -> tuple[Term, list[Fraction]]:
@@ -149,9 +162,13 @@ def _half_turns(part: Term) -> tuple[Term, list[Fraction]]:
 
 def _cancels_around_the_circle(total: Term) -> bool:
     """Whether a sum is 0 as its roots of unity are: 1 + exp(2*I*pi/7) + ... + exp(12*I*pi/7) is."""
-    if total.kind != SUM or total.surface & t.FLOAT or not (total.deep & t.NONREAL and total.deep & t.CONSTANT):
+    if (
+        total.kind != SUM
+        or total.surface & kinds.FLOAT
+        or not (total.deep & kinds.NONREAL and total.deep & kinds.CONSTANT)
+    ):
         return False
-    groups: dict[t.Powers, list[tuple[Number, Fraction]]] = defaultdict(list)
+    groups: dict[Powers, list[tuple[Number, Fraction]]] = defaultdict(list)
     for rest, turns in map(_half_turns, total.args):
         groups[rest.powers] += [(rest.coefficient, r) for r in turns]
     for members in groups.values():
@@ -180,7 +197,7 @@ def vanishes(term: Term) -> bool:
     return False
 
 
-@remembered
+@memoized
 def is_zero(term: Term) -> bool:
     """True only if the term is 0 wherever it is defined."""
     return vanishes(term) or vanishes(transform(term, _standard_node))
@@ -189,10 +206,10 @@ def is_zero(term: Term) -> bool:
 def _exponent_of(part: Term, imaginary: bool) -> Term:
     """The real or the imaginary terms in a monomial's exponential."""
     exponent = next((base.args[0] for base, _ in part.powers if base.head is sp.exp), part.store.zero)
-    return part.store.add([piece for piece in exponent.parts if bool(piece.surface & t.NONREAL) == imaginary])
+    return part.store.add([piece for piece in exponent.parts if bool(piece.surface & kinds.NONREAL) == imaginary])
 
 
-def _as_waves(total: Term, imaginary: bool) -> Term:
+def _as_sinusoids(total: Term, imaginary: bool) -> Term:
     """A sum of exponentials as one exponential, at their centre, times a sum of sines and cosines."""
     store = total.store
     exponents = [_exponent_of(part, imaginary) for part in total.parts]
@@ -203,12 +220,12 @@ def _as_waves(total: Term, imaginary: bool) -> Term:
     for part, exponent in zip(total.parts, exponents):
         angle = store.add([piece / unit for piece in (exponent - centre).parts])
         amplitude = part * (-exponent).apply(sp.exp)
-        sine, cosine = (t.TRIG_HEADS if imaginary else t.HYPERBOLIC_HEADS)[:2]
+        sine, cosine = (kinds.TRIG_HEADS if imaginary else kinds.HYPERBOLIC_HEADS)[:2]
         waves += [amplitude * angle.apply(cosine), amplitude * unit * angle.apply(sine)]
     return centre.apply(sp.exp) * primitive(store.add(waves))
 
 
-def wave_forms(term: Term, imaginary: bool) -> Iterator[Term]:
+def product_to_sum_forms(term: Term, imaginary: bool) -> Iterator[Term]:
     """A fraction whose sums are linear in sines and cosines, or in their hyperbolic kin."""
     store = term.store
     exponentials = change_calls(term, trig_as_exponentials if imaginary else hyperbolic_as_exponentials)
@@ -217,10 +234,10 @@ def wave_forms(term: Term, imaginary: bool) -> Iterator[Term]:
         fraction = factored(fraction)
     above, below = split_fraction(fraction)
     for form in (fraction, primitive(multiply_out(above)) / primitive(multiply_out(below))):
-        pairs = [(_as_waves(b, imaginary) if b.kind == SUM and type(e) is int else b, e) for b, e in form.powers]
+        pairs = [(_as_sinusoids(b, imaginary) if b.kind == SUM and type(e) is int else b, e) for b, e in form.powers]
         waves = store.product(form.coefficient, pairs)
         for offer in (waves, multiply_out(waves)) if imaginary else (waves, multiply_out(form), form):
-            if not offer.deep & t.NONREAL:
+            if not offer.deep & kinds.NONREAL:
                 yield offer
 
 
@@ -229,7 +246,7 @@ def _directions(angle: Term, split_sums: bool) -> list[tuple[Term, Number]]:
     found = []
     for piece in angle.parts if split_sums else (angle,):
         scale = scale_of(piece)
-        is_multiple = piece.deep & t.SYMBOL and not is_float(scale)
+        is_multiple = piece.deep & kinds.SYMBOL and not is_float(scale)
         found.append((piece * over(1, scale), scale) if is_multiple else (piece, 1))
     return found
 
@@ -238,19 +255,19 @@ def in_unit_angles(term: Term, split_sums: bool) -> Term:
     """The term in the sines and cosines of as few angles as possible, of which its own are small multiples."""
     multiples = defaultdict(list)
     for call in surface_calls(term):
-        if call.surface & (t.TRIG | t.HYPERBOLIC):
+        if call.surface & (kinds.TRIG | kinds.HYPERBOLIC):
             for direction, scale in _directions(call.args[0], split_sums):
-                multiples[direction, call.head in t.HYPERBOLIC_HEADS].append(scale)
+                multiples[direction, call.head in kinds.HYPERBOLIC_HEADS].append(scale)
 
     def change(call: Term) -> Term:
-        if not call.surface & (t.TRIG | t.HYPERBOLIC):
+        if not call.surface & (kinds.TRIG | kinds.HYPERBOLIC):
             return call
-        hyperbolic, pieces = call.head in t.HYPERBOLIC_HEADS, []
+        hyperbolic, pieces = call.head in kinds.HYPERBOLIC_HEADS, []
         for direction, scale in _directions(call.args[0], split_sums):
             unit = content(multiples[direction, hyperbolic])
             unit = unit if abs(scale) <= _HIGHEST_OPENED_MULTIPLE * unit else abs(scale)
-            pieces.append(multiple_sides(sides(direction * unit, hyperbolic), over(scale, unit), hyperbolic))
-        return from_sides(call.head, *summed_sides(pieces, hyperbolic))
+            pieces.append(sin_cos_of_multiple(sin_cos(direction * unit, hyperbolic), over(scale, unit), hyperbolic))
+        return from_sin_cos(call.head, *sin_cos_of_sum(pieces, hyperbolic))
 
     return change_calls(term, change)
 

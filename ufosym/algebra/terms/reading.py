@@ -2,9 +2,9 @@
 
 import sympy as sp
 
-from ufosym.algebra.bridge import Reader, holds_complex
-from ufosym.algebra.facts import is_real_only_with_real_parts
-from ufosym.algebra.store import Store
+from ufosym.algebra.terms.conversion import Reader, holds_complex
+from ufosym.algebra.terms.facts import is_real_only_with_real_parts
+from ufosym.algebra.terms.store import Store
 from ufosym.numerics.ranges import Box
 
 

@@ -8,18 +8,20 @@ from typing import Any
 
 import sympy as sp
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.facts import is_defined, is_nonzero, is_positive, is_real, is_within, weak_sign
-from ufosym.algebra.normal_forms import as_logarithm, is_zero, open_roots, turn
-from ufosym.algebra.numbers import HALF, content, over, tidy
-from ufosym.algebra.polynomials import common_powers, factored, multiply_out
-from ufosym.algebra.probes import typical_values
-from ufosym.algebra.rule import exchanged, rule
-from ufosym.algebra.terms import CALL, PRODUCT, SUM, Term, transform
+from ufosym.algebra.normal.polynomials import common_powers, factored, multiply_out
+from ufosym.algebra.normal.transcendental import as_logarithm, cis, expand_roots, is_zero
+from ufosym.algebra.rules.rule import exchanged, rule
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.facts import is_defined, is_nonzero, is_positive, is_real, is_within, weak_sign
+from ufosym.algebra.terms.kinds import CALL, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import HALF, content, over, tidy
+from ufosym.algebra.terms.probes import typical_values
+from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.traversal import lone_base, transform
 
-_INVERSES = (*t.INVERSE_HEADS, *t.INVERSE_HYPERBOLIC_HEADS)
-_RECIPROCAL = t.RECIPROCAL_OF | {plain: other for other, plain in t.RECIPROCAL_OF.items()}
-_AT_RECIPROCAL = t.AT_RECIPROCAL | {plain: other for other, plain in t.AT_RECIPROCAL.items()}
+_INVERSES = (*kinds.INVERSE_HEADS, *kinds.INVERSE_HYPERBOLIC_HEADS)
+_RECIPROCAL = kinds.RECIPROCAL_OF | {plain: other for other, plain in kinds.RECIPROCAL_OF.items()}
+_AT_RECIPROCAL = kinds.AT_RECIPROCAL | {plain: other for other, plain in kinds.AT_RECIPROCAL.items()}
 _SLACK = 1e-15  # Lets a range that ends at pi/2 count as inside a branch, where the value has no jump.
 
 
@@ -38,9 +40,9 @@ def _inner_function(term: Term) -> tuple[Any, Any, Term, int] | None:
     base, e = u.powers[0]
     if base.head not in _RECIPROCAL or abs(e) != 1:
         return None
-    flipped = (e < 0) != (outer in t.AT_RECIPROCAL)
+    flipped = (e < 0) != (outer in kinds.AT_RECIPROCAL)
     return (
-        t.AT_RECIPROCAL.get(outer, outer),
+        kinds.AT_RECIPROCAL.get(outer, outer),
         _RECIPROCAL[base.head] if flipped else base.head,
         base.args[0],
         u.coefficient,
@@ -59,7 +61,7 @@ def _branch(angle: Term, start: float, width: float, slack: tuple[float, float])
 
 
 @rule(*_INVERSES)
-def undo_on_a_branch(term: Term) -> Iterator[Term]:
+def cancel_with_the_inverse(term: Term) -> Iterator[Term]:
     found = _inner_function(term)
     if found is None or not is_real(found[2]):
         return
@@ -86,7 +88,7 @@ def undo_on_a_branch(term: Term) -> Iterator[Term]:
             yield (angle - pi * k if inner is sp.tan else pi * (k + HALF) - angle) * sign
 
 
-@rule(sp.atan2, real=t.INVERSE)
+@rule(sp.atan2, real=kinds.INVERSE)
 def reduce_polar_angle(term: Term) -> Iterator[Term]:
     store, (y, x) = term.store, term.args
     for base, _ in x.powers:
@@ -105,15 +107,17 @@ def reduce_polar_angle(term: Term) -> Iterator[Term]:
     yield store.call(sp.atan2, y / shared, x / shared)
 
 
-def _with_open_roots(node: Term) -> Term:
-    return open_roots(node) if node.kind == PRODUCT and node.surface & t.ROOT else node
+def _with_expanded_roots(node: Term) -> Term:
+    return expand_roots(node) if node.kind == PRODUCT and node.surface & kinds.ROOT else node
 
 
-@rule(sp.asin, sp.acos, sp.atan, sp.asinh, sp.acosh, sp.atanh, bold=True, real=t.INVERSE | t.INVERSE_HYPERBOLIC)
-def name_the_angle_by_another_side(term: Term) -> Iterator[Term]:
+@rule(
+    sp.asin, sp.acos, sp.atan, sp.asinh, sp.acosh, sp.atanh, uphill=True, real=kinds.INVERSE | kinds.INVERSE_HYPERBOLIC
+)
+def change_the_inverse_function(term: Term) -> Iterator[Term]:
     """atan(x/sqrt(1 - x**2)) is asin(x), and acos(1 - 2*x**2) is twice an arcsine."""
     head, u = term.head, term.args[0]
-    if u.surface & t.FITTED or not 4 < u.size < 40 or not (u.surface & t.ROOT or u.repeats or u.kind == SUM):
+    if u.surface & kinds.FITTED or not 4 < u.size < 40 or not (u.surface & kinds.ROOT or u.repeats or u.kind == SUM):
         return
     square, sign = u**2, weak_sign(u)
     inside = head in (sp.asin, sp.acos) and is_nonzero(1 - square)
@@ -137,32 +141,32 @@ def name_the_angle_by_another_side(term: Term) -> Iterator[Term]:
     if head is sp.atan and u.repeats:
         offers.append((sp.atan, u / (1 + (1 + square) ** HALF), 2))
     for other, argument, multiple in offers:
-        if multiple and (u.surface & t.ROOT or multiple == 2):
-            yield factored(transform(argument, _with_open_roots)).apply(other) * multiple
+        if multiple and (u.surface & kinds.ROOT or multiple == 2):
+            yield factored(transform(argument, _with_expanded_roots)).apply(other) * multiple
 
 
-@rule(*t.INVERSE_HYPERBOLIC_HEADS, bold=True, real=t.INVERSE_HYPERBOLIC)
+@rule(*kinds.INVERSE_HYPERBOLIC_HEADS, uphill=True, real=kinds.INVERSE_HYPERBOLIC)
 def write_as_a_logarithm(term: Term) -> Iterator[Term]:
     u = term.args[0]
-    if not u.surface & t.FITTED and (u.repeats or not u.deep & t.SYMBOL):
+    if not u.surface & kinds.FITTED and (u.repeats or not u.deep & kinds.SYMBOL):
         yield as_logarithm(term).apply(sp.log)
 
 
-@rule(sp.log, bold=True, real=t.LOG)
+@rule(sp.log, uphill=True, real=kinds.LOG)
 def write_as_an_inverse_hyperbolic(term: Term) -> Iterator[Term]:
     u = term.args[0]
-    if not (u.repeats or (u.kind == SUM and u.surface & t.DENOMINATOR)) or u.surface & t.FITTED or u.size > 60:
+    if not (u.repeats or (u.kind == SUM and u.surface & kinds.DENOMINATOR)) or u.surface & kinds.FITTED or u.size > 60:
         return
-    if u.surface & t.DENOMINATOR:
+    if u.surface & kinds.DENOMINATOR:
         yield factored((u - 1) / (u + 1)).apply(sp.atanh) * 2
-    if u.surface & t.ROOT:
+    if u.surface & kinds.ROOT:
         yield factored((u - 1 / u) * HALF).apply(sp.asinh)
         for root in u.args if u.kind == SUM else ():
             other = u - root
             gap = multiply_out(root**2 - other**2)
-            if root.surface & t.ROOT and weak_sign(root) and is_zero(gap + 1):
+            if root.surface & kinds.ROOT and weak_sign(root) and is_zero(gap + 1):
                 yield other.apply(sp.acosh) * weak_sign(root)
-            elif root.surface & t.ROOT and weak_sign(root) > 0 and is_zero(gap - 1):
+            elif root.surface & kinds.ROOT and weak_sign(root) > 0 and is_zero(gap - 1):
                 yield other.apply(sp.asinh)
 
 
@@ -175,7 +179,7 @@ def _constant_angle(total: Term) -> Term | None:
     guess = total.store.pi * tidy(Fraction(round(twelfths), 12))
     for laps in (2, 1):  # Twice the angle is free of an arctangent's roots, but leaves the sum open by pi.
         reach = math.tau / laps - 1e-6
-        if is_within(total, values[0] - reach, values[0] + reach) and is_zero(turn((total - guess) * laps) - 1):
+        if is_within(total, values[0] - reach, values[0] + reach) and is_zero(cis((total - guess) * laps) - 1):
             return guess
     return None
 
@@ -190,16 +194,18 @@ def _proportions(call: Term, inverse: Term) -> Iterator[tuple[int, int]]:
                 yield m, signed
 
 
-@rule(sp.asin, sp.acos, sp.atan, sp.asinh, sp.acosh, sp.atanh, bold=True, real=t.INVERSE | t.INVERSE_HYPERBOLIC)
+@rule(
+    sp.asin, sp.acos, sp.atan, sp.asinh, sp.acosh, sp.atanh, uphill=True, real=kinds.INVERSE | kinds.INVERSE_HYPERBOLIC
+)
 def recognise_a_multiple_angle(term: Term) -> Iterator[Term]:
     """Guesses from values that asin(3*x - 4*x**3) is 3*asin(x), and proves it."""
-    u, is_circular = term.args[0], term.surface & t.INVERSE
-    if not u.repeats or u.deep & (t.FLOAT | t.NONREAL) or u.kernels.bit_count() > 1 or u.size > 40:
+    u, is_circular = term.args[0], term.surface & kinds.INVERSE
+    if not u.repeats or u.deep & (kinds.FLOAT | kinds.NONREAL) or u.kernels.bit_count() > 1 or u.size > 40:
         return
     kernel = u
     while kernel.kind in (SUM, PRODUCT):
         kernel = max(kernel.children, key=lambda child: child.kernels)
-    for head in (t.INVERSE_HEADS if is_circular else t.INVERSE_HYPERBOLIC_HEADS)[:3]:
+    for head in (kinds.INVERSE_HEADS if is_circular else kinds.INVERSE_HYPERBOLIC_HEADS)[:3]:
         inverse = kernel.apply(head)
         for m, n in _proportions(term, inverse) if is_defined(inverse) else ():
             if not is_circular and is_zero(as_logarithm(term) ** m - as_logarithm(inverse) ** n):
@@ -208,11 +214,11 @@ def recognise_a_multiple_angle(term: Term) -> Iterator[Term]:
                 yield (inverse * n + constant) * over(1, m)
 
 
-@rule(sp.Add, needs=t.INVERSE, bold=True)
+@rule(sp.Add, needs=kinds.INVERSE, uphill=True)
 def add_angles(term: Term) -> Iterator[Term]:
     store = term.store
-    angles = [p for p in term.args if (base := t.lone_base(p)) and base.kind == CALL and base.surface & t.INVERSE]
-    angles = [part for part in angles if not part.surface & t.FLOAT and is_real(part)]
+    angles = [p for p in term.args if (base := lone_base(p)) and base.kind == CALL and base.surface & kinds.INVERSE]
+    angles = [part for part in angles if not part.surface & kinds.FLOAT and is_real(part)]
     if not 2 <= len(angles) <= 6:
         return
     for members in dict.fromkeys([tuple(angles), *itertools.combinations(angles, 2)]):

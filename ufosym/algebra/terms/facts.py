@@ -7,11 +7,13 @@ from functools import reduce
 import sympy as sp
 from sympy.core.function import UndefinedFunction
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import write
-from ufosym.algebra.numbers import HALF, Number, over
-from ufosym.algebra.probes import typical_values
-from ufosym.algebra.terms import ATOM, CALL, NUMBER, PRODUCT, SUM, Term, remembered
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.conversion import write
+from ufosym.algebra.terms.kinds import ATOM, CALL, NUMBER, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import HALF, Number, over
+from ufosym.algebra.terms.probes import typical_values
+from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.traversal import memoized, substitute
 from ufosym.numerics import intervals
 from ufosym.numerics.intervals import SIGNS_THAT_SATISFY, UNKNOWN, Interval
 
@@ -26,7 +28,7 @@ _DOMAINS = {
     sp.LambertW: (-0.36787944117144, math.inf),
 }
 # Each of these undoes a function that is real on the reals, so it is real only where its argument is.
-_INVERTED = {sp.log, sp.LambertW, *t.INVERSE_HEADS, *t.INVERSE_HYPERBOLIC_HEADS}
+_INVERTED = {sp.log, sp.LambertW, *kinds.INVERSE_HEADS, *kinds.INVERSE_HYPERBOLIC_HEADS}
 _KEEPS_SIGN = {sp.sinh, sp.tanh, sp.asin, sp.atan, sp.asinh, sp.atanh, sp.erf, sp.sign, sp.Si, sp.Shi, sp.LambertW}
 
 
@@ -44,10 +46,10 @@ def is_real(term: Term) -> bool:
     return not term.deep & term.store.complex_flags or _is_real(term)
 
 
-@remembered
+@memoized
 def _is_real(term: Term) -> bool:
     if term.kind <= ATOM:
-        return not term.deep & t.NONREAL
+        return not term.deep & kinds.NONREAL
     if term.head in _REAL_ON_COMPLEX:
         return True
     if not all(map(is_real, term.children)):
@@ -62,7 +64,7 @@ def _is_real(term: Term) -> bool:
 def _is_in_domain(call: Term) -> bool:
     """For a call with real arguments."""
     head, u = call.head, call.args[-1]
-    if head in t.REAL_ON_REALS or isinstance(head, UndefinedFunction):
+    if head in kinds.REAL_ON_REALS or isinstance(head, UndefinedFunction):
         return True
     if head is sp.Pow:
         return is_nonnegative(call.args[0]) or is_integer(u)
@@ -73,7 +75,7 @@ def _is_in_domain(call: Term) -> bool:
     return head in _DOMAINS and len(call.args) == 1 and is_within(u, *_DOMAINS[head])
 
 
-@remembered
+@memoized
 def has_real_parts(term: Term) -> bool:
     """Whether the term and all its parts are real. Abs(sqrt(x)) is real, but has a part that may not be."""
     return not term.deep & term.store.complex_flags or (all(map(has_real_parts, term.children)) and is_real(term))
@@ -83,7 +85,7 @@ def is_real_only_with_real_parts(term: Term) -> bool:
     """Whether a complex part always makes the whole complex. It does in x + log(y), but not in sqrt(x)*sqrt(y)."""
     if has_real_parts(term):
         return True
-    if term.deep & t.NONREAL:
+    if term.deep & kinds.NONREAL:
         return False
     if term.kind == CALL:
         if term.head is sp.Pow or term.head is sp.Piecewise:
@@ -115,12 +117,12 @@ def _imaginary_sign(part: Term) -> int:
 def _is_real_at_zero(term: Term, factor: Term) -> bool:
     """A factor that is 0 would hide a complex value of the term beside it."""
     try:
-        return factor.kind == ATOM and has_real_parts(t.substitute(term, factor, term.store.zero))
+        return factor.kind == ATOM and has_real_parts(substitute(term, factor, term.store.zero))
     except ArithmeticError:
         return True
 
 
-@remembered
+@memoized
 def bounds(term: Term) -> Interval:
     if not is_real(term):
         return UNKNOWN
@@ -145,7 +147,7 @@ def _enclose(term: Term) -> Interval:
     if term.kind == ATOM or term.head is sp.Piecewise:
         box, source = term.store.box, write(term)
         found = intervals.enclose(source, box)
-        if source in box and term.deep & t.ASSUMED:
+        if source in box and term.deep & kinds.ASSUMED:
             assumed = intervals.enclose(source, {})
             return Interval(max(found.low, assumed.low), min(found.high, assumed.high))
         return found
@@ -161,7 +163,7 @@ def _power_bounds(base: Term, exponent: Number) -> Interval:
 
 def _quadratic_bounds(term: Term, found: Interval) -> Interval:
     """a*u**2 + b*u + c never passes its vertex, which adding the bounds of its terms cannot see."""
-    if term.leaves < 2 or len(term.args) > 3 or term.surface & t.FLOAT or any(len(p.powers) > 1 for p in term.args):
+    if term.leaves < 2 or len(term.args) > 3 or term.surface & kinds.FLOAT or any(len(p.powers) > 1 for p in term.args):
         return found
     by_degree = {part.powers[0][1] if part.powers else 0: part.coefficient for part in term.args}
     bases = {part.powers[0][0] for part in term.args if part.powers}
@@ -201,17 +203,17 @@ def is_within(term: Term, low: float, high: float) -> bool:
     return (low <= found.low and found.high <= high) or _holds_on_pieces(term, low, high)
 
 
-@remembered
+@memoized
 def is_defined(term: Term) -> bool:
     """Whether it has a real value on the whole box."""
     if term.store.nonnegative:  # Those bounds lean on the input's own domain.
-        found = UNKNOWN if term.deep & t.NONREAL else intervals.enclose(write(term), term.store.box)
+        found = UNKNOWN if term.deep & kinds.NONREAL else intervals.enclose(write(term), term.store.box)
     else:
         found = bounds(term)
     return found.defined or _holds_on_pieces(term, -math.inf, math.inf, need_defined=True)
 
 
-@remembered
+@memoized
 def weak_sign(term: Term) -> int:
     """1 if the term is never negative, -1 if it is never positive, and 0 if neither is known."""
     if not is_real(term):
@@ -234,7 +236,7 @@ def is_nonnegative(term: Term) -> bool:
     return weak_sign(term) > 0
 
 
-@remembered
+@memoized
 def is_nonzero(term: Term) -> bool:
     if term.kind == NUMBER:
         return term.coefficient != 0

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import sympy as sp
 
-from ufosym.algebra import facts
-from ufosym.algebra import terms as t
-from ufosym.algebra.bridge import Reader
-from ufosym.algebra.numbers import Number, float_arithmetic, is_float, over, times
-from ufosym.algebra.rule import Rule, root_of
-from ufosym.algebra.store import Store
-from ufosym.algebra.terms import ATOM, CALL, NUMBER, PRODUCT, SUM, Term, remembered
+from ufosym.algebra.rules.rule import Rule, root_of
+from ufosym.algebra.terms import facts, kinds
+from ufosym.algebra.terms.conversion import Reader
+from ufosym.algebra.terms.kinds import ATOM, CALL, NUMBER, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import Number, float_arithmetic, is_float, over, times
+from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.terms.traversal import lone_base, memoized
 from ufosym.syntax.rules import RuleText
 
 Bindings = dict[Term, Term]
@@ -26,12 +26,12 @@ _GUARDS: dict[str, Callable[[Term], bool]] = {
     "defined": facts.is_defined,
     "real": facts.is_real,
     "number": lambda u: u.kind == NUMBER,
-    "constant": lambda u: not u.deep & t.SYMBOL,
+    "constant": lambda u: not u.deep & kinds.SYMBOL,
 }
-_CALL_FLAGS = ~(t.TRIG - 1)
+_CALL_FLAGS = ~(kinds.TRIG - 1)
 
 
-@remembered
+@memoized
 def _factor_heads(term: Term) -> frozenset:
     return frozenset([base.head for part in term.parts for base, _ in part.powers if base.kind == CALL]) - {sp.Pow}
 
@@ -52,7 +52,9 @@ class Pattern:
 
     def as_rule(self) -> Rule:
         roots = (sp.Pow, sp.Mul) if self.left.head is sp.Pow else (root_of(self.left),)
-        return Rule(self.name, self.rewrite, roots, needs=self.left.surface & _CALL_FLAGS & ~t.POWER, is_identity=True)
+        return Rule(
+            self.name, self.rewrite, roots, needs=self.left.surface & _CALL_FLAGS & ~kinds.POWER, is_identity=True
+        )
 
     def _variables_in(self, pattern: Term) -> frozenset[Term]:
         if pattern not in self.inside:
@@ -92,13 +94,13 @@ class Pattern:
 
     def _looseness(self, pattern: Term) -> int:
         """Fixed pieces are matched first, and bare variables last, so that they take what is left."""
-        return 0 if not self._variables_in(pattern) else 2 if t.lone_base(pattern) in self.variables else 1
+        return 0 if not self._variables_in(pattern) else 2 if lone_base(pattern) in self.variables else 1
 
     def _match_call(self, pattern: Term, term: Term, bound: Bindings) -> Iterator[Bindings]:
         if pattern.head is sp.Pow and term.kind == PRODUCT and len(term.powers) == 1:
             yield from self._match_each(pattern.args, (term.powers[0][0], term.store.number(term.powers[0][1])), bound)
         elif term.head is pattern.head and len(term.args) == len(pattern.args):
-            for args in itertools.permutations(term.args) if term.surface & t.EXTREME else (term.args,):
+            for args in itertools.permutations(term.args) if term.surface & kinds.EXTREME else (term.args,):
                 yield from self._match_each(pattern.args, args, bound)
 
     def _match_each(self, patterns: Sequence[Term], terms: Sequence[Term], bound: Bindings) -> Iterator[Bindings]:

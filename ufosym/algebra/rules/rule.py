@@ -6,8 +6,10 @@ from typing import Any
 
 import sympy as sp
 
-from ufosym.algebra.facts import is_real
-from ufosym.algebra.terms import PRODUCT, SUM, Term, surface_calls
+from ufosym.algebra.terms.facts import is_real
+from ufosym.algebra.terms.kinds import PRODUCT, SUM
+from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.traversal import surface_calls
 
 Rewrite = Callable[[Term], Iterable[Term]]
 
@@ -17,10 +19,10 @@ class Rule:
     """Offers other forms of a term, each with the same value wherever the term is defined. The cost picks among them.
 
     `roots` are the heads it applies to, with Add and Mul for sums and products. It is tried only on a term that has one
-    of the flags `needs` on its surface, if any are given, and none of `avoids`. A `bold` rule goes uphill, to a normal
-    form, so its offers are simplified before they are judged. Identities, which are written as text, compete with one
-    another, while the first other rule that gains is taken. A rule holds for complex values too, on the principal
-    branches, except that the calls with one of the flags `real` must be real.
+    of the flags `needs` on its surface, if any are given, and none of `avoids`. An `uphill` rule may lengthen the term
+    on the way to a shorter one, so its offers are simplified before they are judged. Identities, which are written as
+    text, compete with one another, while the first other rule that gains is taken. A rule holds for complex values too,
+    on the principal branches, except that the calls with one of the flags `real` must be real.
     """
 
     name: str
@@ -28,7 +30,7 @@ class Rule:
     roots: tuple[Any, ...]
     needs: int = 0
     avoids: int = 0
-    bold: bool = False
+    uphill: bool = False
     is_identity: bool = False
     real: int = 0
 
@@ -44,9 +46,11 @@ def _are_real(term: Term, flags: int) -> bool:
     return all(is_real(part) for call in calls for part in (call, *call.args))
 
 
-def rule(*roots: Any, needs: int = 0, avoids: int = 0, bold: bool = False, real: int = 0) -> Callable[[Rewrite], Rule]:
+def rule(
+    *roots: Any, needs: int = 0, avoids: int = 0, uphill: bool = False, real: int = 0
+) -> Callable[[Rewrite], Rule]:
     """Makes a function into a rule of its name."""
-    return lambda rewrite: Rule(rewrite.__name__.replace("_", " "), rewrite, roots, needs, avoids, bold, real=real)
+    return lambda rewrite: Rule(rewrite.__name__.replace("_", " "), rewrite, roots, needs, avoids, uphill, real=real)
 
 
 def root_of(term: Term) -> Any:

@@ -1,49 +1,153 @@
-"""Builds terms in canonical form: like terms and like factors merged, as sympy would hold them."""
+"""The engine's own trees, hash-consed: equal terms of one store are one object, so comparing them costs nothing.
+
+The store builds them in canonical form, with like terms and like factors merged as sympy would hold them.
+"""
+
+from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 import sympy as sp
 
-from ufosym.algebra import terms as t
-from ufosym.algebra.numbers import Number, TooLarge, as_exponent, number_cost, plus, raised, tidy, times
-from ufosym.algebra.terms import ATOM, CALL, NUMBER, PRODUCT, SUM, Powers, Term
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.kinds import ATOM, CALL, EVEN, NUMBER, ODD, PRODUCT, SUM
+from ufosym.algebra.terms.numbers import (
+    Number,
+    TooLarge,
+    as_exponent,
+    number_cost,
+    plus,
+    prime_powers,
+    raised,
+    tidy,
+    times,
+)
 
-ODD = {sp.sin, sp.tan, sp.cot, sp.csc, sp.sinh, sp.tanh, sp.coth, sp.csch, sp.sign, sp.erf, sp.Si, sp.Shi}
-ODD |= {sp.asin, sp.atan, sp.acsc, sp.asinh, sp.atanh, sp.acsch, sp.acoth}  # Not acot: acot(0) is pi/2.
-EVEN = {sp.cos, sp.sec, sp.cosh, sp.sech, sp.Abs, sp.sinc}
 _ZERO_AT_ZERO = {sp.sin, sp.tan, sp.sinh, sp.tanh, sp.asin, sp.atan, sp.asinh, sp.atanh, sp.Abs, sp.sign}
 _ONE_AT_ZERO = {sp.cos, sp.cosh, sp.exp}
 _BY_SERIAL = attrgetter("serial")
 
 
-@lru_cache(maxsize=1024)
-def small_factors(n: int) -> dict[int, int]:
-    """The prime factors below 1000, and whatever is left as one perfect power."""
-    found: dict[int, int] = {}
-    for prime in sp.sieve.primerange(1000):
-        if n % prime == 0:
-            found[prime] = int(sp.multiplicity(prime, n))
-            n //= prime ** found[prime]
-        if n == 1:
-            return found
-    base, exponent = (n.bit_length() < 500 and sp.perfect_power(n)) or (n, 1)
-    return found | {int(base): int(exponent)}
+Powers = tuple[tuple["Term", Number], ...]
 
 
-def prime_powers(value: Number) -> dict[int, int]:
-    return small_factors(value.numerator) | {p: -n for p, n in small_factors(value.denominator).items()}
+class Term:
+    """A number, an atom, a sum, a product or a call. Only a `Store` makes them.
+
+    Every term equals `coefficient` times the product of its `powers`, whose exponents are numbers; a power with any
+    other exponent is a call of `Pow`. `args` are the terms of a sum or the arguments of a call. `head` is the sympy
+    function of a call, or the sympy object of an atom. `size` counts the nodes of the sympy form.
+    """
+
+    __slots__ = (
+        *("store", "kind", "serial", "coefficient", "powers", "head", "args"),
+        *("size", "cost", "surface", "deep", "kernels", "leaves", "source"),
+    )
+    store: Store
+    kind: int
+    serial: int
+    coefficient: Number
+    powers: Powers
+    head: Any
+    args: tuple[Term, ...]
+    size: int
+    cost: float
+    surface: int
+    deep: int
+    kernels: int  # One bit for each atom or call on the surface.
+    leaves: int  # How often those occur in all.
+    source: Any  # The sympy form, once known.
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        """What this term is the sum of."""
+        return self.args if self.kind == SUM else (self,)
+
+    @property
+    def children(self) -> tuple[Term, ...]:
+        return tuple([base for base, _ in self.powers]) if self.kind == PRODUCT else self.args
+
+    @property
+    def repeats(self) -> bool:
+        """Whether an atom or a call occurs twice on the surface. If none does, no polynomial identity can help."""
+        return self.leaves > self.kernels.bit_count()
+
+    @property
+    def rest(self) -> Term:
+        """The term without its coefficient."""
+        return self.store.monomial(1, self.powers)
+
+    def __add__(self, other: Term | Number) -> Term:
+        return self.store.add((self, self.store.coerce(other)))
+
+    def __sub__(self, other: Term | Number) -> Term:
+        return self + -other
+
+    def __rsub__(self, other: Number) -> Term:
+        return -self + other
+
+    def __neg__(self) -> Term:
+        return self.store.scale(self, -1)
+
+    def __mul__(self, other: Term | Number) -> Term:
+        if isinstance(other, Term):
+            return self.store.product(1, ((self, 1), (other, 1)))
+        return self.store.scale(self, other)
+
+    def __truediv__(self, other: Term | Number) -> Term:
+        return self.store.product(1, ((self, 1), (self.store.coerce(other), -1)))
+
+    def __rtruediv__(self, other: Number) -> Term:
+        return self.store.product(other, ((self, -1),))
+
+    def __pow__(self, exponent: Term | Number) -> Term:
+        if isinstance(exponent, Term):
+            return self.store.call(sp.Pow, self, exponent)
+        return self.store.product(1, ((self, exponent),))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def apply(self, head: Any) -> Term:
+        return self.store.call(head, self)
+
+
+def leading(term: Term) -> Term:
+    """The term of a sum that sympy would most likely print first. Scaling the sum does not change which it is."""
+
+    def rank(part: Term) -> list[tuple]:
+        ranks = [
+            (0, base.head.name, base.serial, -e)
+            if base.kind == ATOM and base.head.is_Symbol
+            else (1, "", base.serial, -e)
+            for base, e in part.powers
+        ]
+        return [*sorted(ranks), (2,)]
+
+    return min(term.parts, key=rank)
+
+
+def sign_balance(term: Term) -> int:
+    return sum([1 if part.coefficient > 0 else -1 for part in term.parts])
+
+
+def looks_negative(term: Term) -> bool:
+    """True for exactly one of u and -u, by sympy's convention for the arguments of odd and even functions."""
+    if term.kind != SUM:
+        return term.coefficient < 0
+    balance = sign_balance(term)
+    return balance < 0 if balance else leading(term).coefficient < 0
 
 
 def _number_flags(value: Number) -> int:
     if type(value) is not Decimal:
         return 0
-    return t.FLOAT | t.FITTED if value.scaleb(1 - value.adjusted()) % 1 else t.FLOAT
+    return kinds.FLOAT | kinds.FITTED if value.scaleb(1 - value.adjusted()) % 1 else kinds.FLOAT
 
 
 class Store:
@@ -55,7 +159,7 @@ class Store:
 
     def __init__(self, box: Mapping[sp.Symbol, tuple[float, float]], real_parts: bool = False) -> None:
         self.box, self.real_parts = box, real_parts
-        self.complex_flags = t.NONREAL if real_parts else t.MAY_BE_COMPLEX  # A term with none of these is real.
+        self.complex_flags = kinds.NONREAL if real_parts else kinds.MAY_BE_COMPLEX  # A term with none of these is real.
         self.table: dict[Any, Term] = {}
         self.memo: defaultdict[Any, dict] = defaultdict(dict)
         self.penalties: dict[Any, float] = {}  # Added to the cost of each call of a function.
@@ -104,11 +208,11 @@ class Store:
 
     @property
     def pi(self) -> Term:
-        return self.atom(sp.pi, t.CONSTANT)
+        return self.atom(sp.pi, kinds.CONSTANT)
 
     @property
     def imaginary_unit(self) -> Term:
-        return self.atom(sp.I, t.NONREAL)
+        return self.atom(sp.I, kinds.NONREAL)
 
     def add(self, terms: Iterable[Term]) -> Term:
         merged: dict[Powers, Term] = {}
@@ -171,7 +275,7 @@ class Store:
         for base, exponent in powers:
             size += base.size
             cost += base.cost
-            surface |= base.surface | t.NESTED if base.kind == SUM else base.surface
+            surface |= base.surface | kinds.NESTED if base.kind == SUM else base.surface
             deep |= base.deep
             kernels |= base.kernels
             leaves += base.leaves
@@ -179,10 +283,10 @@ class Store:
                 size += 2
                 cost += 1 + number_cost(exponent)
                 if type(exponent) is not int:
-                    surface |= t.ROOT | _number_flags(exponent)
+                    surface |= kinds.ROOT | _number_flags(exponent)
                     if base.kind == NUMBER:  # The root of a number can combine even with itself.
-                        surface, leaves = surface | t.CONSTANT, leaves + 1
-                surface |= (t.DENOMINATOR if exponent < 0 else 0) | (0 if -9 < exponent < 9 else t.GROWS)
+                        surface, leaves = surface | kinds.CONSTANT, leaves + 1
+                surface |= (kinds.DENOMINATOR if exponent < 0 else 0) | (0 if -9 < exponent < 9 else kinds.GROWS)
         term = self._new(key, PRODUCT, size, cost, surface, deep)
         term.coefficient, term.powers, term.kernels, term.leaves = coefficient, powers, kernels, leaves
         return term
@@ -243,7 +347,7 @@ class Store:
             ]
         (inner, power), *others = base.powers
         # The root of an odd power is real only where `inner` is not negative. The root of a root merges anywhere.
-        merges = abs(power) < 1 or (power % 2 and self.real_parts and not inner.deep & t.NONREAL)
+        merges = abs(power) < 1 or (power % 2 and self.real_parts and not inner.deep & kinds.NONREAL)
         return [(inner, as_exponent(times(power, exponent)))] if merges and not others and base.coefficient == 1 else []
 
     def _merge_special(self, coefficient: Number, factors: dict[Term, Number]) -> Term:
@@ -297,7 +401,7 @@ class Store:
             return self.zero
         if head is sp.Abs and u.kind != SUM and u.coefficient != 1:
             return self.scale(self.call(head, u.rest) if u.powers else self.one, abs(u.coefficient))
-        if (head in ODD or head in EVEN) and t.looks_negative(u):
+        if (head in ODD or head in EVEN) and looks_negative(u):
             return self.scale(self.call(head, -u), -1 if head in ODD else 1)
         return None
 
@@ -319,7 +423,7 @@ class Store:
             size += argument.size
             cost += argument.cost
             deep |= argument.deep
-        surface = t.HEAD_FLAGS.get(head, t.OTHER) | (0 if deep & t.SYMBOL else t.CONSTANT)
+        surface = kinds.HEAD_FLAGS.get(head, kinds.OTHER) | (0 if deep & kinds.SYMBOL else kinds.CONSTANT)
         term = self._kernel(self._new((head, args), CALL, size, cost, surface, deep), head)
         term.args = args
         return term
