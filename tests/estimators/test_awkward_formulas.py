@@ -38,6 +38,7 @@ def test_a_clone_keeps_its_formula():
     model = FormulaRegressor(parse("a*exp(0.5*(year - 2000))"), start={sp.Symbol("a"): 1})
     twin = clone(model)
     assert twin.formula == model.formula and twin.start == model.start and twin.start is not model.start
+    assert twin.fit(YEARS, GROWTH).predict(YEARS) == pytest.approx(GROWTH)
 
 
 @pytest.mark.parametrize(
