@@ -99,6 +99,7 @@ def test_an_ill_conditioned_polynomial():
     ("loss", "objective"),
     [
         ("relative", lambda y, mean: np.sum((1 - mean / y) ** 2)),
+        ("log", lambda y, mean: np.sum(np.log(mean / y) ** 2)),
         ("absolute", lambda y, mean: np.sum(np.abs(y - mean))),
         ("poisson", lambda y, mean: np.sum(mean - y - y * np.log(mean / y))),
     ],
@@ -118,6 +119,16 @@ def test_robust_losses_ignore_outliers(loss):
     model = FormulaRegressor("a*exp(-b*x)", loss=loss).fit(LINE, y)
     assert model.params_ == pytest.approx({"a": 5, "b": 0.4}, rel=0.01)
     assert 0.001 < model.stderr_["a"] < 0.03
+
+
+def test_the_noise_can_be_learned():
+    truth = 200 * np.exp(-0.5 * LINE[:, 0])
+    y = truth * np.exp(0.1 * noise(60))
+    y[30] *= 30
+    model = FormulaRegressor("a*exp(-b*x)", loss="auto").fit(LINE, y)
+    assert model.params_ == pytest.approx({"a": 200, "b": 0.5}, rel=0.05)
+    low, high = model.prediction_interval(LINE)
+    assert (high - low) / truth == pytest.approx(0.4, rel=0.3)
 
 
 def test_bounds():

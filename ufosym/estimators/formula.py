@@ -23,13 +23,14 @@ from ufosym.estimators.validation import (
     check_weights,
     instance_of,
     one_of,
-    read_target,
+    read_data,
     require_moderate,
     rows_that_count,
 )
 from ufosym.fitting.centring import centre
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import LOSSES
 from ufosym.fitting.local import Bounds, Fitting
-from ufosym.fitting.losses import LOSSES
 from ufosym.fitting.multistart import find_constants
 from ufosym.syntax import parse
 
@@ -99,20 +100,18 @@ def _read_start(symbol: sp.Symbol, value: Any, bounds: tuple[float, float]) -> f
     return float(value)
 
 
-def _fit(fitting: Fitting, start: Mapping[sp.Symbol, float], seed: int, known_noise: bool) -> Uncertainty | None:
+def _fit(fitting: Fitting, start: Mapping[sp.Symbol, float], seed: int) -> Uncertainty | None:
     values = find_constants(fitting, start, seed)
-    return None if values is None else estimate_uncertainty(fitting, values, known_noise)
+    return None if values is None else estimate_uncertainty(fitting, values)
 
 
-def _centred_fit(
-    typed: Fitting, start: Mapping[sp.Symbol, float], bounds: Bounds, seed: int, known_noise: bool
-) -> Uncertainty | None:
+def _centred_fit(typed: Fitting, start: Mapping[sp.Symbol, float], bounds: Bounds, seed: int) -> Uncertainty | None:
     """The fit in centred parameters. None if the formula needs none, or if that fit breaks a bound."""
-    if not typed.inputs or (change := centre(typed.expr, typed.parameters, typed.inputs, typed.X)) is None:
+    if not typed.inputs or (change := centre(typed.expr, typed.parameters, typed.inputs, typed.table.X)) is None:
         return None
     unchanged = {symbol: pair for symbol, pair in bounds.items() if symbol not in change.from_typed}
-    fitting = Fitting(change.form, typed.parameters, typed.inputs, typed.X, typed.target, unchanged)
-    if (found := _fit(fitting, change.start(start), seed, known_noise)) is None:
+    fitting = Fitting(change.form, typed.parameters, typed.data, typed.likelihood, unchanged)
+    if (found := _fit(fitting, change.start(start), seed)) is None:
         return None
     found = found.as_typed(change, typed)
     inside = all(low <= found.params.get(symbol.name, low) <= high for symbol, (low, high) in bounds.items())
@@ -132,7 +131,8 @@ class FormulaRegressor(UncertainRegressor):
         Starting values by name, for some or all of the parameters. The rest are found from the data.
     bounds : dict, optional
         `(low, high)` by name, with None for an open end. Equal ends hold a parameter fixed.
-    loss : {"squared", "relative", "absolute", "huber", "poisson"}, default="squared"
+    loss : {"squared", "auto", "relative", "log", "absolute", "huber", "poisson"}, default="squared"
+        "auto" learns the kind of noise from the residuals, as `UFORegressor` does.
     random_state : int, RandomState or None, default=0
         Seed for the starts that it draws itself.
 
@@ -172,8 +172,9 @@ class FormulaRegressor(UncertainRegressor):
         X, y = self._read_table(X, y)
         require_moderate(y[:, None], self.target_names_ or ["y"], SQUARED_DECADES)
         weight = check_weights(sample_weight, len(y))
-        target = read_target(y, self.loss, weight, errors_by_output(y_error, len(y), 1)[0])
         self.symbols_, expr, parameters = _typed(self.formula, self.symbols_, hasattr(self, "feature_names_in_"))
+        data = Dataset(X, y, self.symbols_, weight, errors_by_output(y_error, len(y), 1)[0])
+        data = read_data(data, LOSSES[self.loss])
         bounds = {
             key: _read_bounds(key, pair) for key, pair in _by_parameter("bounds", self.bounds, parameters).items()
         }
@@ -183,14 +184,14 @@ class FormulaRegressor(UncertainRegressor):
         }
         fixed = {symbol: low for symbol, (low, high) in bounds.items() if low == high}
         free = [symbol for symbol in parameters if symbol not in fixed]
-        if len(target.y) < len(free):
-            raise DataError(f"The formula has {len(free)} parameters, but there are only {len(target.y)} sample(s).")
+        if len(data) < len(free):
+            raise DataError(f"The formula has {len(free)} parameters, but there are only {len(data)} sample(s).")
         form = substitute(expr, {symbol: as_float(value) for symbol, value in fixed.items()}) if fixed else expr
-        fitting = Fitting(form, free, self.symbols_, X[rows_that_count(weight)], target, bounds)
+        fitting = Fitting(form, free, data, LOSSES[self.loss], bounds)
         start, seed = {k: start[k] for k in free if k in start}, read_seed(self.random_state)
         with np.errstate(all="ignore"):
-            found = _centred_fit(fitting, start, bounds, seed, y_error is not None)
-            found = found or _fit(fitting, start, seed, y_error is not None)
+            found = _centred_fit(fitting, start, bounds, seed)
+            found = found or _fit(fitting, start, seed)
         if found is None:
             raise DataError(self._why_undefined(fitting, start, np.arange(len(y))[rows_that_count(weight)]))
         self.uncertainty_ = found.with_fixed(expr, fixed)

@@ -47,7 +47,7 @@ class Guess:
         return cls(form, (*parameters, *start), start)
 
     def fitted(self, problem: Problem, target: Target) -> sp.Expr | None:
-        fitting = Fitting(self.form, self.parameters, problem.symbols, problem.X, target, self.bounds)
+        fitting = Fitting(self.form, self.parameters, *target.on(problem.X, problem.symbols), self.bounds)
         values = find_constants(fitting, self.start)
         return None if values is None else with_values(self.form, dict(zip(fitting.parameters, values)))
 

@@ -38,6 +38,8 @@ from ufosym.estimators.validation import (
     rows_that_count,
     whole,
 )
+from ufosym.fitting.likelihoods import Noise
+from ufosym.fitting.likelihoods.spreads import Proportional
 from ufosym.fitting.losses import LOSSES, Target
 from ufosym.functions.table import FUNCTIONS
 from ufosym.mold.pool import NUMBER_KINDS, Pool
@@ -327,10 +329,13 @@ def _uncertainty(
     if not all_rows and len(problem.y) > _SAMPLE_ROWS:
         rows = np.random.default_rng(0).choice(len(problem.y), _SAMPLE_ROWS, replace=False)
     target = Target.of(problem.y[rows], None if problem.weight is None else problem.weight[rows], problem.loss)
+    data, likelihood = target.on(problem.X[rows], problem.symbols)
+    if known_noise and data.weight is not None:
+        data = replace(data, weight=None, error=data.weight ** (-1.0 if problem.loss == "absolute" else -0.5))
+    if result.noise_floor < math.inf:
+        likelihood = Noise(Proportional(result.noise_floor + 1e-150))
     with np.errstate(all="ignore"):
-        found = uncertainty_of_constants(
-            expr, problem.symbols, problem.X[rows], target, known_noise, result.noise_floor, prefix
-        )
+        found = uncertainty_of_constants(expr, data, likelihood, prefix)
     largest = np.abs(target.y).max()
     out_of_range = bool(largest) and abs(math.log10(largest)) > SQUARED_DECADES
     spread = found.spread * math.sqrt(len(target.y) / len(problem.y))

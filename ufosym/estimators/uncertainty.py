@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import sympy as sp
 from scipy.linalg import block_diag
-from scipy.special import stdtrit
 
 from ufosym.core.errors import SettingError
 from ufosym.core.substitution import substitute
@@ -20,20 +19,24 @@ from ufosym.estimators.validation import check_errors
 from ufosym.fitting.breakpoints import jump_parameters, jump_spread
 from ufosym.fitting.centring import Centred
 from ufosym.fitting.covariance import inverse_root, redundant_columns
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import Likelihood, Working
+from ufosym.fitting.likelihoods.base import student_quantile
 from ufosym.fitting.local import Fitting
-from ufosym.fitting.losses import HUBER_BEND, Target, robust_deviation
 from ufosym.numerics.evaluation import CHUNK, run, run_with_jacobian
 from ufosym.numerics.lowering import lower
+from ufosym.numerics.rescaling import rescaled
 
 _HARMLESS_ROUNDING = 1e-9  # Of the predictions' range.
+_WELL_CONDITIONED = 1e-9  # From here up, J'J itself gives the covariance to six digits.
 
 
 @dataclass(frozen=True)
 class Uncertainty:
     """A formula over parameters, with what the fit knows about them and about the noise.
 
-    The covariance is `spread @ spread.T`, save for the `undetermined` parameters. A new row's noise has the variance
-    `variance * (|prediction|**power + floor**power)` if `power` is 1 or 2, and else `variance`.
+    The covariance is `spread @ spread.T`, save for the `undetermined` parameters. `likelihood` is the fitted noise,
+    and `noise` says it in words.
 
     `centred` is the same fit in better conditioned parameters, where it needed them. Intervals come from it, and so
     does `expr` if `form` `loses_digits` in doubles.
@@ -44,9 +47,8 @@ class Uncertainty:
     spread: np.ndarray
     undetermined: np.ndarray
     degrees_of_freedom: float
-    variance: float
-    power: int = 0
-    floor: float = 0.0
+    likelihood: Likelihood
+    noise: str = ""
     centred: "Uncertainty | None" = None
     loses_digits: bool = False
 
@@ -78,7 +80,7 @@ class Uncertainty:
         by_name = {symbol.name: symbol for symbol in typed.parameters}
         centred = {by_name[name]: value for name, value in self.params.items()}
         values, jacobian = change.typed_values(centred), change.jacobian(centred)
-        prediction = run(lower(self.form, typed.inputs, centred), typed.X)[:, 0]
+        prediction = run(lower(self.form, typed.inputs, centred), typed.table.X)[:, 0]
         rounding = typed.predict(np.array([values[symbol] for symbol in typed.parameters])) - prediction
         return replace(
             self,
@@ -95,11 +97,11 @@ class Uncertainty:
         if not fixed:
             return self
         params = self.params | {symbol.name: value for symbol, value in fixed.items()}
-        order = sorted(range(len(params)), key=[_natural(name) for name in params].__getitem__)
+        order = sorted(range(len(params)), key=[natural_order(name) for name in params].__getitem__)
         return replace(
             self,
             form=form,
-            params={name: params[name] for name in sorted(params, key=_natural)},
+            params={name: params[name] for name in sorted(params, key=natural_order)},
             spread=np.vstack([self.spread, np.zeros((len(fixed), self.spread.shape[1]))])[order],
             undetermined=np.append(self.undetermined, np.zeros(len(fixed), bool))[order],
         )
@@ -108,7 +110,7 @@ class Uncertainty:
         """How many standard errors an interval reaches to each side."""
         if not (isinstance(level, Real) and 0 < level < 1):
             raise SettingError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-        return float(stdtrit(self.degrees_of_freedom, (1 + level) / 2)) if self.degrees_of_freedom > 0 else math.inf
+        return student_quantile(level, self.degrees_of_freedom)
 
     def curve(self, symbols: tuple[sp.Symbol, ...], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predictions, and the variance that the parameters give them."""
@@ -122,84 +124,82 @@ class Uncertainty:
             variance[rows] = np.einsum("ij,ij->i", *[slopes @ self.spread] * 2)
         return prediction, variance
 
-    def noise(self, prediction: np.ndarray) -> np.ndarray | float:
-        return self.variance * (np.abs(prediction) ** self.power + self.floor**self.power if self.power else 1.0)
+    def interval(
+        self, symbols: tuple[sp.Symbol, ...], X: np.ndarray, level: float, noisy: bool, y_error: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(low, high) for the curve, or if `noisy` for a new measurement, whose error bar may be given."""
+        (prediction, variance), quantile = self.curve(symbols, X), self.quantile(level)
+        if quantile == math.inf:
+            return prediction - math.inf, prediction + math.inf
+        if noisy and y_error is None:
+            return self.likelihood.interval(prediction, variance, level, self.degrees_of_freedom)
+        reach = quantile * np.sqrt(variance + (0.0 if y_error is None else y_error**2))
+        return self.likelihood.mean(prediction - reach), self.likelihood.mean(prediction + reach)
 
 
-def _inverse_root(fitting: Fitting, values: np.ndarray, held: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
-    """S for which S S' is the pseudo-inverse of J'J, and which parameters the data leave undetermined."""
-    if not held and (curvature := fitting.curvature(values)).conditioning > 1e-9:
-        return curvature.root, np.zeros(len(values), bool)
-    triangle = np.nan_to_num(fitting.triangle(values)[:, :-1])
-    triangle[:, list(held)] = 0.0
-    return inverse_root(triangle)
+def _unit(fitting: Fitting, likelihood: Likelihood) -> float:
+    """The standard deviation of the weighted residuals in a least-squares fit."""
+    first = fitting.data.take(slice(1))
+    return float(fitting.table.multiplier[0] / likelihood.precision(first, first.y)[0])
 
 
-def _robust_scales(loss: str, residuals: np.ndarray, parameters: int) -> tuple[float, float]:
-    """The variance that stands for the noise's in the covariance, and the variance of rows that are not outliers."""
-    rows = len(residuals)
-    if loss == "absolute":
-        # The fit passes through as many rows as it has parameters, and those say nothing about the noise.
-        residuals = residuals[np.argsort(np.abs(residuals))[min(parameters, rows - 1) :]]
-        reach = min(0.97 * len(residuals) ** (-1 / 3), 0.45)  # Hall and Sheather's bandwidth, at the median.
-        low, high = np.quantile(residuals, [0.5 - reach, 0.5 + reach])
-        return ((high - low) / (4 * reach)) ** 2, robust_deviation(residuals) ** 2
-    deviation, correction = robust_deviation(residuals), rows / max(rows - parameters, 1)
-    clipped = np.clip(residuals, -HUBER_BEND * deviation, HUBER_BEND * deviation)
-    return correction * np.mean(clipped**2) / np.mean(clipped == residuals) ** 2, correction * deviation**2
-
-
-def _precisions(target: Target, prediction: np.ndarray, noise_floor: float) -> tuple[np.ndarray | float, np.ndarray]:
-    """The inverse of each row's variance, up to one factor: what its weight says, and the whole of it."""
-    own = 1.0 if target.weight is None else target.weight ** (2 if target.loss == "absolute" else 1)
-    if noise_floor < math.inf:
-        return own, own / (prediction**2 + noise_floor**2 + 1e-300)
-    return own, target.weights(prediction) if target.loss == "poisson" else np.broadcast_to(own, prediction.shape)
-
-
-def estimate_uncertainty(
-    fitting: Fitting, values: np.ndarray, known_noise: bool = False, noise_floor: float = math.inf
-) -> Uncertainty:
-    """The uncertainty at fitted `values`.
-
-    With `known_noise` the weights are error bars, and else the noise's size comes from the residuals. A finite
-    `noise_floor` s says that the noise's variance goes as prediction**2 + s**2.
-    """
-    target, robust = fitting.target, fitting.target.loss in ("absolute", "huber")
-    own: np.ndarray | float = 1.0 if target.weight is None else target.weight
-    if not target.is_least_squares or noise_floor < math.inf:
-        prediction = fitting.predict(values)
-        own, precisions = _precisions(target, prediction, noise_floor)
-        fitting.reweight(precisions)
-    root, undetermined = _inverse_root(fitting, values)
-    if jumps := [k for k in jump_parameters(fitting) if undetermined[k]]:
-        root, undetermined = _inverse_root(fitting, values, held=jumps)
-    spare: float = len(target.y) - root.shape[1] - len(jumps)
-    if robust:
-        scale, variance = _robust_scales(target.loss, (target.y - prediction) * fitting.table[-1], root.shape[1])
-    elif known_noise:
-        scale, variance, spare = 1.0, 1.0, math.inf
+def _inverse_information(
+    fitting: Fitting, values: np.ndarray, likelihood: Likelihood, held: Sequence[int] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """S for which S S' is the covariance, with some parameters `held`, and which the data leave undetermined."""
+    data, unit = fitting.data, 1.0
+    if not likelihood.has_independent_rows:
+        information = likelihood.information(data, *fitting.slopes(values))
     else:
-        scale = variance = fitting.curvature(values).squared_error / max(spare, 1)
-    spread = math.sqrt(scale) * root
-    for k in jumps:
-        if (column := jump_spread(fitting, values, k, scale)) is not None:
-            spread, undetermined[k] = np.column_stack([spread, column]), False
-    power = 2 if noise_floor < math.inf else {"relative": 2, "poisson": 1}.get(target.loss, 0)
-    order = sorted(range(len(values)), key=lambda k: _natural(fitting.parameters[k].name))
+        if likelihood.is_least_squares:  # The fit's own curvature will do, as the weights differ by one factor.
+            unit = _unit(fitting, likelihood)
+        else:
+            fitting.pose(Working(fitting.table.response, likelihood.precision(data, fitting.predict(values))))
+        if not held and (curvature := fitting.curvature(values)).conditioning > _WELL_CONDITIONED:
+            return unit * curvature.root, np.zeros(len(values), bool)
+        information = fitting.triangle(values)[:, :-1]
+    information[:, list(held)] = 0.0
+    root, undetermined = inverse_root(np.nan_to_num(information))
+    return unit * root, undetermined
+
+
+def trusting_error_bars(likelihood: Likelihood, data: Dataset, constants: int) -> tuple[Likelihood, float]:
+    """The fitted noise as standard errors and intervals use it, and the degrees of freedom of its size."""
+    if (known := likelihood.with_known_size(data)) is not None:
+        return known, math.inf
+    return likelihood, likelihood.degrees_of_freedom(data, constants)
+
+
+def _noise(fitting: Fitting, values: np.ndarray, constants: int) -> tuple[Likelihood, float]:
+    data, likelihood = fitting.data, fitting.likelihood
+    quick = likelihood.is_least_squares and likelihood.from_squares(
+        data, fitting.curvature(values).squared_error, constants
+    )
+    return trusting_error_bars(quick or likelihood.fitted(data, fitting.predict(values), constants), data, constants)
+
+
+def estimate_uncertainty(fitting: Fitting, values: np.ndarray) -> Uncertainty:
+    """The uncertainty at fitted `values`, from the Fisher information under the fit's likelihood."""
+    data, (likelihood, freedom) = fitting.data, _noise(fitting, values, len(values))
+    spread, undetermined = _inverse_information(fitting, values, likelihood)
+    if undetermined.any():  # Redundant parameters take no degree of freedom, but jumps, which have no slope, do.
+        jumps = [k for k in jump_parameters(fitting) if undetermined[k]]
+        constants = _inverse_information(fitting, values, likelihood, jumps)[0].shape[1] + len(jumps)
+        likelihood, freedom = _noise(fitting, values, constants)
+        spread, undetermined = _inverse_information(fitting, values, likelihood, jumps)
+        variance = float(np.median(fitting.table.multiplier / likelihood.precision(data, fitting.predict(values)))) ** 2
+        for k in jumps:
+            if (column := jump_spread(fitting, values, k, variance)) is not None:
+                spread, undetermined[k] = np.column_stack([spread, column]), False
+    order = sorted(range(len(values)), key=lambda k: natural_order(fitting.parameters[k].name))
+    params = {fitting.parameters[k].name: float(values[k]) for k in order}
+    undetermined = undetermined[order] | (freedom <= 0)
     return Uncertainty(
-        fitting.expr,
-        {fitting.parameters[k].name: float(values[k]) for k in order},
-        spread[order],
-        undetermined[order] | (spare <= 0),
-        spare,
-        float(variance if isinstance(own, float) else variance * np.mean(1 / own)),
-        power,
-        noise_floor if noise_floor < math.inf else 0.0,
+        fitting.expr, params, spread[order], undetermined, freedom, likelihood, likelihood.describe(data)
     )
 
 
-def _natural(name: str) -> tuple[str, int]:
+def natural_order(name: str) -> tuple[str, int]:
     """Sorts b2 before b10."""
     stem = name.rstrip("0123456789")
     return stem, int(name[len(stem) :] or -1)
@@ -241,33 +241,29 @@ def unused_prefix(prefix: str, symbols: tuple[sp.Symbol, ...]) -> str:
     return prefix
 
 
-def uncertainty_of_constants(
-    expr: sp.Expr,
-    symbols: tuple[sp.Symbol, ...],
-    X: np.ndarray,
-    target: Target,
-    known_noise: bool = False,
-    noise_floor: float = math.inf,
-    prefix: str = "c",
-) -> Uncertainty:
+def uncertainty_of_constants(expr: sp.Expr, data: Dataset, likelihood: Likelihood, prefix: str = "c") -> Uncertainty:
     """The uncertainty of a formula that a search found, with its constants named c0, c1 and so on.
 
     Weights and offsets count even where they were rounded to exact numbers, unless another constant does their work.
     """
-    prefix = unused_prefix(prefix, symbols)
-    form, values, exact = _free_constants(expr, prefix)
-    fitting = Fitting(form, list(values), symbols, X, target)
+    prefix = unused_prefix(prefix, data.symbols)
+    form, values, exact = _free_constants(rescaled(expr), prefix)
+    fitting = Fitting(form, list(values), data, likelihood)
     found = fitting.parameters
-    order = sorted(range(len(found)), key=lambda k: (found[k] in exact, _natural(found[k].name)))
+    order = sorted(range(len(found)), key=lambda k: (found[k] in exact, natural_order(found[k].name)))
     curvature = fitting.curvature(np.array([values[symbol] for symbol in found]))
-    needless = [] if curvature.conditioning > 1e-9 else [found[k] for k in redundant_columns(curvature.gram, order)]
+    needless = (
+        []
+        if curvature.conditioning > _WELL_CONDITIONED
+        else [found[k] for k in redundant_columns(curvature.gram, order)]
+    )
     if held := {symbol: _exactly(values[symbol]) for symbol in needless if symbol in exact}:
         names = [symbol for symbol in values if symbol not in held]
         renamed = {symbol: sp.Symbol(f"{prefix}{k}") for k, symbol in enumerate(names)}
         values = {renamed[symbol]: values[symbol] for symbol in names}
-        fitting = Fitting(form.xreplace(held | renamed), list(values), symbols, X, target)
+        fitting = Fitting(form.xreplace(held | renamed), list(values), data, likelihood)
     at_fit = np.array([values[symbol] for symbol in fitting.parameters])
-    return estimate_uncertainty(fitting, at_fit, known_noise, noise_floor)
+    return estimate_uncertainty(fitting, at_fit)
 
 
 def _exactly(value: float) -> sp.Expr:
@@ -327,14 +323,9 @@ class UncertainRegressor(SymbolicRegressor):
         return self._interval(X, level, True, y_error)
 
     def _interval(self, X: Any, level: float, noisy: bool, y_error: Any) -> tuple[np.ndarray, np.ndarray]:
-        inputs, ends = self._read_inputs(X, reset=False), []
-        parts = self._uncertainties()
-        for part, errors in zip(parts, errors_by_output(y_error, len(inputs), len(parts))):
-            prediction, variance = part.curve(self.symbols_, inputs)
-            if noisy:
-                variance += part.noise(prediction) if errors is None else errors**2
-            reach = part.quantile(level) * np.sqrt(variance) if part.quantile(level) < math.inf else math.inf
-            ends.append((prediction - reach, prediction + reach))
+        inputs, parts = self._read_inputs(X, reset=False), self._uncertainties()
+        errors = errors_by_output(y_error, len(inputs), len(parts))
+        ends = [part.interval(self.symbols_, inputs, level, noisy, bars) for part, bars in zip(parts, errors)]
         low, high = np.stack(ends, axis=-1)
         return (low, high) if len(parts) > 1 else (low[:, 0], high[:, 0])
 

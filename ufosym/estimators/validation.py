@@ -4,6 +4,7 @@ import datetime
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ufosym.core.errors import DataError, LimitError, SettingError
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import Likelihood
 from ufosym.fitting.losses import Target
 
 SQUARED_DECADES = 100  # Within this many of 1, sums of squared errors down to rounding are still doubles.
@@ -150,6 +153,22 @@ def read_target(y: np.ndarray, loss: str, weight: np.ndarray | None, y_error: np
         raise SettingError(f"The {loss} loss sets the size of each row's error itself. Leave out y_error or the loss.")
     precision = y_error[rows] ** (-1.0 if loss == "absolute" else -2.0)
     return Target(y, precision if weight is None else weight * precision, "squared" if loss == "auto" else loss)
+
+
+def read_data(table: Dataset, likelihood: Likelihood) -> Dataset:
+    """The `rows_that_count`, checked against the likelihood's range.
+
+    Weights alone are relative, so they are scaled to near 1, and equal ones are as good as none.
+    """
+    rows, weight = rows_that_count(table.weight), table.weight
+    if weight is None:
+        likelihood.require_valid(table)
+        return table
+    likelihood.require_valid(replace(table, y=np.where(weight > 0, table.y, table.y[rows].max())))
+    if table.error is None:
+        weight = np.ldexp(weight, 1 - math.frexp(weight.max())[1])
+    is_needed = np.ptp(weight[rows]) > 0 or (table.error is not None and weight.max() != 1)
+    return replace(table, weight=weight if is_needed else None).take(rows)
 
 
 def rows_that_count(weight: np.ndarray | None) -> np.ndarray | slice:

@@ -54,7 +54,7 @@ def _crossings(fitting: Fitting, values: np.ndarray, k: int, switch: _Switch) ->
     symbol, shift = fitting.parameters[k], sp.Dummy()
     level = switch.level.xreplace({symbol: shift + symbol})
     program = lower(level, [*fitting.inputs, shift], dict(zip(fitting.parameters, values.tolist())))
-    rows = np.column_stack([fitting.X, np.zeros(len(fitting.X))])
+    rows = np.column_stack([fitting.table.X, np.zeros(len(fitting.table))])
     below = np.floor(run_with_jacobian(program, rows)[0])
     found = []
     for goal in (below, below + 1) if switch.repeats else (0.0,):
@@ -84,7 +84,7 @@ class _Profile:
         """With the parameter at this share of the way across the gap."""
         start, bounds = self.values.copy(), self.fitting.bounds.copy()
         start[self.k] = bounds[:, self.k] = self.edges[gap] + share * (self.edges[gap + 1] - self.edges[gap])
-        return Fitter(self.fitting.program, bounds).fit(self.fitting.table, start, _PROFILE_STEPS, 1e-9)
+        return Fitter(self.fitting.program, bounds).fit(self.fitting.table.array, start, _PROFILE_STEPS, 1e-9)
 
     def best(self) -> Fit:
         """Of equally good gaps, the nearest to the present one."""
@@ -92,7 +92,7 @@ class _Profile:
         while True:
             grid = np.unique(np.linspace(low, high, _GRID).round().astype(int)).tolist()
             fits |= {gap: self.fit(gap) for gap in grid if gap not in fits}
-            bar = min(fit.squared_error for fit in fits.values()) * (1 + 1e-9) + self.fitting.rounding
+            bar = min(fit.squared_error for fit in fits.values()) * (1 + 1e-9) + self.fitting.table.rounding
             best = min((gap for gap in fits if fits[gap].squared_error <= bar), key=lambda gap: abs(gap - self.present))
             if high - low < _GRID:
                 return fits[best]
@@ -108,7 +108,7 @@ def place_jumps(fitting: Fitting, values: np.ndarray) -> np.ndarray:
         for k in jump_parameters(fitting):
             if (profile := _Profile(fitting, values, k)).gaps:
                 fit = fitting.descend(profile.best().values, fitting.full_precision)
-                if fit.squared_error <= error * (1 + 1e-9) + fitting.rounding:
+                if fit.squared_error <= error * (1 + 1e-9) + fitting.table.rounding:
                     values, error = fit
         if not error < before * (1 - 1e-6):
             break
@@ -128,7 +128,7 @@ def jump_spread(fitting: Fitting, values: np.ndarray, k: int, variance: float) -
     gauss_points = (0.5 - 12**-0.5, 0.5 + 12**-0.5)  # They give a uniform distribution's variance exactly.
     fits = [profile.fit(gap, share) for gap in gaps for share in gauss_points]
     errors, moves = np.array([fit.squared_error for fit in fits]), np.array([fit.values - values for fit in fits])
-    likelihood = np.exp((errors.min() - errors) / (2 * variance + fitting.rounding))
+    likelihood = np.exp((errors.min() - errors) / (2 * variance + fitting.table.rounding))
     if len(gaps) > 1 and likelihood.min() > 0.5:
         return None
     weights = likelihood * np.diff(profile.edges)[gaps.start : gaps.stop].repeat(2)

@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import sympy as sp
+from sympy.utilities.iterables import sift
 
 from ufosym.core.substitution import joined, substitute
 from ufosym.core.trees import as_float
@@ -232,7 +233,8 @@ def _centred_exponentials(
     expr: sp.Expr, parameters: tuple[sp.Symbol, ...], symbols: tuple[sp.Symbol, ...], X: np.ndarray
 ) -> Iterator[Centred]:
     for weight, call in _exponentials(expr, parameters):
-        terms, moved = list(sp.Add.make_args(call.args[0])), sp.S.Zero
+        offsets, terms = sift(sp.Add.make_args(call.args[0]), lambda term: not term.has(*symbols), binary=True)
+        moved = sp.S.Zero
         for k, factors in enumerate(map(sp.Mul.make_args, terms)):
             inputs = [factor for factor in factors if factor.has(*symbols)]
             if not inputs or any(factor.has(*parameters) for factor in inputs):
@@ -241,7 +243,8 @@ def _centred_exponentials(
             values = run(_program((part,), symbols), X)
             if abs(middle := _middle(values)) > _FAR * np.ptp(values) / 2:
                 terms[k], moved = joined(sp.Mul, [*rates, _shifted(part, middle)]), moved + sp.Mul(*rates, middle)
-        if moved:
+        moved = moved and sp.expand_mul(moved + sp.Add(*offsets))
+        if moved:  # Nothing is left to move if the exponent was typed around the middle.
             form = substitute(expr, {call: joined(sp.exp, [joined(sp.Add, terms)])})
             yield Centred(form, {weight: weight * sp.exp(-moved)}, {weight: weight * sp.exp(moved)})
 

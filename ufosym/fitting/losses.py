@@ -1,10 +1,15 @@
 """The losses. Each is minimised by repeating a least-squares fit with the row weights that `reweight` gives."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import sympy as sp
+
+from ufosym.fitting import likelihoods
+from ufosym.fitting.dataset import Dataset
 
 LOSSES = ("squared", "relative", "absolute", "huber", "poisson")
 HUBER_BEND = 1.345  # In robust standard deviations: 95% efficient on Gaussian noise.
@@ -48,6 +53,9 @@ class Target:
     def of(cls, y: np.ndarray, weight: np.ndarray | None, loss: str) -> "Target":
         """The loss "auto" is squared error until something is known of the noise."""
         return cls(y, weight, "squared" if loss == "auto" else loss)
+
+    def on(self, X: np.ndarray, symbols: Sequence[sp.Symbol]) -> tuple[Dataset, likelihoods.Likelihood]:
+        return Dataset(X, self.y, tuple(symbols), self.weight), likelihoods.LOSSES[self.loss]
 
     def with_noise_floor(self, prediction: np.ndarray, noise_floor: float) -> "Target":
         """Weighted for noise whose variance goes as prediction**2 + noise_floor**2."""

@@ -34,16 +34,16 @@ def with_values(expr: sp.Expr, values: Mapping[sp.Symbol, float]) -> sp.Expr:
 
 def without_redundancy(fitting: Fitting, start: Mapping[sp.Symbol, float]) -> tuple[Fitting, dict[sp.Symbol, float]]:
     """Finish a fit, then set each constant that the others can make up for to 0 or 1, as in a*(b + c*x)."""
-    target = fitting.target
     values = fitting.finish(np.array([start[symbol] for symbol in fitting.parameters]))
+    data, likelihood = fitting.data, fitting.likelihood
     found = dict(zip(fitting.parameters, values.tolist()))
-    allowed = target.misfit(fitting.predict(values)) * (1 + 1e-7) + target.rounding
+    allowed = fitting.error(values) * (1 + 1e-7) + likelihood.error(data, data.y * (1 + 1e-12))
     for k in redundant_columns(fitting.curvature(values).gram, list(range(len(values)))):
         for number in (0, 1 if values[k] > 0 else -1):
             form = fitting.expr.xreplace({fitting.parameters[k]: sp.Integer(number)})
             if not form.has(sp.zoo, sp.nan):
-                simpler = Fitting(form, list(filter(form.has, found)), fitting.inputs, fitting.table[:-2].T, target)
+                simpler = Fitting(form, list(filter(form.has, found)), data, likelihood)
                 refitted = simpler.finish(np.array([found[symbol] for symbol in simpler.parameters]))
-                if target.misfit(simpler.predict(refitted)) <= allowed:
+                if simpler.error(refitted) <= allowed:
                     return without_redundancy(simpler, dict(zip(simpler.parameters, refitted.tolist())))
     return fitting, found

@@ -14,9 +14,9 @@ from ufosym.core.trees import size
 from ufosym.estimators.display import FrontTable
 from ufosym.estimators.uncertainty import UncertainRegressor, estimate_uncertainty, unused_prefix
 from ufosym.estimators.validation import POSITIVE, Rule, instance_of, whole
+from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.linear import Subset
 from ufosym.fitting.local import Fitting
-from ufosym.fitting.losses import Target
 from ufosym.methods.base import FRACTION, Finished, Method, Rows, Run, widened
 from ufosym.methods.ideas import EXPERTS, Idea, Team, nodes
 from ufosym.mold.pool import Pool
@@ -221,7 +221,7 @@ class KaizenRegressor(UncertainRegressor, Method):
         freedom, error = len(rows) - count, max(subset.squared_error, 1e-300)
         coefficients, weights = subset.coefficients(), sp.symbols(f"{unused_prefix('c', rows.symbols)}:{count}")
         form = sp.Add(*map(sp.Mul, weights, fit.terms))
-        fitting = Fitting(form, weights, rows.symbols, rows.X, Target(rows.y, rows.weight))
+        fitting = Fitting(form, weights, Dataset(rows.X, rows.y, rows.symbols, rows.weight))
         values = coefficients[[weights.index(weight) for weight in fitting.parameters]]
         self.uncertainty_ = estimate_uncertainty(fitting, values)
         errors = np.array(list(self.uncertainty_.errors.values()))

@@ -109,7 +109,7 @@ class Tuner:
     def _offer(self, k: int) -> list[float]:
         """Simple values that parameter k might take, given how loosely the data fix it."""
         free = np.flatnonzero(~self.held)
-        jacobian = run_with_jacobian(self.program, self.rows.X)[1][:, free] * self.table[-1][:, None]
+        jacobian = run_with_jacobian(self.program, self.rows.X)[1][:, free] * np.sqrt(self.rows.weight)[:, None]
         if not np.isfinite(jacobian).all():
             return []
         noise = self.error / (1 if self.error <= self.floor else max(len(self.rows) - len(free), 1))

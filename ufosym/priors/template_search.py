@@ -113,7 +113,7 @@ class _Filler:
             return _Filling(filling.holes, filling.values)
         present = form.free_symbols
         free = [symbol for symbol in filling.values if symbol in present]
-        fitting = Fitting(form, free, self.symbols, self.X, Target(self.target.y, self.weights))
+        fitting = Fitting(form, free, *Target(self.target.y, self.weights).on(self.X, self.symbols))
         fit = fitting.descend(np.array([filling.values[symbol] for symbol in fitting.parameters]), 1e-10, steps=60)
         if starts and (found := find_constants(fitting, {}, self.seed, starts)) is not None:
             other = fitting.descend(found, 1e-10)
@@ -270,11 +270,13 @@ class _Filler:
             target = target.with_noise_floor(evaluate(rough, problem.symbols, problem.X), self.noise_floor)
         form = self._assemble(filling.holes, self.template.form)
         free = [symbol for symbol in filling.values if form.has(symbol)]
-        fitting, values = without_redundancy(Fitting(form, free, problem.symbols, problem.X, target), filling.values)
+        fitting, values = without_redundancy(
+            Fitting(form, free, *target.on(problem.X, problem.symbols)), filling.values
+        )
         options = [with_values(fitting.expr, values), rough]
         # Rounding frees each occurrence of a constant on its own, which only an exact fit keeps equal.
         if target.loss != "absolute" and (self.is_exact or all(form.count(symbol) == 1 for symbol in free)):
-            options.insert(0, polish(options[0], fitting.inputs, fitting.table)[0])
+            options.insert(0, polish(options[0], fitting.inputs, fitting.table.array)[0])
         fitting_size = (option for option in options if size(option) <= problem.max_size)
         return next(filter(problem.admissible or (lambda _: True), fitting_size))
 

@@ -17,4 +17,4 @@ LOSSES: dict[str, Likelihood] = {
     "poisson": Poisson(),
 }
 
-__all__ = ["EXACT", "LOSSES", "Likelihood", "Noise", "UnknownNoise", "Working", "reweighted"]
+__all__ = ["EXACT", "LOSSES", "Likelihood", "Noise", "Poisson", "UnknownNoise", "Working", "reweighted"]

@@ -68,6 +68,29 @@ class Likelihood(ABC):
         """Whether the working problem is the same at any f, so that one fit is enough."""
         return False
 
+    @property
+    def is_robust(self) -> bool:
+        """Whether it discounts rows that lie far out."""
+        return False
+
+    @property
+    def is_open(self) -> bool:
+        """Whether `learned` may choose another kind of noise."""
+        return False
+
+    @property
+    def has_independent_rows(self) -> bool:
+        """Whether `information` only scales each row by its `precision`."""
+        return True
+
+    def from_squares(self, data: Dataset, squared_error: float, constants: int) -> "Likelihood | None":
+        """As `fitted`, from the working problem's squared error alone. None if that is not enough."""
+        return None
+
+    def with_known_size(self, data: Dataset) -> "Likelihood | None":
+        """With the error bars taken at their word, for standard errors. None if the residuals must set the size."""
+        return None
+
     def require_valid(self, data: Dataset) -> None:  # noqa: B027
         """Raise a DataError or SettingError if y is outside the likelihood's range."""
 

@@ -35,6 +35,25 @@ class Noise(Likelihood):
     def is_least_squares(self) -> bool:
         return not (self.spread.depends_on_f or type(self.tail) is not Normal or isinstance(self.dependence, Shared))
 
+    @property
+    def is_robust(self) -> bool:
+        return type(self.tail) is not Normal
+
+    @property
+    def has_independent_rows(self) -> bool:
+        return type(self.dependence) is Independent
+
+    def from_squares(self, data: Dataset, squared_error: float, constants: int) -> Self | None:
+        if not (self.is_least_squares and self.has_independent_rows and 0 < squared_error < math.inf):
+            return None
+        given, tail = self._given(data), Normal(math.sqrt(squared_error / max(len(data) - constants, 1)))
+        return replace(self, tail=tail, typical=1.0 if given is None else root_mean_square(1 / given))
+
+    def with_known_size(self, data: Dataset) -> Self | None:
+        if data.error is None or self.is_robust:
+            return None
+        return replace(self, tail=Normal(), dependence=Independent())
+
     def require_valid(self, data: Dataset) -> None:
         if isinstance(self.spread, Logarithmic) and data.y.min() <= 0:
             raise DataError(f"The log loss takes the logarithm of y, which is not positive in row {data.y.argmin()}.")

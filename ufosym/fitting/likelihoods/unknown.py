@@ -79,6 +79,10 @@ def _outliers_cluster(noise: Noise, data: Dataset, f: np.ndarray) -> bool:
 class UnknownNoise(Noise):
     """Squared error, until `learned` has seen the residuals of a good formula."""
 
+    @property
+    def is_open(self) -> bool:
+        return True
+
     def starts(self, data: Dataset) -> Sequence[Noise]:
         starts = [Noise()]
         if _allows_spread(data) and data.y.min() > 0:
