@@ -83,6 +83,25 @@ def test_a_model_from_arrays_reads_a_table_with_no_header(run):
     assert [float(line) for line in run("predict", "m", "bare.txt")[0].split()[1:]] == pytest.approx([12, 24])
 
 
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ("id,a,b\ns1,,\ns2,1,2\ns3,3,4\n", [None, 2, 12]),
+        ("a,b\n1,2\n,\n\n3,4\n\n", [2, None, None, 12]),
+        ("a,b\nm,kg\n1,2\n# second run\n3,4\n", [None, 2, None, 12]),
+        ("id,a,b\n# 1,1,2\n# 2,3,4\nx,5,6\n", [2, 12, 30]),
+        ("id,a,b\nx,1,2\ny,3,4\nTotal,4,6\n", [2, 12, None]),
+        ("| a | b |\n|---|---|\n| 1 | 2 |\n", [2]),
+    ],
+)
+def test_each_prediction_stands_on_the_line_of_its_row(run, table, expected):
+    inputs = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]})
+    ufosym.save(ufosym.FormulaRegressor("c*a*b", bounds={"c": (1, 1)}).fit(inputs, [3, 8]), "m")
+    Path("new.csv").write_text(table)
+    lines = run("predict", "m", "new.csv")[0].splitlines()[1:]
+    assert [None if line == '""' else float(line) for line in lines] == expected
+
+
 def test_a_name_stays_text_in_a_spreadsheet(run):
     Path("odd.csv").write_text("x,=1+1\n1,-2\n2,-4\n")
     run("fit", "odd.csv", "--target", "=1+1", "--formula", "a*x", "--save", "m")

@@ -12,6 +12,7 @@ from ufosym.core.errors import DataError
 ROWS = [[1.5, -1234.5], [2.25, 0.1], [3.0, 7.0]]
 CLEAN = "x,y\n1.5,-1234.5\n2.25,0.1\n3,7\n"
 BODY = CLEAN.removeprefix("x,y\n")
+SPACED = BODY.replace(",", " ")
 
 
 @pytest.fixture
@@ -51,6 +52,18 @@ SAME = {
     "markdown": "```\n| x | y |\n|---|--:|\n| 1.5 | -1234.5 |\n| 2.25 | 0.1 |\n| 3 | 7 |\n```\n",
     "title with a line break": '"Lab 3\nx, y",\n' + CLEAN,
     "invisible marks": "x\u200b,\u200ey\n" + BODY,
+    "prose": "Rig 2\nThe response y is the stretch.\nModel: y = a*x\n\n a = 1 2 3.5\n\n  x  y\n" + SPACED,
+    "prose with commas": "The response, y, was read in 1978, 1979\nand 3, 4\n\nx y\n" + SPACED,
+    "a label before the names": "Data: 1 response (y = volume)\nData:  x  y\n" + SPACED,
+    "a label in a cell of its own": "Data:,x,y\n" + BODY,
+    "a comment sign before the names": "% x y\n" + SPACED,
+    "long notes": "".join(f"setting {k},{k}\n" for k in range(400)) + CLEAN,
+    "the target among the notes": "Target,y\nRows,3\n" + CLEAN,
+    "a name with a space": "x  y  air speed\n" + SPACED.replace("\n", " 4\n"),
+    "padded quotes": 'x, y\n "1.5", "-1,234.5"\n2.25 , 0.1\n  \n3,7',
+    "short rows": "x,y,z\n1.5,-1234.5,1\n2.25,0.1\n3,7,1\n",
+    "an unused column in doubt": "x;y;z\n1,5;-1234,5;1.250\n2,25;0,1;2\n3;7;3\n",
+    "unused columns of one name": "x,y,z,z\n" + BODY.replace("\n", ",1,2\n"),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -75,6 +88,14 @@ def test_forms_that_give_the_clean_result(read, form):
         ('x,y,"taken\nby"\n' + BODY.replace("\n", ",me\n"), "'taken by', which holds text"),
         ("Unnamed: 0,x,y\n0,1.5,-1234.5\n1,2.25,0.1\n2,3,7\n", "column 1, which has no name"),
         (CLEAN + "\nSource: book 3\n", "row 6, which holds no numbers: Source"),
+        ("x,y,t0,dt,\nV,V,-2e-3,5e-6\n" + BODY.replace("\n", ",\n"), "row 2, which holds no numbers: V, V"),
+        ("x,y,note,note\n" + BODY.replace("\n", ",a,b\n"), "'note', which holds text"),
+        ("x,y\n1.5,-1234.5,check this\n2.25,0.1\n3,7\n", "column 3, which has no name"),
+        ("id,x,y\n# 1,1.5,-1234.5\n# 2,2.25,0.1\n# 3,3,7\n", "'id', which holds text"),
+        ("id,x,y\n# 1,1.5,-1234.5\n# a remark, or two, here\nb,2.25,0.1\nc,3,7\n", "'id', which holds text"),
+        ("x,y\n# 9,9\n" + BODY, "1 row(s) that a # marks as comments, first: # 9,9"),
+        ('x,y,note\n1.5,-1234.5,"wet, cold\nand windy, 3"\n2.25,0.1,5" pipe\n3,7,\n', "'note', which holds text"),
+        ("x y\n(m) (kg of it)\n" + SPACED + "End of the data\n", "row 6, which holds no numbers: End"),
         ("x,y,\n" + BODY + "2,-409,Mean\n1,700,SD\n", "row 6, which is marked 'SD'"),
         ("x\ty\tsample id\n" + BODY.replace(",", "\t").replace("\n", "\tsample 4\n"), "'sample id', which holds text"),
     ],
@@ -101,9 +122,18 @@ def test_what_is_left_out_is_named(read, content, note):
         ("x;y\n1,5;2\n3.25;4\n", "row 2.*--decimal"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "Row 2 has a value in column 3"),
         ("x,y\n" + "1,2\n" * 300 + "1,234,2\n", "Row 302 has a value in column 3"),
-        ("x,y\n" + "1,2\n" * 300 + "1,234,2,5\n", "line 302"),
+        ("x,y\n" + "1,2\n" * 300 + "1,234,2,5\n", "Row 302 has a value in column 3"),
         ("x y z\n1 2 3\n4 6\n", "Row 3 has 2 values"),
-        ('x,y\n1,2\n"3,4\n', "do not line up"),
+        ('x,y\n1,2\n"3,4\n', "Row 3 has a quotation mark"),
+        ('id,x,y\na,1,2\n",3,4\n",5,6\nb,7,8\n', "Row 3 has a quotation mark"),
+        ('x,y,id\n1,2,a\n3,4,"\n5,6,"\n', "Row 3 has a quotation mark"),
+        ('x,y,id\n1,2,a\n3,4,"\n5,6,b\n', "Row 3 has a quotation mark"),
+        ('a,b,x,y,z\np,q,1,2,3\n",",3,4,5\np,q,5,6,7\n', "Row 3 has a quotation mark"),
+        ("x;y\n1.250;2,5\n", "'1.250' in row 2.*--decimal"),
+        ("x\ty\n1,250\t2.5\n", "'1,250' in row 2.*--decimal"),
+        ("x;y\n2,5;1\n1.250;1\n", "'1.250' in row 3.*--decimal"),
+        ('x,y,parts\n1.250,2,"1,5"\n', "'1.250' in row 2.*--decimal"),
+        ("x,y,note\n1,2,a\n1,234,2,b\n", "Row 3 has a value in column 4"),
         ("x,x,y\n1,2,3\n", "Two columns are called 'x'"),
         ("x,yy\n1,2\n", "Did you mean 'yy'"),
         ("1,2\n3,4\n", "The file has 'x0', 'x1'"),
@@ -132,7 +162,9 @@ def test_a_row_of_sums_is_left_out_but_not_data_like_it(read):
 def test_options_settle_what_is_ambiguous(read):
     assert read("x;y\n1.234;2\n", decimal=",")[0] == [[1234, 2]]
     assert read("x;y\n1.234;2\n", decimal=".")[0] == [[1.234, 2]]
-    assert read("x\ty\n1.234\t2,5\n")[0] == [[1234, 2.5]]
+    assert read("x\ty\n1.234\t2.000,5\n")[0] == [[1234, 2000.5]]
+    assert read('x,y\n"1,234",2.5\n')[0] == [[1234, 2.5]]
+    assert read(CLEAN.replace(",", "¦"), separator="¦")[0] == ROWS
     assert read(CLEAN.replace(",", ":").encode("utf-16"), separator=":", encoding="utf-16")[0] == ROWS
 
 

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pandas as pd
 
-from ufosym.cli.layout import clean_name
+from ufosym.cli.header import clean_name
+from ufosym.cli.numerals import Unreadable
 from ufosym.core.errors import DataError, suggestion
 
 _DATE = re.compile(
@@ -66,6 +67,8 @@ def unusable_kind(column: pd.Series) -> str | None:
     cells = column.dropna()
     if cells.empty:
         return "no values"
+    if isinstance(cells.iloc[0], Unreadable):
+        return None
     if column.dtype.kind in "biuf":
         return "dates as numbers" if _holds_dates_as_numbers(str(column.name), cells) else None
     sample = cells.iloc[:100].tolist()
@@ -84,8 +87,14 @@ def usable_inputs(table: pd.DataFrame, names: Iterable[str], notes: list[str]) -
     return [name for name, kind in kinds.items() if not kind]
 
 
+def _require_readable(column: pd.Series) -> None:
+    if isinstance(column.iloc[0], Unreadable):
+        raise DataError(column.iloc[0].reason)
+
+
 def numeric(column: pd.Series) -> pd.Series:
     """The column as doubles, or an error that names its first cell that is not a number."""
+    _require_readable(column)
     if column.dtype.kind not in "biuf":
         for row, cell in column.dropna().items():
             if not isinstance(cell, int | float):
@@ -98,6 +107,7 @@ def numeric(column: pd.Series) -> pd.Series:
 
 def as_labels(column: pd.Series, known: Iterable[object] = ()) -> pd.Series:
     """The column as categories. One that spells a `known` value, as "3" does 3.0, becomes that value."""
+    _require_readable(column)
     by_spelling = {clean_name(value): value for value in known}
     by_spelling = {text.removesuffix(".0"): value for text, value in by_spelling.items()} | by_spelling
     texts = {cell: clean_name(cell) for cell in column.dropna().unique()}

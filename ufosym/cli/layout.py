@@ -1,103 +1,133 @@
-"""Where the table is in a file: its separator, and the row that names its columns."""
+"""How a text table is laid out: its separator, its header, and which of its lines are no rows."""
 
 import csv
-import unicodedata
-from collections import Counter
+import re
 from collections.abc import Collection, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from ufosym.cli.numerals import MISSING, is_number
+from ufosym.cli.header import Block, Pattern, count_named
 
-Grid = Sequence[Sequence[object]]
 WHITESPACE = " "
-HEAD = 200  # The rows that are looked at.
 _SEPARATORS = ("\t", ";", "|", ",")
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))  # They come with text pasted from the web.
+# The layout is found from the top of the file, which must reach past any notes that stand above the table.
+_SAMPLE_CHARACTERS, _SAMPLE_LINES_BEYOND = 30_000, 20
+_DECORATION = r"```.*|sep=.|[ \t|:+=-]*[=-]{3}[ \t|:+=-]*"
+_NO_ROW = re.compile(rf"^(?:#(?: .*)?|{_DECORATION})$", re.MULTILINE)
+_BROKEN_CELL = re.compile(r'(?<![^\n,;\t|])"[^"\n]*(?:\n[^"\n]*){1,4}"(?![^\n,;\t|])')
 
 
 class Layout(NamedTuple):
-    """`header` is the place of the row of names, if there is one; `width` is the most cells in any row."""
+    """`start` lines come before the rows, which mostly have `length` cells. `names` is empty if there is no header.
+
+    `numeric` has the places of the columns of numbers.
+    """
 
     separator: str
-    header: int | None
+    start: int
     names: list[str]
-    width: int
+    length: int
+    numeric: frozenset[int]
 
 
-def clean_name(cell: object) -> str:
-    text = "" if _is_empty(cell) else unicodedata.normalize("NFC", str(cell))
-    return " ".join(text.translate(_INVISIBLE).split())
-
-
-def _is_empty(cell: object) -> bool:
-    return not cell.strip() if isinstance(cell, str) else cell is None or cell != cell
-
-
-def _extent(row: Sequence[object]) -> int:
-    return max((place + 1 for place, cell in enumerate(row) if not _is_empty(cell)), default=0)
-
-
-def _usual(counts: Collection[int]) -> int:
-    """The commonest count above zero; the greatest of those that tie."""
-    tally = Counter(count for count in counts if count)
-    return max(tally, key=lambda count: (tally[count], count), default=0)
-
-
-def names_any(row: Sequence[object], wanted: Collection[str]) -> bool:
-    return not {clean_name(name).casefold() for name in wanted}.isdisjoint(clean_name(cell).casefold() for cell in row)
-
-
-def find_header(grid: Grid, wanted: Collection[str]) -> int | None:
-    """The row above the numbers that holds a wanted name, or else the fullest. Titles and metadata come before it.
-
-    >>> find_header([["Run 7"], ["Rows", "2"], ["t", "v"], ["s", "m/s"], ["1", "2"], ["3", "4"]], ["V"])
-    2
-    """
-    numbers = [sum(map(is_number, row)) for row in grid]
-    usual = _usual(numbers)
-    first_data = next((place for place, count in enumerate(numbers) if count >= usual > 0), len(grid))
-    filled = {place: sum(not _is_empty(cell) for cell in row) for place, row in enumerate(grid)}
-    named = [place for place, row in enumerate(grid) if names_any(row, wanted)]
-    if named:
-        named = [place for place in named if place <= first_data] or named[:1]
-        return max(named, key=lambda place: (filled[place], place))
-    worded = [
-        place
-        for place, row in enumerate(grid[:first_data])
-        if filled[place] >= usual and any(clean_name(cell) not in MISSING and not is_number(cell) for cell in row)
-    ]
-    return max(worded, key=filled.__getitem__, default=None)
-
-
-def _split(line: str, separator: str) -> list[str]:
+def split_line(line: str, separator: str) -> list[str]:
     line = line.replace("\t", " ").strip() if separator == WHITESPACE else line
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def _rank(grid: Grid, separator: str, wanted: Collection[str]) -> tuple[tuple[int, ...], int | None]:
-    """How well a separator explains the lines, and their header under it."""
-    header = find_header(grid, wanted)
-    body = grid if header is None else grid[header + 1 :]
-    width = _usual([_extent(row) for row in body])
-    splits = _usual([len(row) for row in body or grid]) > 1
-    named = header is not None and names_any(grid[header], wanted)
-    aligned = header is None or _extent(grid[header]) >= width
-    cells = [cell for row in body for cell in row if not _is_empty(cell)]
-    numbers = sum(map(is_number, cells))
+def _first_lines(text: str) -> list[str]:
+    count = text.count("\n", 0, _SAMPLE_CHARACTERS) + _SAMPLE_LINES_BEYOND
+    return [line[0].removesuffix("\n") for line in islice(re.finditer(".+\n?|\n", text), count)]
+
+
+def _joined_cells(lines: list[str]) -> list[str]:
+    """A name with a line break, in quotes, moves with its row to the last of its lines. The others stay, empty."""
+    marked = _BROKEN_CELL.sub(lambda cell: cell[0].replace("\n", "\0"), "\n".join(lines))
+    return [part for line in marked.split("\n") for part in (*[""] * line.count("\0"), line.replace("\0", " "))]
+
+
+def _block(lines: Sequence[str], separator: str, wanted: Collection[str]) -> Block:
+    bare = [line.removeprefix("#") for line in lines]  # NumPy writes its header after a #.
+    grid = [split_line(line, separator) for line in bare]
+    block = Block(grid, wanted, separator == WHITESPACE)
+    if separator != WHITESPACE or (block.names and block.is_aligned):
+        return block
+    # Names that hold spaces, as in `time (s)   y`, may be set further apart than their words.
+    wide = [
+        row if own.numbers else re.split(r"\s\s+", line.strip()) for row, own, line in zip(grid, block.patterns, bare)
+    ]
+    other = Block(wide, wanted, spaced=True)
+    return other if other.is_aligned and count_named(other.names, wanted) else block
+
+
+def _rank(block: Block, separator: str) -> tuple[int, ...]:
+    """How well a separator explains the lines."""
+    rows = [row for row in block.patterns[block.start :] if row.extent]
+    is_numeric = 2 * sum(bool(row.numbers) for row in rows) > len(rows)
+    is_named = count_named(block.names, block.wanted) > 0
     # Spaces also occur inside names and labels, so they separate only where nothing else does.
-    return (named, aligned, splits and numbers > 0, separator != WHITESPACE or numbers == len(cells), numbers), header
+    is_likely = separator != WHITESPACE or not block.usual.words
+    splits = is_numeric and block.length > 1
+    return (
+        is_named and is_numeric,
+        is_named,
+        block.is_aligned,
+        splits,
+        is_likely,
+        separator == "\t",
+        len(block.usual.numbers),
+        -len(block.usual.words),
+    )
 
 
-def find_layout(lines: Sequence[str], wanted: Collection[str], separator: str | None = None) -> Layout:
-    """The layout of a text table, from its first lines.
-
-    >>> find_layout(["Trial 3, repeated", "x;y", "1,5;2,5"], ["y"])
-    Layout(separator=';', header=1, names=['x', 'y'], width=2)
+def find_layout(text: str, wanted: Collection[str], separator: str | None = None) -> Layout:
     """
-    choices = []
-    for mark in [separator] if separator else (*_SEPARATORS, WHITESPACE):
-        grid = [_split(line.removeprefix("#"), mark) for line in lines]  # NumPy writes its header after a #.
-        rank, header = _rank(grid, mark, wanted)
-        names = [] if header is None else [clean_name(cell) for cell in grid[header]]
-        choices.append((rank, Layout(mark, header, names, max(map(len, grid[header or 0 :]), default=0))))
-    return max(choices, key=lambda choice: choice[0])[1]
+    >>> find_layout("Trial 3, repeated\\nx;y\\n1,5;2,5", ["y"])
+    Layout(separator=';', start=2, names=['x', 'y'], length=2, numeric=frozenset({0, 1}))
+    """
+    raw = _first_lines(text)
+    lines = _joined_cells(["" if re.fullmatch(_DECORATION, line) else line for line in raw])
+    present = [mark for mark in _SEPARATORS if mark == "\t" or any(mark in line for line in lines)]
+    blocks = {mark: _block(lines, mark, wanted) for mark in ([separator] if separator else [*present, WHITESPACE])}
+    mark = max(blocks, key=lambda mark: _rank(blocks[mark], mark))
+    block = blocks[mark]
+    start, numeric = block.start, block.usual.numbers
+    if block.names and start < len(lines) and re.fullmatch(_DECORATION, raw[start]):
+        start += 1  # A rule under the names belongs to the header.
+    plain = [row for row, line in zip(block.patterns[start:], lines[start:]) if row.numbers and line[0] != "#"]
+    if not any(0 in row.numbers for row in plain):  # A first cell such as `# 1` is a label.
+        numeric -= {0}
+    return Layout(mark, start, block.names, max(block.length, 1), numeric)
+
+
+def rows_of(text: str, layout: Layout, notes: list[str]) -> str:
+    """The text below the header, up to its last row."""
+    body = _without_comments(text[sum(len(line) + 1 for line in _first_lines(text)[: layout.start]) :], layout, notes)
+    is_tidy = body.endswith("\n") and body[-2:-1].strip()  # A large text is slow to copy.
+    return body if is_tidy else body.rstrip(" \n") + "\n"
+
+
+def _without_comments(body: str, layout: Layout, notes: list[str]) -> str:
+    """Comments and rules become empty lines, so that the rows keep their numbers."""
+    marks = ("#", "```", "---", "===", "sep=")
+    if not any(mark[0] in body and mark in body for mark in marks):  # One character is found faster.
+        return body
+    commented_out = []
+
+    def blanked(line: re.Match[str]) -> str:
+        cells = split_line(line[0].removeprefix("#"), layout.separator)
+        numbers = Pattern.of(cells).numbers
+        if not (line[0].startswith("#") and len(cells) == layout.length and numbers & layout.numeric):
+            return ""
+        # In a column of labels, `# 1` is a label. Before a value, or a label of another kind, the # hides the row.
+        if 0 not in layout.numeric and layout.separator != WHITESPACE and re.match(r"# +\d", line[0]):
+            return line[0]
+        commented_out.append(line[0])
+        return ""
+
+    body = _NO_ROW.sub(blanked, body)
+    if commented_out:
+        notes.append(
+            f"Left out {len(commented_out):,} row(s) that a # marks as comments, first: {commented_out[0][:60]}"
+        )
+    return body

@@ -1,12 +1,13 @@
 """Rows at the top and foot of a table that are not data: units, remarks, totals. Each gets a note."""
 
 import re
+from collections.abc import Set
 from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
-from ufosym.cli.numerals import MISSING, is_number
+from ufosym.cli.header import Pattern, usual_pattern
 
 _MOST_ROWS = 12
 _TOTAL = r"(grand |sub)?(totals?|totale|sum|summe|somme|suma|gesamt|mean|average|avg|mittelwert|moyenne|promedio)\W*"
@@ -16,12 +17,11 @@ _STATISTIC = (
 )
 
 
-def _is_remark(row: list[object]) -> bool:
-    return not any(map(is_number, row))
-
-
-def _has_words(row: list[object]) -> bool:
-    return any(isinstance(cell, str) and cell.strip() not in MISSING for cell in row)
+def _is_remark(row: Pattern, numeric: Set[int], labels: Set[int]) -> bool:
+    """Where the table has its numbers, this row has words or nothing. A label alone is data with missing values."""
+    if row.words & numeric:
+        return not row.numbers & numeric
+    return not row.numbers and not row.words & labels
 
 
 def _label(cells: pd.DataFrame, row: list[object], pattern: str) -> str | None:
@@ -36,21 +36,24 @@ def _rows(cells: pd.DataFrame) -> list[list[object]]:
     return cells.to_numpy(object, na_value=None).tolist()
 
 
-def without_margins(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def without_margins(cells: pd.DataFrame, labels: Set[int], notes: list[str]) -> pd.DataFrame:
+    """`labels` has the places of the columns that the caller reads as categories."""
     head, foot = _rows(cells.iloc[:_MOST_ROWS]), _rows(cells.iloc[::-1].iloc[:_MOST_ROWS])
-    if all(map(_is_remark, head)) or all(map(_is_remark, foot)):
+    above, below = [*map(Pattern.of, head)], [*map(Pattern.of, foot)]
+    numeric = usual_pattern(above).numbers | usual_pattern(below[::-1]).numbers
+    top = len([*takewhile(lambda row: _is_remark(row, numeric, labels), above)])
+    remarks = len([*takewhile(lambda row: _is_remark(row, numeric, labels) and bool(row.words), below)])
+    if not numeric or top == len(head) or remarks == len(foot):
         return cells
-    top = len([*takewhile(_is_remark, head)])
-    remarks = len([*takewhile(lambda row: _is_remark(row) and _has_words(row), foot)])
     for number, row in [*zip(cells.index, head[:top]), *zip(cells.index[::-1], foot[:remarks])]:
         words = ", ".join(str(cell) for cell in row if cell is not None)
         notes.append(f"Left out row {number}, which holds no numbers: {words[:60]}")
     cells = cells.iloc[top : len(cells) - remarks]
-    labels = [*takewhile(bool, (_label(cells, row, _STATISTIC) for row in foot[remarks:]))]
-    if len(labels) == len(cells) or not any(re.fullmatch(_TOTAL, str(word).strip(), re.IGNORECASE) for word in labels):
+    marks = [*takewhile(bool, (_label(cells, row, _STATISTIC) for row in foot[remarks:]))]
+    if len(marks) == len(cells) or not any(re.fullmatch(_TOTAL, str(word).strip(), re.IGNORECASE) for word in marks):
         return cells
-    notes += [f"Left out row {number}, which is marked {word!r}." for number, word in zip(cells.index[::-1], labels)]
-    return cells.iloc[: -len(labels)]
+    notes += [f"Left out row {number}, which is marked {word!r}." for number, word in zip(cells.index[::-1], marks)]
+    return cells.iloc[: -len(marks)]
 
 
 def without_sums(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:

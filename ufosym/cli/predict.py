@@ -41,11 +41,11 @@ def run(options: argparse.Namespace) -> None:
     with reporting(reader.notes):
         table = reader.read(options.file)
         results = _predictions(model, _inputs(source, table, options.skip_missing, reader.notes), options.interval)
+        if len(others := reader.rows.difference(table.index)):
+            reader.notes.append(f"These rows hold no data, and their lines are empty: {listing(others.tolist())}.")
         if len(undefined := results.index[results.isna().any(axis=1)]):
             reader.notes.append(f"The formula has no real value in these rows: {listing(undefined.tolist())}.")
-    text = _csv(
-        results.reindex(table.index)
-    )  # Skipped rows keep their lines, so that it can be pasted beside the input.
+    text = _csv(results.reindex(reader.rows))  # Every row keeps its line, so that this can be pasted beside the input.
     if options.output is None:
         sys.stdout.write(text)
     else:

@@ -10,21 +10,22 @@ import zipfile
 import zlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
-from ufosym.cli.cells import split_cells
-from ufosym.cli.layout import HEAD, WHITESPACE, clean_name, find_header, find_layout, names_any
+from ufosym.cli.cells import require_full_rows, split_cells
+from ufosym.cli.columns import unusable_kind
+from ufosym.cli.header import Block, clean_name, count_named
+from ufosym.cli.layout import WHITESPACE, find_layout, rows_of
 from ufosym.cli.margins import without_margins, without_sums
-from ufosym.cli.numerals import is_number, with_numbers
+from ufosym.cli.numerals import Unreadable, is_number, with_numbers
 from ufosym.core.errors import DataError, suggestion
 
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": WHITESPACE}
 _DECIMAL_NAMES = {"point": ".", "comma": ","}
-_NOT_DATA = re.compile(r"^(?:```.*|#(?: .*)?|sep=.|[ \t|:+=-]*[=-]{3}[ \t|:+=-]*)$", re.MULTILINE)
-_BROKEN_CELL = re.compile(r'(?<![^\n,;\t|])"[^"\n]*(?:\n[^"\n]*){1,4}"(?![^\n,;\t|])')
+_NUMBER_SAMPLE = 100  # The rows that show whether a column holds only numbers.
+_SHEET_SAMPLE = 500  # The rows of each sheet in which a table is looked for.
 
 
 @dataclass
@@ -32,7 +33,8 @@ class TableReader:
     """Reads a file into a DataFrame whose index is each row's number in that file.
 
     `wanted` names columns that the caller expects, which tells the header from the titles around it. Columns that
-    `labels` names stay text. `notes` gathers sentences about whatever was left out.
+    `labels` names stay text. `notes` gathers sentences about whatever was left out. After `read`, `rows` has the
+    number of every row below the header, be it data or not.
     """
 
     wanted: Collection[str] = ()
@@ -42,6 +44,7 @@ class TableReader:
     encoding: str = "utf-8"
     sheet: str | None = None
     notes: list[str] = field(default_factory=list)
+    rows: pd.Index = field(init=False)
 
     @classmethod
     def from_options(
@@ -96,11 +99,12 @@ class TableReader:
         table = pd.read_parquet(io.BytesIO(content))
         table = table.reset_index(drop=not any(table.index.names))
         table.index += 1
-        table = self._named(table, [clean_name(name) for name in table.columns])
-        for name, column in table.items():
+        self.rows, names = table.index, [clean_name(name) for name in table.columns]
+        table = table.set_axis(range(len(names)), axis=1)
+        for place, column in table.items():
             if pd.api.types.infer_dtype(column) in ("decimal", "boolean", "integer", "floating"):
-                table[name] = column.astype("float64")
-        return self._with_numbers(table, ".")
+                table[place] = column.astype("float64")
+        return self._named(table, names, None)
 
     def _excel(self, content: bytes) -> pd.DataFrame:
         if "xl/workbook.xml" not in zipfile.ZipFile(io.BytesIO(content)).namelist():
@@ -109,77 +113,80 @@ class TableReader:
             sheets = book.sheet_names
             if self.sheet is not None and self.sheet not in sheets:
                 raise DataError(f"There is no sheet called {self.sheet!r}.{suggestion(self.sheet, sheets)}")
-            found = []
-            for sheet in sheets if self.sheet is None else [self.sheet]:
-                grid = (
-                    pd.read_excel(book, sheet, header=None, dtype=object, nrows=HEAD, na_filter=False)
-                    .to_numpy()
-                    .tolist()
-                )
-                header = find_header(grid, self.wanted)
-                names = [] if header is None else [clean_name(cell) for cell in grid[header]]
-                has_numbers = any(is_number(cell) for row in grid for cell in row)
-                found.append(((names_any(names, self.wanted), has_numbers), sheet, header, names))
-            rank, sheet, header, names = max(found, key=lambda choice: choice[0])
-            if sum(choice[0] == rank for choice in found) > 1:
+            blocks = {
+                sheet: Block(_grid(book, sheet), self.wanted)
+                for sheet in (sheets if self.sheet is None else [self.sheet])
+            }
+            ranks = {name: (count_named(b.names, self.wanted), bool(b.usual.numbers)) for name, b in blocks.items()}
+            sheet = max(ranks, key=ranks.__getitem__)
+            if list(ranks.values()).count(ranks[sheet]) > 1:
                 self.notes.append(f"Read the sheet {sheet!r}; --sheet chooses another.")
             cells = pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False, na_values=[""])
         cells.index += 1
-        return self._tidy(cells if header is None else cells.iloc[header + 1 :], names, ".")
+        return self._tidy(cells.iloc[blocks[sheet].start :], blocks[sheet].names, None)
 
     def _text(self, text: str) -> pd.DataFrame:
         if "\0" in text:
             line = text.count("\n", 0, text.index("\0")) + 1
             raise DataError(f"Line {line} holds a NUL character. If the file is UTF-16, give --encoding utf-16.")
-        lines = [line.rstrip("\n") for line in islice(io.StringIO(text[:10_000_000]), HEAD)]
-        heads = ["" if _NOT_DATA.match(line) and not line.startswith("#") else line for line in lines]
-        layout = find_layout(_joined_cells(heads), self.wanted, self.separator)
-        start = 0 if layout.header is None else layout.header + 1
-        body = text[sum(len(line) + 1 for line in lines[:start]) :]
-        if any(
-            mark[0] in body and mark in body for mark in ("#", "```", "---", "===", "sep=")
-        ):  # One character is found faster.
-            body = _NOT_DATA.sub("", body)  # The lines stay, empty, so that the rows keep their numbers.
-        if not body.strip():
+        layout = find_layout(text, self.wanted, self.separator)
+        body = rows_of(text, layout, self.notes)
+        if body == "\n":
             return pd.DataFrame()
-        cells = split_cells(body, layout, start)
-        return self._tidy(cells, layout.names, None if layout.separator == ";" else ".")
+        return self._tidy(split_cells(body, layout), layout.names, layout.separator)
 
-    def _tidy(self, cells: pd.DataFrame, names: list[str], presumed: str | None) -> pd.DataFrame:
-        is_filled = cells.notna().any(axis=1)
-        table = self._named(without_margins(cells if is_filled.all() else cells[is_filled], self.notes), names)
-        return without_sums(self._with_numbers(table, presumed), self.notes)
+    def _tidy(self, cells: pd.DataFrame, names: list[str], separator: str | None) -> pd.DataFrame:
+        self.rows, is_filled = cells.index, cells.notna().any(axis=1)
+        labels = {place for place, name in enumerate(names) if count_named([name], self.labels)}
+        cells = without_margins(cells if is_filled.all() else cells[is_filled], labels, self.notes)
+        if separator == WHITESPACE:
+            require_full_rows(cells, len(names))
+        return without_sums(self._named(cells, names, separator), self.notes)
 
-    def _with_numbers(self, table: pd.DataFrame, presumed: str | None) -> pd.DataFrame:
-        labels = [name for name in table if names_any([name], self.labels)]
-        numbers = with_numbers(table.drop(columns=labels), self.decimal, presumed)
-        return pd.concat([numbers, table[labels]], axis=1)[table.columns]
-
-    def _named(self, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    def _named(self, cells: pd.DataFrame, names: list[str], separator: str | None) -> pd.DataFrame:
+        """The columns that have a name, with their numbers read."""
         if not names:
             cells = cells.dropna(axis=1, how="all")
             self.notes.append(f"The file has no header, so its columns are called x0 to x{cells.shape[1] - 1}.")
-            return cells.set_axis([f"x{place}" for place in range(cells.shape[1])], axis=1)
-        kept = [
-            place for place, name in enumerate(names) if name and not re.fullmatch(r"Unnamed: \d+", name)
-        ]  # pandas's word.
-        last = max(place for place, name in enumerate(names) if name)
-        for place in sorted(set(range(cells.shape[1])) - set(kept)):
-            values = cells.iloc[:, place].dropna()
-            if len(values) and place > last:
-                raise DataError(
-                    f"Row {values.index[0]} has a value in column {place + 1}, but the header names only "
-                    f"{last + 1}. Name every column, row labels too, or look for a separator inside a number or text."
+            names = [f"x{place}" for place in range(cells.shape[1])]
+        names = ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in names]  # pandas's word for none.
+        self._check_unnamed(cells, names)
+        places = {
+            name: [place for place, other in enumerate(names) if other == name] for name in dict.fromkeys(names) if name
+        }
+        table = cells.iloc[:, [own[0] for own in places.values()]].set_axis(list(places), axis=1)
+        labels = [name for name in places if count_named([name], self.labels)]
+        table = pd.concat([with_numbers(table.drop(columns=labels), self.decimal, separator), table[labels]], axis=1)
+        for name, own in places.items():
+            if len(own) > 1 and (name in labels or _may_be_inputs(cells.iloc[:, own], name)):
+                table[name] = Unreadable(
+                    f"Two columns are called {name!r}. Rename one, or leave both out with --ignore."
                 )
-            if len(values):
-                self.notes.append(f"Left out column {place + 1}, which has no name.")
-        table = cells.iloc[:, kept].set_axis([names[place] for place in kept], axis=1)
-        if table.columns.has_duplicates:
-            raise DataError(f"Two columns are called {table.columns[table.columns.duplicated()][0]!r}.")
-        return table
+        return table[list(places)]
+
+    def _check_unnamed(self, cells: pd.DataFrame, names: list[str]) -> None:
+        """A value beyond the last name is a remark, or else shows that a separator in a cell has shifted its row."""
+        last = max((place for place, name in enumerate(names) if name), default=-1)
+        ends_in_numbers = all(map(is_number, cells.iloc[:_NUMBER_SAMPLE, last]))
+        for place in range(cells.shape[1]):
+            if (place <= last and names[place]) or (values := cells.iloc[:, place].dropna()).empty:
+                continue
+            for row, value in values.items() if place > last else ():
+                if is_number(value) or not ends_in_numbers:
+                    raise DataError(
+                        f"Row {row} has a value in column {place + 1}, but the header names only {last + 1}. "
+                        "Name every column, row labels too, or look for a separator inside a number or text."
+                    )
+            self.notes.append(f"Left out column {place + 1}, which has no name.")
 
 
-def _joined_cells(lines: list[str]) -> list[str]:
-    """A name with a line break, in quotes, moves with its row to the last of its lines. The others stay, empty."""
-    marked = _BROKEN_CELL.sub(lambda cell: cell[0].replace("\n", "\0"), "\n".join(lines))
-    return [part for line in marked.split("\n") for part in (*[""] * line.count("\0"), line.replace("\0", " "))]
+def _grid(book: pd.ExcelFile, sheet: str) -> list[list[object]]:
+    return (
+        pd.read_excel(book, sheet, header=None, dtype=object, nrows=_SHEET_SAMPLE, na_filter=False).to_numpy().tolist()
+    )
+
+
+def _may_be_inputs(namesakes: pd.DataFrame, name: str) -> bool:
+    """Whether any of the columns of one name holds quantities."""
+    columns = (with_numbers(column.to_frame(name), None, None)[name] for _, column in namesakes.items())
+    return any(unusable_kind(column) in (None, "dates as numbers") for column in columns)

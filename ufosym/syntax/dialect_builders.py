@@ -7,7 +7,7 @@ from lark import Token, Tree
 
 from ufosym.core.errors import LimitError
 from ufosym.syntax import limits
-from ufosym.syntax.builder import Builder, is_rule
+from ufosym.syntax.builder import Builder, first_token, is_rule
 
 _EXCEL_LOGICALS = {"true", "false", "and", "or", "not", "xor"}
 _FORTRAN_TO_INTEGER = {"int", "idint", "ifix", "nint", "idnint", "floor", "ceiling"}
@@ -22,7 +22,7 @@ class PySRBuilder(Builder):
             sign, operand = node.children
             if is_rule(operand, "power") and operand.children[1] == "^" and is_rule(operand.children[0], "number"):
                 base, *exponent = operand.children
-                if base.children[0].start_pos == sign.end_pos:
+                if first_token(base).start_pos == first_token(sign).end_pos:
                     node.set("power", [Tree("sign", [sign, base]), *exponent])
         return super().finish(tree)
 
@@ -56,7 +56,7 @@ class ExcelBuilder(Builder):
         return result
 
     def is_logical(self, tree: Tree) -> bool:
-        head, *operands = tree.children
+        head, operands = first_token(tree), tree.children[1:]
         if tree.data == "sign" and head == "+":
             return self.is_logical(*operands)
         if tree.data == "call" and self.key(head) == "if":
@@ -86,7 +86,7 @@ class FortranBuilder(Builder):
         return super().finish(tree)
 
     def is_integer(self, node: Tree, types: list[bool]) -> bool:
-        head = node.children[0]
+        head = first_token(node)
         if node.data == "number":
             return head.partition("_")[0].isdigit()
         if node.data == "name":

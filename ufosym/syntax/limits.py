@@ -13,8 +13,8 @@ MOST_ARGUMENTS = 255
 
 _LARGEST_FACTORIAL = 400
 # sympy, or mpmath after it, takes time that grows with the size of a constant argument.
-_FACTORIALS = ("factorial", "factorial2", "gamma", "uppergamma", "lowergamma", "digamma", "polygamma", "zeta")
-_FACTORIALS += ("polylog", "expint", "besselj", "bessely", "besseli", "besselk", "erfi")
+_FACTORIALS = {"factorial", "factorial2", "gamma", "uppergamma", "lowergamma", "digamma", "polygamma", "zeta"}
+_FACTORIALS |= {"polylog", "expint", "besselj", "bessely", "besseli", "besselk", "erfi"}
 _EXPONENTIALS = (
     "exp",
     "sinh",
