@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ufosym import __version__
-from ufosym.cli import algebra, export, fit, predict
+from ufosym.cli import algebra, compress, export, fit, predict
 
-_MODULES = (fit, predict, export, algebra)
+_MODULES = (fit, predict, export, algebra, compress)
 _EXAMPLES = """examples:
   ufosym fit data.csv --target y --save model.json
   ufosym predict model.json new.csv

@@ -44,6 +44,12 @@ class SettingError(UfosymError):
     """A parameter with a value that is not allowed."""
 
 
+class ToleranceError(UfosymError):
+    """No formula that was tried is within the tolerance. `model` holds the nearest, and the front."""
+
+    model: object = None
+
+
 class NoSolutionError(UfosymError):
     """Equations that provably no function satisfies, under the hypotheses that the message names."""
 

@@ -19,8 +19,9 @@ def as_float(value: float) -> sp.Float:
     (0.30000000000000004*x, 0.85*x)
     """
     value = float(value)
-    short = sp.Float(repr(value), 17)
-    return short if float(short) == value else sp.Float(value, 17)
+    # At 17 digits, one number in a hundred lands halfway between two doubles, and then reads back as the wrong one.
+    forms = (sp.Float(repr(value), digits) for digits in (17, 20))
+    return next((short for short in forms if float(short) == value), sp.Float(value, 17))
 
 
 def symbols_of(*trees: sp.Basic) -> list[sp.Symbol]:

@@ -15,6 +15,7 @@ from ufosym.core.errors import DataError, SettingError, UnsupportedError, sugges
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.display import first_step, rounded_text, target_names
+from ufosym.shorten.results import Approximation
 
 _MOST_POINTS = 5000
 _LARGEST_TYPESET = 40
@@ -91,11 +92,11 @@ def reader(model: Any) -> Any:
 
 def inputs(model: Any, X: Any) -> np.ndarray:
     """X as the numbers that the model's formula takes, a column for each of its symbols."""
-    return reader(model)._read_inputs(X, reset=False)
+    return model.inputs(X) if isinstance(model, Approximation) else reader(model)._read_inputs(X, reset=False)
 
 
 def names(model: Any) -> list[str]:
-    return [symbol.name for symbol in reader(model).symbols_]
+    return [symbol.name for symbol in (model if isinstance(model, Approximation) else reader(model)).symbols_]
 
 
 def prediction(model: Any, X: Any, output: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from sklearn.metrics import r2_score
 
 from ufosym.core.errors import UnsupportedError
 from ufosym.plot import canvas
+from ufosym.shorten.tolerance import Tolerance
 
 
 def front(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -59,21 +60,36 @@ def predicted(model: Any, X: Any, y: Any, *, output: int = 0, ax: Axes | None = 
     return ax
 
 
+def _draw_tolerance(ax: Axes, tolerance: Tolerance, name: str) -> None:
+    lines = [ax.axhline(side * tolerance.limit, color="C1", linestyle="--", linewidth=1) for side in (1, -1)]
+    canvas.legend(ax, {f"tolerance ±{tolerance.limit:g}": lines[0]}, loc="lower right", bbox_to_anchor=(1, 1))
+    if tolerance.relative:
+        ax.set_ylabel(f"relative error of {name}")
+
+
 def residuals(
     model: Any, X: Any, y: Any, column: str | int | None = None, *, output: int = 0, ax: Axes | None = None
 ) -> Axes:
-    """Actual minus predicted values, against the prediction or against a `column`. A pattern means a missing term."""
+    """Actual minus predicted values, against the prediction or against a `column`. A pattern means a missing term.
+
+    A model with a tolerance shows them as that measures them, between its two limits.
+    """
     actual, prediction = _values(model, X, y, output)
     name = canvas.target_label(model, y, output)
     along, label = prediction, f"predicted {name}"
+    accuracy = model.accuracies_[output] if getattr(model, "accuracies_", None) else None
+    if column is None and accuracy and len(model.symbols_) == 1:
+        column = 0  # The ripple shows along the input.
     if column is not None:
         place = canvas.place_of(model, column)
         along, label = canvas.inputs(model, X)[:, place], canvas.literal(canvas.names(model)[place])
     ax = canvas.axis(ax)
     if canvas.spans_decades(along):
         ax.set_xscale("log")
-    canvas.dots(ax, along, actual - prediction)
+    canvas.dots(ax, along, accuracy.errors(actual, prediction) if accuracy else actual - prediction)
     ax.axhline(0, color=canvas.ink(), linewidth=0.8, zorder=0)
     ax.text(0.04, 0.96, _undefined(prediction), transform=ax.transAxes, verticalalignment="top")
     ax.set(xlabel=label, ylabel=f"actual − predicted {name}")
+    if accuracy:
+        _draw_tolerance(ax, accuracy.tolerance, name)
     return ax

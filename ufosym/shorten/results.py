@@ -1,0 +1,122 @@
+"""`Approximation`: a formula together with what is promised of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from ufosym.core.display import latex
+from ufosym.core.errors import DataError, ToleranceError
+from ufosym.core.pickling import KeepsTrees
+from ufosym.core.trees import size
+from ufosym.numerics.evaluation import evaluate
+from ufosym.shorten.front import Competition, Entry
+from ufosym.shorten.targets import FunctionTarget, Target
+from ufosym.shorten.tolerance import Tolerance
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Where a formula was checked, and how. Values smaller than `floor` count as that size."""
+
+    ranges: Mapping[str, tuple[float, float]]
+    tolerance: Tolerance
+    floor: float
+    checked_on: str
+
+    def errors(self, actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return (actual - predicted) / self.tolerance.scale(actual, self.floor)
+
+    def notes(self, error: float) -> list[str]:
+        """For the opening comment of an export."""
+        tolerance = self.tolerance
+        ranges = ", ".join(f"{low:.15g} <= {name} <= {high:.15g}" for name, (low, high) in self.ranges.items())
+        lines = [f"Valid for {ranges}."] if ranges else []
+        lines.append(f"The {tolerance.name} is {error:.3g} on {self.checked_on}; the tolerance is {tolerance.limit:g}.")
+        if tolerance.relative and tolerance.norm == "max" and self.floor:
+            lines.append(f"Values smaller than {self.floor:.3g} count as that size.")
+        return lines
+
+
+@dataclass(frozen=True, repr=False)
+class Approximation(KeepsTrees):
+    """What `compress` returns with `return_model=True`. Exports state its ranges and its error.
+
+    `expr_` is over `symbols_`, and `error_` is its error in the norm that was asked for. `front_` is a table of the
+    `cost`, `size`, `error` and `expr` of each formula that no cheaper one matches.
+    """
+
+    expr_: sp.Expr
+    symbols_: tuple[sp.Symbol, ...]
+    error_: float
+    accuracies_: tuple[Accuracy]  # One for each output, as in UFORegressor.
+    rows: Sequence[tuple[float, float, sp.Expr]] = ()
+    target_names_: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, expr: sp.Expr, error: float, target: Target, front: list[Entry], *names: str) -> "Approximation":
+        rows = tuple((cost, error, expr) for cost, error, expr in front)
+        return cls(expr, tuple(target.symbols), error, (accuracy_of(target),), rows, names)
+
+    @property
+    def feature_names_in_(self) -> list[str]:
+        return [symbol.name for symbol in self.symbols_]
+
+    @property
+    def front_(self) -> Any:
+        import pandas as pd  # Only here, as it takes longer to load than many approximations take to find.
+
+        rows = [(cost, size(expr), error, expr) for cost, error, expr in self.rows]
+        return pd.DataFrame(rows, columns=["cost", "size", "error", "expr"])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The formula's values. X has a column for each symbol: by name in a DataFrame, and else in order."""
+        return evaluate(self.expr_, self.symbols_, self.inputs(X))
+
+    def inputs(self, X: Any) -> np.ndarray:
+        """X as numbers, with a column for each symbol."""
+        names = self.feature_names_in_
+        table = np.asarray(X[names] if set(names) <= set(getattr(X, "columns", ())) else X, dtype=np.float64)
+        table = table[:, None] if table.ndim == 1 and len(names) == 1 else table
+        if table.ndim != 2 or table.shape[1] != len(names):
+            raise DataError(f"X must have a column for each of {names}, not the shape {table.shape}.")
+        return table
+
+    def export_notes(self) -> list[str]:
+        return self.accuracies_[0].notes(self.error_)
+
+    def __repr__(self) -> str:
+        return "\n".join([str(self.expr_), *self.export_notes()])
+
+    def _repr_latex_(self) -> str:
+        return rf"$\displaystyle {latex(self.expr_)}$"
+
+
+def accuracy_of(target: Target) -> Accuracy:
+    ranges = {symbol.name: (low, high) for symbol, (low, high) in zip(target.symbols, target.ends.T.tolist())}
+    count = f"{len(target.checked.y):,}"
+    checked_on = f"{count} fresh points" if isinstance(target, FunctionTarget) else f"the {count} rows of the table"
+    return Accuracy(ranges, target.tolerance, target.floor, checked_on)
+
+
+def not_met(
+    competition: Competition,
+    front: list[Entry],
+    advice: str = "Raise the tolerance or the effort, or narrow the ranges.",
+) -> ToleranceError:
+    """An error that says how near the best formula came, and where it is worst."""
+    target = competition.target
+    message = f"No formula that was tried is within the tolerance of {target.tolerance.limit:g}."
+    if not front:
+        return ToleranceError(f"{message} {advice}")
+    nearest = front[-1]
+    worst = target.check(nearest.expr)[1].X[0]
+    place = ", ".join(f"{symbol} = {value:.6g}" for symbol, value in zip(target.symbols, worst))
+    error = ToleranceError(
+        f"{message} The nearest, of {size(nearest.expr)} nodes, has a {target.tolerance.name} of {nearest.error:.3g}, "
+        f"and is furthest off at {place}. {advice}"
+    )
+    error.model = Approximation.of(nearest.expr, nearest.error, target, front)
+    return error
