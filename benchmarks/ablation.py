@@ -2,11 +2,10 @@
 
 The time is the geometric mean of CPU seconds for a law, found or not.
 
-python benchmarks/ablation.py --bench BENCH --suite engineering ... LAWS.csv ...
+python benchmarks/ablation.py --suite engineering ... LAWS.csv ...
 """
 
 import argparse
-import sys
 import time
 import warnings
 from contextlib import nullcontext
@@ -14,6 +13,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from unittest.mock import patch
 
+import judge
 import numpy as np
 
 from ufosym import UFORegressor
@@ -42,13 +42,10 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--bench", type=Path, required=True, help="the folder of judge.py")
     parser.add_argument("--suite", action="append")
     parser.add_argument("--effort", type=float, default=0.2)
     parser.add_argument("--without", action="append", choices=PARTS, help="by default, each part in turn")
     options = parser.parse_intermixed_args()
-    sys.path.insert(0, str(options.bench))
-    import judge
 
     warnings.simplefilter("ignore")
     laws = [law for path in options.files for law in judge.read_laws(path)]

@@ -1,6 +1,6 @@
 """Why laws are missed: each miss of the search is given the first of these causes that applies.
 
-python benchmarks/misses.py --bench BENCH LAWS.csv ... [--effort 1] [--seed 0]
+python benchmarks/misses.py LAWS.csv ... [--effort 1] [--seed 0]
 
 wrong member chosen     another formula of the front is the law
 right fit not tidied    the best fit is exact to rounding, but too long to count
@@ -11,12 +11,12 @@ never proposed          no mold had its structure: the same terms, functions and
 """
 
 import argparse
-import sys
 import warnings
 from collections import Counter
 from pathlib import Path
 from unittest.mock import patch
 
+import judge
 import numpy as np
 from numba import njit
 
@@ -53,7 +53,7 @@ def structure_of(law, shop):
     return structures(shop.molds, np.arange(1))[0] if allowed else None
 
 
-def cause(law, options, judge):
+def cause(law, options):
     """None if the law is recovered."""
     problem = Problem(*law.sample(500, options.seed), tuple(law.symbols))
     search, starts, fit = Search(problem, options.seed), [], Workshop.fit
@@ -84,19 +84,16 @@ def cause(law, options, judge):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--bench", type=Path, required=True, help="the folder of judge.py")
     parser.add_argument("--suite", action="append")
     parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_intermixed_args()
-    sys.path.insert(0, str(options.bench))
-    import judge
 
     warnings.simplefilter("ignore")
     counts = Counter()
     for law in (law for path in options.files for law in judge.read_laws(path)):
         if not options.suite or law.suite in options.suite:
-            found = cause(law, options, judge)
+            found = cause(law, options)
             counts[found or "recovered"] += 1
             if found:
                 print(f"{law.name:24}{found:24}{law.expr}", flush=True)

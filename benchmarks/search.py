@@ -1,7 +1,7 @@
 """Law recovery, real tables, threads and kernel share, for the search.
 
-python benchmarks/search.py laws --bench BENCH DATA/laws.csv [--noise 0.01] [--seconds 10]
-python benchmarks/search.py tables --bench BENCH DATA/real/*.csv
+python benchmarks/search.py laws benchmarks/laws.csv [--noise 0.01] [--seconds 10]
+python benchmarks/search.py tables DATA/real/*.csv
 python benchmarks/search.py fronts DATA/empirical/*.csv
 python benchmarks/search.py threads
 
@@ -18,23 +18,23 @@ import cProfile
 import json
 import multiprocessing
 import pstats
-import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import judge
 import numpy as np
 import pandas as pd
+import scoreboard
 import sympy as sp
+import tools
 
 from ufosym import UFORegressor
 
 
 def timed_fit(options, X, y):
     """The scoreboard's, less the warm-up that this process has already had."""
-    import judge
-    import tools
 
     start = time.perf_counter()
     (text,) = tools.ufosym(np.ascontiguousarray(X), y, options.seconds, options.seed)
@@ -45,7 +45,6 @@ def timed_fit(options, X, y):
 
 
 def scored(job):
-    import scoreboard
 
     options, suite, name, problem = job
     row = {"tool": "ufosym", "noise": options.noise, "budget": options.seconds, "seed": options.seed}
@@ -57,9 +56,6 @@ def scored(job):
 
 
 def score(options):
-    sys.path.insert(0, str(options.bench))
-    import judge
-    import scoreboard
 
     warnings.simplefilter("ignore")
     scoreboard.timed_fit, scoreboard.ROWS = timed_fit, options.rows
@@ -113,7 +109,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("command", choices=["laws", "tables", "fronts", "threads"])
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--bench", type=Path, help="the folder of scoreboard.py and judge.py")
     parser.add_argument("--suite", action="append")
     for flag, default in {"seconds": 10.0, "noise": 0.0, "seed": 0, "every": 1, "jobs": 2, "rows": 500}.items():
         parser.add_argument(f"--{flag}", type=type(default), default=default)
