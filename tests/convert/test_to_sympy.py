@@ -29,7 +29,7 @@ from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.fuzzy import TakagiSugenoRegressor
 from ufosym.methods.hybrids import NAMES, hybrid
 from ufosym.methods.rbf import RBFRegressor
-from ufosym.networks.classifier import FunctionalNetworkClassifier
+from ufosym.networks.learning.classifier import FunctionalNetworkClassifier
 from ufosym.numerics.evaluation import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

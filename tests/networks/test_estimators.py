@@ -14,7 +14,7 @@ import ufosym
 from ufosym.core.errors import DataError, LimitError, SettingError
 from ufosym.fuzzy import TakagiSugenoRegressor
 from ufosym.networks import FunctionalNetwork, FunctionalNetworkClassifier, FunctionalNetworkRegressor, IterateRegressor
-from ufosym.networks.selection import Selector, empty_model
+from ufosym.networks.learning.selection import Selector, empty_model
 
 X = np.random.default_rng(0).uniform(0.2, 1.5, (120, 3))
 a, b, c = X.T

@@ -22,7 +22,7 @@ from ufosym.core.routine import Routine
 from ufosym.core.steps import affine, scaled
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.fuzzy.inference import RuleSystem
-from ufosym.networks.classifier import FunctionalNetworkClassifier
+from ufosym.networks.learning.classifier import FunctionalNetworkClassifier
 
 
 def _stages(pipeline: Any) -> list[Any]:

@@ -11,8 +11,8 @@ from functools import cached_property, reduce
 
 import sympy as sp
 
-from ufosym.networks.elementary import KINKS
-from ufosym.networks.work import expansion_size
+from ufosym.networks.equations.budget import expansion_size
+from ufosym.networks.equations.elementary import KINKS
 from ufosym.numerics.intervals import Enclosure, Interval, add, holds_on_box, multiply, negate, reciprocal
 
 Box = Mapping[sp.Symbol, tuple[float, float]]

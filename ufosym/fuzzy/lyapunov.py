@@ -17,7 +17,7 @@ from ufosym.core.trees import size
 from ufosym.fuzzy.definiteness import Box, Positivity, multiplied_out, resolved
 from ufosym.fuzzy.sets import exact
 from ufosym.fuzzy.systems import System, read_system
-from ufosym.networks.elementary import JUMPS, KINKS
+from ufosym.networks.equations.elementary import JUMPS, KINKS
 from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.intervals import Enclosure, enclose, holds_on_box
 from ufosym.numerics.ranges import Ranges

@@ -4,17 +4,17 @@ from ufosym.core.lazy import lazy_names
 
 # Names load on first use, so that solving an equation imports neither Numba nor scikit-learn.
 _HOMES = {
-    "solve": "solving",
-    "Solution": "solution",
-    "Branch": "solution",
-    "NoSolutionError": "solving",
-    "separate": "separation",
-    "Separation": "separation",
-    "iterate": "iteration",
+    "solve": "equations.solving",
+    "Solution": "equations.solution",
+    "Branch": "equations.solution",
+    "NoSolutionError": "equations.solving",
+    "separate": "equations.separation",
+    "Separation": "equations.separation",
+    "iterate": "equations.iteration",
     "FunctionalNetwork": "network",
-    "FunctionalNetworkRegressor": "regressor",
-    "FunctionalNetworkClassifier": "classifier",
-    "IterateRegressor": "iterate_regressor",
+    "FunctionalNetworkRegressor": "learning.regressor",
+    "FunctionalNetworkClassifier": "learning.classifier",
+    "IterateRegressor": "learning.iterate_regressor",
 }
 
 __all__ = list(_HOMES)

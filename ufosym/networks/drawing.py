@@ -5,7 +5,7 @@ from html import escape
 
 import sympy as sp
 
-from ufosym.networks.calls import INVERSE, is_call
+from ufosym.networks.equations.calls import INVERSE, is_call
 from ufosym.networks.topology import Topology
 
 _ROW, _GAP, _MARGIN, _LETTER = 52, 52, 16, 8.5

@@ -12,16 +12,16 @@ from ufosym.core.seeds import generator
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import Rule, whole
 from ufosym.methods.base import Rows
-from ufosym.networks.calls import INVERSE, Functions, calls, function_of, inverse_name, is_call, substitute
 from ufosym.networks.drawing import svg
-from ufosym.networks.equations import listed
-from ufosym.networks.families import FAMILY, check_family_keys
-from ufosym.networks.monotone import closed_inverse
-from ufosym.networks.neurons import LearnedNeurons
-from ufosym.networks.programme import Programme
-from ufosym.networks.regressor import FunctionalNetworkRegressor
-from ufosym.networks.selection import CRITERION
-from ufosym.networks.solution import Concrete, concrete_functions
+from ufosym.networks.equations.calls import INVERSE, Functions, calls, function_of, inverse_name, is_call, substitute
+from ufosym.networks.equations.solution import Concrete, concrete_functions
+from ufosym.networks.equations.system import listed
+from ufosym.networks.learning.families import FAMILY, check_family_keys
+from ufosym.networks.learning.joint_fit import JointFit
+from ufosym.networks.learning.monotone import closed_inverse
+from ufosym.networks.learning.neurons import LearnedNeurons
+from ufosym.networks.learning.regressor import FunctionalNetworkRegressor
+from ufosym.networks.learning.selection import CRITERION
 from ufosym.networks.topology import Reduction, Topology, read_topology, reduce_topology
 from ufosym.numerics.evaluation import evaluate
 
@@ -175,12 +175,12 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
             raise SettingError("The network has no unknown neuron to learn.")
         check_family_keys(self.family, list(topology.arities))
         ordered = Rows(rows.X[:, self._columns_of(topology)], Y, rows.weight, topology.inputs)
-        programme = Programme(topology, ordered, self.family, self.degree)
-        values = programme.fit(generator(self.random_state), self.criterion)
-        self.expr_ = programme.formula(values, self.symbols_)
+        joint = JointFit(topology, ordered, self.family, self.degree)
+        values = joint.fit(generator(self.random_state), self.criterion)
+        self.expr_ = joint.formula(values, self.symbols_)
         self.target_names_ = wanted
         self._clear_neurons()
-        for name, (neuron, arguments) in programme.learned(values).items():
+        for name, (neuron, arguments) in joint.learned(values).items():
             self._keep_neuron(name, neuron.variables, neuron.expr, arguments)
         if len(topology.formulas) == 1 and not isinstance(self.family, Mapping):
             self._try_linear_form(topology.formulas[0], Rows(rows.X, Y[:, 0], rows.weight, self.symbols_))

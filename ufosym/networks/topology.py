@@ -9,7 +9,8 @@ from graphlib import CycleError, TopologicalSorter
 import sympy as sp
 
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
-from ufosym.networks.calls import (
+from ufosym.networks.equations.associativity import MONOTONE, solve_trees
+from ufosym.networks.equations.calls import (
     INVERSE,
     Functions,
     Names,
@@ -21,9 +22,8 @@ from ufosym.networks.calls import (
     placeholders,
     substitute,
 )
-from ufosym.networks.equations import check_arities, listed
-from ufosym.networks.nested import MONOTONE, solve_trees
-from ufosym.networks.reading import Statement, read_statements
+from ufosym.networks.equations.reading import Statement, read_statements
+from ufosym.networks.equations.system import check_arities, listed
 from ufosym.syntax.printing import as_text
 
 LARGEST_NETWORK = 5000  # Nodes, with every intermediate unit written out.

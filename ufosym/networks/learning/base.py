@@ -8,9 +8,9 @@ import sympy as sp
 
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.validation import Rule, whole
-from ufosym.networks.families import FAMILY, NAMES, basis, products
-from ufosym.networks.neurons import LearnedNeurons
-from ufosym.networks.selection import CRITERION, SELECTION, Selector, term_cost
+from ufosym.networks.learning.families import FAMILY, NAMES, basis, products
+from ufosym.networks.learning.neurons import LearnedNeurons
+from ufosym.networks.learning.selection import CRITERION, SELECTION, Selector, term_cost
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -10,13 +10,13 @@ import sympy as sp
 from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import LimitError, SettingError, check_choice
 from ufosym.core.trees import size
-from ufosym.networks.calls import Names, function_of
-from ufosym.networks.checking import agree, points, values_at
-from ufosym.networks.coefficients import collected, expanded
-from ufosym.networks.elementary import antiderivative, exact, invert, like, peel, tidy
-from ufosym.networks.reading import read_formula, symbol_in
-from ufosym.networks.typesetting import latex, latex_lines
-from ufosym.networks.work import expansion_size
+from ufosym.networks.equations.budget import expansion_size
+from ufosym.networks.equations.calls import Names, function_of
+from ufosym.networks.equations.checking import agree, points, values_at
+from ufosym.networks.equations.coefficients import collected, expanded
+from ufosym.networks.equations.elementary import antiderivative, exact, invert, like, peel, tidy
+from ufosym.networks.equations.reading import read_formula, symbol_in
+from ufosym.networks.equations.typesetting import latex, latex_lines
 
 LARGEST_FORMULA = 1000
 _MOST_EXPANDED_TERMS, _HIGHEST_FACTORED = 2000, 30

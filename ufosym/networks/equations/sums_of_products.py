@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import sympy as sp
 
-from ufosym.networks import work
-from ufosym.networks.calls import Functions, calls, placeholders
-from ufosym.networks.cauchy import zero_branches
-from ufosym.networks.charts import X
-from ufosym.networks.coefficients import Matcher, collected, constant, constants_of, expanded
-from ufosym.networks.equations import Answer, System, constant_parts, linear_parts, product_parts
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.calls import Functions, calls, placeholders
+from ufosym.networks.equations.cauchy import zero_branches
+from ufosym.networks.equations.charts import X
+from ufosym.networks.equations.coefficients import Matcher, collected, constant, constants_of, expanded
+from ufosym.networks.equations.system import Answer, System, constant_parts, linear_parts, product_parts
 
 MOST_PRODUCTS = 7
 
@@ -155,7 +155,7 @@ def _eliminate(relations: list[sp.Expr], values: dict[str, sp.Expr], matcher: Ma
         if not any(value.has(sp.nan, sp.zoo) for value in changed.values()):
             yield from _eliminate([relation.xreplace(step) for relation in rest], changed, matcher)
 
-    relations = [r for r in (work.expand(relation.as_numer_denom()[0]) for relation in relations) if r != 0]
+    relations = [r for r in (budget.expand(relation.as_numer_denom()[0]) for relation in relations) if r != 0]
     if not relations:
         yield values
     elif known := [relation for relation in relations if not calls(relation)]:

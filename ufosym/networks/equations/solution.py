@@ -7,10 +7,10 @@ from typing import TypeAlias
 import sympy as sp
 
 from ufosym.core.errors import SettingError, UnsupportedError, suggestion
-from ufosym.networks.calls import INVERSE, Functions, calls, function_of, inverse_name, substitute
-from ufosym.networks.elementary import invert
-from ufosym.networks.reading import read_formula
-from ufosym.networks.typesetting import latex, latex_lines, latex_text
+from ufosym.networks.equations.calls import INVERSE, Functions, calls, function_of, inverse_name, substitute
+from ufosym.networks.equations.elementary import invert
+from ufosym.networks.equations.reading import read_formula
+from ufosym.networks.equations.typesetting import latex, latex_lines, latex_text
 
 Concrete: TypeAlias = str | sp.Expr | float
 

@@ -10,11 +10,20 @@ from collections.abc import Mapping, Sequence
 
 import sympy as sp
 
-from ufosym.networks import work
-from ufosym.networks.calls import Functions, Names, calls, inverse_of, is_call, is_flat, placeholders, substitute
-from ufosym.networks.coefficients import Matcher, constant
-from ufosym.networks.elementary import invert
-from ufosym.networks.equations import Answer, System, linear_parts, listed
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.calls import (
+    Functions,
+    Names,
+    calls,
+    inverse_of,
+    is_call,
+    is_flat,
+    placeholders,
+    substitute,
+)
+from ufosym.networks.equations.coefficients import Matcher, constant
+from ufosym.networks.equations.elementary import invert
+from ufosym.networks.equations.system import Answer, System, linear_parts, listed
 
 Group = frozenset[sp.Symbol]
 MONOTONE = "every function is continuous, and strictly monotone in each argument, on intervals"
@@ -210,7 +219,7 @@ def solve_nested(system: System) -> Answer | None:
         if parts is None or len(roots) != 2 or len(parts[0]) != 2 or (scales and roots[0] not in scales):
             return None
         (first, a), (second, b) = parts[0].items()
-        value = work.expand(-(a * scales.setdefault(first, common) + parts[1]) / b)
+        value = budget.expand(-(a * scales.setdefault(first, common) + parts[1]) / b)
         if value.has(*system.variables) or scales.setdefault(second, value) != value:
             return None
     rescaled = any(value != common for value in scales.values())

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sympy as sp
 
-from ufosym.networks.families import table
-from ufosym.networks.monotone import slope_of
-from ufosym.networks.selection import (
+from ufosym.networks.learning.families import table
+from ufosym.networks.learning.monotone import slope_of
+from ufosym.networks.learning.selection import (
     EXACT,
     MOST_EXHAUSTIVE,
     LinearModel,

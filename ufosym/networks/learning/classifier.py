@@ -15,10 +15,10 @@ from ufosym.core.routine import Routine
 from ufosym.core.steps import Steps, greatest
 from ufosym.core.trees import size
 from ufosym.estimators.validation import POSITIVE, check_weights, rows_that_count, whole
-from ufosym.networks.families import check_family_keys, combination, table
-from ufosym.networks.learner import Learner
-from ufosym.networks.logistic import Labelled, Logistic
-from ufosym.networks.selection import Selector, term_cost
+from ufosym.networks.learning.base import Learner
+from ufosym.networks.learning.families import check_family_keys, combination, table
+from ufosym.networks.learning.logistic import Labelled, Logistic
+from ufosym.networks.learning.selection import Selector, term_cost
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -8,8 +8,8 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from ufosym.core.trees import size
-from ufosym.networks import work
-from ufosym.networks.checking import points, values_at, vanishes
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.checking import points, values_at, vanishes
 
 Values = dict[sp.Symbol, sp.Expr]
 
@@ -26,11 +26,11 @@ def constants_of(*exprs: sp.Basic) -> list[sp.Symbol]:
 
 def expanded(expr: sp.Expr) -> sp.Expr:
     """Multiplied out, through the addition formulas too, and with no sine squared."""
-    expr = work.expand(expr)
+    expr = budget.expand(expr)
     if not expr.has(TrigonometricFunction, HyperbolicFunction):
         return expr
 
-    work.pay_to_expand(expr, angles=True)
+    budget.pay_to_expand(expr, angles=True)
 
     def without_square(node: sp.Expr) -> sp.Expr:
         u, (half, odd) = node.base.args[0], divmod(int(node.exp), 2)
@@ -40,7 +40,7 @@ def expanded(expr: sp.Expr) -> sp.Expr:
     def is_square(node: sp.Basic) -> bool:
         return node.is_Pow and node.base.func in (sp.sin, sp.sinh) and node.exp.is_Integer and node.exp > 1
 
-    return work.expand(sp.expand(sp.expand_trig(expr)).replace(is_square, without_square))
+    return budget.expand(sp.expand(sp.expand_trig(expr)).replace(is_square, without_square))
 
 
 def collected(expr: sp.Expr, variables: Sequence[sp.Expr]) -> dict[sp.Expr, sp.Expr]:
@@ -123,7 +123,7 @@ class Matcher:
             return
         if any(equation.has(sp.nan, sp.zoo, sp.oo, -sp.oo) for equation in equations):
             return
-        numerators = {work.expand(equation.as_numer_denom()[0]) for equation in equations}
+        numerators = {budget.expand(equation.as_numer_denom()[0]) for equation in equations}
         settled = {equation for equation in numerators if not constants_of(equation)}
         if false := [equation for equation in settled if not vanishes(equation)]:
             self.exhaustive &= any(equation.is_number for equation in false)  # Else a special parameter may do.
@@ -154,7 +154,7 @@ class Matcher:
             rest = pending[:k] + pending[k + 1 :]
             if len(symbols := constants_of(equation)) == 1:
                 return [({symbols[0]: root}, rest) for root in self.roots(equation, symbols[0])]
-            factored = work.factor(equation)
+            factored = budget.factor(equation)
             factors = [
                 part.base if part.is_Pow and part.exp.is_Integer else part for part in sp.Mul.make_args(factored)
             ]

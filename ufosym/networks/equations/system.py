@@ -11,12 +11,12 @@ import sympy as sp
 
 from ufosym.core.errors import LimitError, UnsupportedError
 from ufosym.core.trees import size
-from ufosym.networks import work
-from ufosym.networks.calls import INVERSE, Functions, Names, calls, substitute
-from ufosym.networks.checking import is_ever_real, vanishes, with_samples
-from ufosym.networks.coefficients import Matcher
-from ufosym.networks.elementary import KINKS, exact
-from ufosym.networks.reading import PRIME, read_statements
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.calls import INVERSE, Functions, Names, calls, substitute
+from ufosym.networks.equations.checking import is_ever_real, vanishes, with_samples
+from ufosym.networks.equations.coefficients import Matcher
+from ufosym.networks.equations.elementary import KINKS, exact
+from ufosym.networks.equations.reading import PRIME, read_statements
 
 Equations: TypeAlias = str | sp.Basic | Iterable[str | sp.Basic]
 _USUAL_VARIABLE = re.compile(r"[t-z]_?\d*")
@@ -185,7 +185,7 @@ def constant_parts(residual: sp.Expr, variables: Sequence[sp.Symbol]) -> tuple[d
     if parts is None or not parts[0]:
         return None
     first = next(iter(parts[0].values()))
-    weights = {call: work.cancel(weight / first) for call, weight in parts[0].items()}
+    weights = {call: budget.cancel(weight / first) for call, weight in parts[0].items()}
     return None if any(weight.has(*variables) for weight in weights.values()) else (weights, parts[1] / first)
 
 

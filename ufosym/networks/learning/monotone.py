@@ -9,7 +9,7 @@ import sympy as sp
 from ufosym.core.routine import Routine
 from ufosym.core.steps import Steps, clamped, greatest, substituted
 from ufosym.core.trees import as_float
-from ufosym.networks.elementary import invert
+from ufosym.networks.equations.elementary import invert
 from ufosym.numerics.evaluation import evaluate
 
 _BISECTIONS, _NEWTON_STEPS = 36, 2

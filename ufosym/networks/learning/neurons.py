@@ -8,7 +8,7 @@ import sympy as sp
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import SettingError, suggestion
-from ufosym.networks.calls import function_of
+from ufosym.networks.equations.calls import function_of
 from ufosym.numerics.evaluation import evaluate
 
 _MOST_PANELS = 36

@@ -6,8 +6,8 @@ import sympy as sp
 
 from ufosym.algebra import simplify_on_domain
 from ufosym.core.trees import as_float, size
-from ufosym.networks import work
-from ufosym.networks.checking import points
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.checking import points
 
 _HIGHEST_DEGREE, _MOST_TERMS = 12, 500
 _INTEGRATING = 500  # Units of work for each node of an integrand.
@@ -74,7 +74,7 @@ def _invert_rational(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | N
 
 def is_low_rational(expr: sp.Expr, x: sp.Symbol) -> bool:
     """Whether it is a ratio of polynomials that are quick to multiply out and to factor."""
-    if not expr.is_rational_function(x) or work.expansion_size(expr, angles=False) > _MOST_TERMS:
+    if not expr.is_rational_function(x) or budget.expansion_size(expr, angles=False) > _MOST_TERMS:
         return False
     return all(abs(power.exp) <= _HIGHEST_DEGREE for power in expr.atoms(sp.Pow) if power.has(x))
 
@@ -83,7 +83,7 @@ def mobius_matrix(expr: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, sp.Expr, sp.Exp
     """(a, b, c, d) when expr is (a*x + b)/(c*x + d) and not constant."""
     if not is_low_rational(expr, x):
         return None
-    above, below = (sp.Poly(part, x) for part in sp.fraction(work.cancel(expr)))
+    above, below = (sp.Poly(part, x) for part in sp.fraction(budget.cancel(expr)))
     if max(above.degree(), below.degree()) != 1:
         return None
     return above.nth(1), above.nth(0), below.nth(1), below.nth(0)
@@ -106,10 +106,10 @@ def antiderivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
     if expr.is_polynomial(x):
         return sp.expand(sp.Poly(expr, x).integrate().as_expr())
     is_rational = expr.is_rational_function(x)
-    expr = work.cancel(expr) if is_rational else min(expr, simplify_on_domain(expr), key=size)
+    expr = budget.cancel(expr) if is_rational else min(expr, simplify_on_domain(expr), key=size)
     if not _is_quick_to_integrate(expr, x):
         return None
-    work.spend(_INTEGRATING * size(expr))
+    budget.spend(_INTEGRATING * size(expr))
     try:
         found = sp.integrate(expr, x, conds="none", **({} if is_rational else {"manual": True}))
     except NotImplementedError:
@@ -141,7 +141,7 @@ def tidy(expr: sp.Expr) -> sp.Expr:
                 rest += term
                 continue
             chosen = max(logs, key=lambda factor: (bool(factor.free_symbols), sp.default_sort_key(factor)))
-            powers *= chosen.args[0] ** work.cancel(sp.expand_log(term / chosen * sp.log(base), factor=True))
+            powers *= chosen.args[0] ** budget.cancel(sp.expand_log(term / chosen * sp.log(base), factor=True))
         return powers * base**rest
 
     def is_exponential(node: sp.Basic) -> bool:

@@ -1,4 +1,4 @@
-"""The nonlinear programme: every neuron of a network expanded in a family, and all coefficients fitted together."""
+"""Nonlinear least squares with every neuron of a network expanded in a family, and all coefficients fitted together."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -14,9 +14,9 @@ from ufosym.core.steps import Steps
 from ufosym.core.trees import as_float
 from ufosym.fitting.linear import Subset, solve
 from ufosym.methods.base import Rows
-from ufosym.networks.calls import INVERSE, function_of, inverse_name, is_call, placeholders
-from ufosym.networks.families import basis, family_of, standardised, table
-from ufosym.networks.selection import gaussian_misfit, term_cost
+from ufosym.networks.equations.calls import INVERSE, function_of, inverse_name, is_call, placeholders
+from ufosym.networks.learning.families import basis, family_of, standardised, table
+from ufosym.networks.learning.selection import gaussian_misfit, term_cost
 from ufosym.networks.topology import Topology
 from ufosym.numerics.evaluation import Fitter, evaluate, fitting_table, run_with_jacobian
 from ufosym.numerics.lowering import lower
@@ -49,7 +49,7 @@ class _Neuron:
         return solve(self.columns, self.level[0] + self.level[1] * values, ridge=1e-12 * (self.columns**2).sum(axis=0))
 
 
-class Programme:
+class JointFit:
     """Least squares on the outputs, on the gaps between values that must coincide, and on g(g_inv(u)) - u."""
 
     def __init__(self, topology: Topology, rows: Rows, family: Any, degree: int) -> None:

@@ -15,19 +15,19 @@ from ufosym.core.seeds import generator
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import Rule, one_of, whole
 from ufosym.methods.base import Rows
-from ufosym.networks.calls import Names, substitute
-from ufosym.networks.families import (
+from ufosym.networks.equations.calls import Names, substitute
+from ufosym.networks.learning.base import Learner
+from ufosym.networks.learning.families import (
     basis,
     check_family_keys,
     combination,
     family_of,
     table,
 )
-from ufosym.networks.learner import Learner
-from ufosym.networks.monotone import at, increasing_range, solved
-from ufosym.networks.programme import Programme
-from ufosym.networks.scales import Slopes, fit_scale, without_needless_intercept
-from ufosym.networks.selection import coefficients, empty_model, term_cost
+from ufosym.networks.learning.joint_fit import JointFit
+from ufosym.networks.learning.monotone import at, increasing_range, solved
+from ufosym.networks.learning.scales import Slopes, fit_scale, without_needless_intercept
+from ufosym.networks.learning.selection import coefficients, empty_model, term_cost
 from ufosym.networks.topology import Topology
 from ufosym.numerics.evaluation import evaluate
 
@@ -214,15 +214,15 @@ class FunctionalNetworkRegressor(SymbolicRegressor, Learner):
         tree = sp.Function("k")(sp.Add(*(sp.Function(name)(symbol) for name, symbol in names.items())))
         families = {name: family_of(family, symbol.name) for name, symbol in (names | {"k": target}).items()}
         families |= {name: self._indicators(s) for name, s in names.items() if s.name in self.categories_}
-        programme = Programme(Topology(self.symbols_, {target: (tree,)}, (target,)), rows, families, self.degree)
-        values = programme.fit(generator(0), self.criterion if self.selection else None, self.max_terms)
-        solution = programme.formula(values, self.symbols_)
-        learned = programme.learned(values)
+        joint = JointFit(Topology(self.symbols_, {target: (tree,)}, (target,)), rows, families, self.degree)
+        values = joint.fit(generator(0), self.criterion if self.selection else None, self.max_terms)
+        solution = joint.formula(values, self.symbols_)
+        learned = joint.learned(values)
         for name, (neuron, arguments) in learned.items():
             self._keep_neuron(name, neuron.variables, neuron.expr, arguments)
         parts = [sp.Add.make_args(neuron.expr) for neuron in self.neurons_.values()]
         terms = [term.as_coeff_Mul()[1] for part in parts for term in part if term.free_symbols]
-        length = programme.misfit + term_cost(self.criterion, len(rows), len(values)) * len(terms)
+        length = joint.misfit + term_cost(self.criterion, len(rows), len(values)) * len(terms)
         self._keep(solution, target, substitute(tree, self.neurons_), terms, length)
 
     def __sklearn_tags__(self) -> Any:

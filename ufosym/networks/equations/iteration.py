@@ -8,10 +8,10 @@ import sympy as sp
 from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.trees import size
-from ufosym.networks import work
-from ufosym.networks.checking import agree, values_at
-from ufosym.networks.elementary import exact, invert, is_low_rational, like, mobius_matrix, peel, tidy
-from ufosym.networks.reading import read_formula, symbol_in
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.checking import agree, values_at
+from ufosym.networks.equations.elementary import exact, invert, is_low_rational, like, mobius_matrix, peel, tidy
+from ufosym.networks.equations.reading import read_formula, symbol_in
 
 LARGEST_MAP = 200
 _DEEPEST_CHART = 6
@@ -46,7 +46,7 @@ def _unless(equation: sp.Expr, special: sp.Expr, general: sp.Expr) -> sp.Expr:
 def _affine_flow(a: sp.Expr, b: sp.Expr) -> _Flow:
     if a == 1:
         return _Flow(_U + _N * b, _U / b if b != 0 else None)
-    centre = work.cancel(b / (1 - a))
+    centre = budget.cancel(b / (1 - a))
     general = a**_N * (_U - centre) + centre
     return _Flow(_unless(a - 1, _U + _N * b, general) if b != 0 else general, _scaling_abel(_U - centre, a))
 
@@ -60,7 +60,7 @@ def _mobius_flow(a: sp.Expr, b: sp.Expr, c: sp.Expr, d: sp.Expr) -> _Flow:
         above, below = (sp.expand_mul(part) for part in ((p * a - q) * _U + p * b, p * c * _U + p * d - q))
         return sp.factor_terms(above) / sp.factor_terms(below)
 
-    half, gap = (a + d) / 2, work.factor(((a - d) ** 2 + 4 * b * c) / 4)
+    half, gap = (a + d) / 2, budget.factor(((a - d) ** 2 + 4 * b * c) / 4)
     parabolic = mapped(_N, (_N - 1) * half)
     if gap == 0:
         return _Flow(parabolic, half / (c * _U - (a - d) / 2))
@@ -69,9 +69,9 @@ def _mobius_flow(a: sp.Expr, b: sp.Expr, c: sp.Expr, d: sp.Expr) -> _Flow:
         return _Flow(mapped(sp.sin(_N * angle), radius * sp.sin((_N - 1) * angle)))
     root = sp.powdenest(sp.sqrt(gap), force=True).replace(sp.Abs, lambda u: u)  # Either sign serves.
     first, second = (half - root, half + root) if half.is_negative else (half + root, half - root)
-    fading = work.cancel(second / first) ** _N  # Powers of the two eigenvalues alone would overflow.
+    fading = budget.cancel(second / first) ** _N  # Powers of the two eigenvalues alone would overflow.
     general = mapped(1 - fading, second - first * fading)
-    ratio = work.cancel((c * _U + d - first) / (c * _U + d - second))
+    ratio = budget.cancel((c * _U + d - first) / (c * _U + d - second))
     return _Flow(_unless(gap, parabolic, general), _scaling_abel(ratio, second / first))
 
 
@@ -85,13 +85,13 @@ def _polynomial_flow(polynomial: sp.Poly) -> _Flow | None:
     """After a shift and a scaling, a power or a Chebyshev polynomial."""
     degree = polynomial.degree()
     centre = -polynomial.nth(degree - 1) / (degree * polynomial.LC())
-    centred = work.expand(polynomial.as_expr().xreplace({_U: _U + centre}) - centre)
+    centred = budget.expand(polynomial.as_expr().xreplace({_U: _U + centre}) - centre)
     if centred == polynomial.LC() * _U**degree:
         unit = polynomial.LC() if degree == 2 else 1  # One power, as two would soon overflow and underflow.
         flow = _power_flow(polynomial.LC() / unit, sp.Integer(degree))
-        return flow.seen_through(work.expand(unit * (_U - centre)), _U / unit + centre)
+        return flow.seen_through(budget.expand(unit * (_U - centre)), _U / unit + centre)
     scale = sp.real_root(2 ** (degree - 1) / polynomial.LC(), degree - 1) if degree > 2 else 2 / polynomial.LC()
-    if work.expand(centred.xreplace({_U: scale * _U}) / scale - sp.chebyshevt(degree, _U)) != 0:
+    if budget.expand(centred.xreplace({_U: scale * _U}) / scale - sp.chebyshevt(degree, _U)) != 0:
         return None
     v, turns = (_U - centre) / scale, degree**_N
     outside = (sp.sign(v) if degree % 2 else 1) * sp.cosh(turns * sp.acosh(abs(v)))
@@ -104,7 +104,7 @@ def _moves(f: sp.Expr, point: sp.Expr) -> bool:
 
 def _rational_flow(f: sp.Expr) -> _Flow | None:
     """A map with just two critical points, both fixed, is a power in the chart that sends them to 0 and infinity."""
-    critical = sp.roots(sp.numer(work.cancel(f.diff(_U))), _U, cubics=False, quartics=False)
+    critical = sp.roots(sp.numer(budget.cancel(f.diff(_U))), _U, cubics=False, quartics=False)
     if len(critical) != 2 or any(_moves(f, point) for point in critical):
         return None
     p, q = sorted(critical, key=sp.default_sort_key)

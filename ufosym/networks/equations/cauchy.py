@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import sympy as sp
 
-from ufosym.networks import work
-from ufosym.networks.calls import Functions, calls, is_flat, placeholders, substitute
-from ufosym.networks.charts import Chart, X, find_chart
-from ufosym.networks.checking import vanishes
-from ufosym.networks.coefficients import Matcher, collected, constant
-from ufosym.networks.elementary import antiderivative, invert, tidy
-from ufosym.networks.equations import (
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.calls import Functions, calls, is_flat, placeholders, substitute
+from ufosym.networks.equations.charts import Chart, X, find_chart
+from ufosym.networks.equations.checking import vanishes
+from ufosym.networks.equations.coefficients import Matcher, collected, constant
+from ufosym.networks.equations.elementary import antiderivative, invert, tidy
+from ufosym.networks.equations.system import (
     PARTLY_DETERMINED,
     Answer,
     System,
@@ -64,7 +64,7 @@ def _isolate(
 def _by_kind(rest: sp.Expr, chart: Chart) -> tuple[list[sp.Expr], list[sp.Expr]]:
     """The terms of a sum that are polynomials in the variables and their charts, and the others."""
     plain = {chart.t.xreplace({X: variable}): variable for variable in chart.variables}
-    terms = sp.Add.make_args(work.expand(sp.expand_log(rest, force=chart.positive)))
+    terms = sp.Add.make_args(budget.expand(sp.expand_log(rest, force=chart.positive)))
     return sp.sift(terms, lambda term: bool(term.xreplace(plain).is_polynomial(*chart.variables)), binary=True)
 
 
@@ -79,7 +79,7 @@ def _along(chart: Chart, argument: sp.Expr, expr: sp.Expr) -> sp.Expr | None:
         if not value.has(moving):
             return value
         if (inverse := invert(line, moving, _T)) is not None:
-            return work.expand(value.xreplace({moving: inverse}))
+            return budget.expand(value.xreplace({moving: inverse}))
     return None
 
 
@@ -243,7 +243,7 @@ def _with_signs(
     shapes = {name: f.expr.as_independent(*f.variables, as_Add=True)[1] for name, f in exponents.items()}
     scaled = {name: sp.Lambda(f.variables, constant() * tidy(sp.exp(shapes[name]))) for name, f in exponents.items()}
     product = sp.Mul(*(substitute(call, scaled) ** power for call, power in powers.items()))
-    ratio = sp.powsimp(work.expand(product / value), force=True)
+    ratio = sp.powsimp(budget.expand(product / value), force=True)
     for level in (int(positive), sp.Rational(1, 3), 3):
         there = ratio.xreplace(dict.fromkeys(system.variables, sp.S(level)))
         if there != 0 and not there.has(sp.nan, sp.zoo, sp.I) and all(p.base != 0 for p in there.atoms(sp.Pow)):
@@ -262,7 +262,7 @@ def solve_dalembert(system: System) -> Answer | None:
     singles, pairs = [key for key in weights if key in applications], [key for key in weights if key.is_Mul]
     if len(weights) != 3 or len(singles) != 2 or len(pairs) != 1 or weights[singles[0]] != weights[singles[1]]:
         return None
-    height = work.cancel(-2 * weights[singles[0]] / weights[pairs[0]])
+    height = budget.cancel(-2 * weights[singles[0]] / weights[pairs[0]])
     if set(pairs[0].args) != set(applications) - set(singles) or height.has(*system.variables):
         return None
     if (chart := find_chart(system)) is None or not chart.is_standard:

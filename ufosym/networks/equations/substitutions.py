@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import sympy as sp
 
-from ufosym.networks import work
-from ufosym.networks.calls import INVERSE, Functions, calls, is_flat, placeholders, substitute
-from ufosym.networks.coefficients import Matcher, constant, constants_of
-from ufosym.networks.elementary import invert, tidy
-from ufosym.networks.equations import Answer, System, linear_parts, listed, logarithm_of, product_parts
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.calls import INVERSE, Functions, calls, is_flat, placeholders, substitute
+from ufosym.networks.equations.coefficients import Matcher, constant, constants_of
+from ufosym.networks.equations.elementary import invert, tidy
+from ufosym.networks.equations.system import Answer, System, linear_parts, listed, logarithm_of, product_parts
 
 Solver = Callable[[System], Answer | None]  # It gives complete and checked answers only.
 
@@ -35,7 +35,7 @@ def solve_invariance(system: System) -> Answer | None:
         spent, choice = next((pair for pair in usable if not pair[1].has(sp.zoo, sp.nan)), (None, None))
         if choice is None:
             return None
-        arguments = [work.cancel(a.xreplace({t: choice})) for a in arguments if a != spent]
+        arguments = [budget.cancel(a.xreplace({t: choice})) for a in arguments if a != spent]
         body, choices = body.xreplace({t: choice}), [*(each.xreplace({t: choice}) for each in choices), choice]
     u = tuple(sp.Dummy(positive=True) for _ in plain.args)
     inside = dict(zip(plain.args, u))
@@ -113,7 +113,7 @@ def _solve_for_free_functions(system: System, branch: Functions, solve: Solver) 
     free = {call.name for call in calls(*branch.values())}
     if constants_of(*branch.values()) or any(name.endswith(INVERSE) for name in free):
         return None
-    left = (sp.factor_terms(work.expand(substitute(residual, branch))) for residual in system.residuals)
+    left = (sp.factor_terms(budget.expand(substitute(residual, branch))) for residual in system.residuals)
     rest = system.narrowed(*(each.as_independent(*calls(each), as_Add=False)[1] for each in left if each != 0))
     if set(rest.unknowns) != free or not rest.variables or (answer := solve(rest)) is None:
         return None

@@ -8,13 +8,13 @@ import sympy as sp
 from sympy.polys.matrices import DomainMatrix
 
 from ufosym.core.trees import size
-from ufosym.networks import work
-from ufosym.networks.calls import calls, is_flat, substitute
-from ufosym.networks.checking import points, values_at, vanishes
-from ufosym.networks.coefficients import Matcher, collected, constant, constants_of, expanded
-from ufosym.networks.elementary import KINKS, invert, mobius_matrix, tidy
-from ufosym.networks.equations import PARTLY_DETERMINED, Answer, System, constant_parts, linear_parts, listed
-from ufosym.networks.iteration import abel_function
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.calls import calls, is_flat, substitute
+from ufosym.networks.equations.checking import points, values_at, vanishes
+from ufosym.networks.equations.coefficients import Matcher, collected, constant, constants_of, expanded
+from ufosym.networks.equations.elementary import KINKS, invert, mobius_matrix, tidy
+from ufosym.networks.equations.iteration import abel_function
+from ufosym.networks.equations.system import PARTLY_DETERMINED, Answer, System, constant_parts, linear_parts, listed
 
 LONGEST_ORBIT = 8
 HIGHEST_ORDER = 4
@@ -50,7 +50,7 @@ def _plain_arguments(expr: sp.Expr) -> sp.Expr:
 
 
 def _normal(argument: sp.Expr) -> sp.Expr:
-    return work.cancel(argument) if argument.is_rational_function() else argument
+    return budget.cancel(argument) if argument.is_rational_function() else argument
 
 
 def _orbit(maps: Sequence[Point], start: Point) -> list[Point] | None:
@@ -102,7 +102,7 @@ def solve_finite_orbit(system: System) -> Answer | None:
 def _solve_linear(system: System, matrix: sp.Matrix, right: sp.Matrix, orbit: list[Point]) -> Answer:
     """The pseudo-inverse commutes with the group, so it gives a function; its projector gives the free part."""
     x, names = system.variables, system.names()
-    work.spend(20 * matrix.rows * sum(map(size, matrix)))
+    budget.spend(20 * matrix.rows * sum(map(size, matrix)))
     exact = DomainMatrix.from_Matrix(matrix).to_field().to_dense()
     kernel = exact.nullspace()
     if exact.is_square and not kernel.shape[0]:
@@ -127,11 +127,11 @@ def _solve_linear(system: System, matrix: sp.Matrix, right: sp.Matrix, orbit: li
 
 def _shortest(expr: sp.Expr) -> sp.Expr:
     joined = sp.together(expr)
-    if work.expansion_size(joined, angles=False) > _MOST_TERMS:
+    if budget.expansion_size(joined, angles=False) > _MOST_TERMS:
         return joined
-    forms = [work.expand(expr), work.factor(expr) if expr.is_rational_function() else joined]
+    forms = [budget.expand(expr), budget.factor(expr) if expr.is_rational_function() else joined]
     if any(not power.exp.is_Integer for power in expr.atoms(sp.Pow)):
-        forms.append(work.expand(sp.radsimp(forms[0])))
+        forms.append(budget.expand(sp.radsimp(forms[0])))
     return min(forms, key=sp.count_ops)
 
 
@@ -259,7 +259,7 @@ def solve_factorial(system: System) -> Answer | None:
         if rest != 0 or len(by_shift) != 2 or not all(shift.is_Rational for shift in by_shift):
             continue
         low, high = sorted(by_shift)
-        ratio, step = work.cancel(-by_shift[low] / by_shift[high]).xreplace({x: x - low}), high - low
+        ratio, step = budget.cancel(-by_shift[low] / by_shift[high]).xreplace({x: x - low}), high - low
         if not ratio.is_rational_function(x):
             continue
         above, below = (sp.Poly(part, x) for part in sp.fraction(ratio.xreplace({x: step * x})))

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import sympy as sp
 
 from ufosym.core import display
-from ufosym.networks.calls import INVERSE, is_call
-from ufosym.networks.reading import PRIME
+from ufosym.networks.equations.calls import INVERSE, is_call
+from ufosym.networks.equations.reading import PRIME
 
 
 def latex(expr: sp.Basic) -> str:

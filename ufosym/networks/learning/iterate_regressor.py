@@ -16,11 +16,11 @@ from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import whole
 from ufosym.methods.base import Rows
-from ufosym.networks.conjugacy import Conjugacy, Pairs, slope_at_fixed_point, smooth_map
-from ufosym.networks.families import check_family_keys
-from ufosym.networks.learner import Learner
-from ufosym.networks.monotone import solved
-from ufosym.networks.reading import read_formula
+from ufosym.networks.equations.reading import read_formula
+from ufosym.networks.learning.base import Learner
+from ufosym.networks.learning.conjugacy import Conjugacy, Pairs, slope_at_fixed_point, smooth_map
+from ufosym.networks.learning.families import check_family_keys
+from ufosym.networks.learning.monotone import solved
 from ufosym.numerics.evaluation import evaluate, run
 from ufosym.numerics.lowering import lower
 

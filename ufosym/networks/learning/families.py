@@ -10,7 +10,7 @@ import sympy as sp
 from ufosym.core.errors import DataError, LimitError, SettingError, suggestion
 from ufosym.core.trees import as_float
 from ufosym.estimators.validation import Rule
-from ufosym.networks.reading import read_formula
+from ufosym.networks.equations.reading import read_formula
 from ufosym.numerics.evaluation import evaluate
 
 NAMES = ("polynomial", "exponential", "fourier", "power")

@@ -8,8 +8,8 @@ import sympy as sp
 
 from ufosym.algebra.comparison import DIGITS, Pair
 from ufosym.core.errors import UnsupportedError
-from ufosym.networks.calls import INVERSE, calls, inverse_name, placeholders, substitute
-from ufosym.networks.work import expansion_size, spend
+from ufosym.networks.equations.budget import expansion_size, spend
+from ufosym.networks.equations.calls import INVERSE, calls, inverse_name, placeholders, substitute
 from ufosym.numerics.multiprecision import Evaluator, OutOfReach
 from ufosym.numerics.sampling import scattered
 

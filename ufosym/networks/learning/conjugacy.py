@@ -9,9 +9,9 @@ import sympy as sp
 from numpy.polynomial import Chebyshev
 
 from ufosym.fitting.linear import solve
-from ufosym.networks.families import basis, combination, table
-from ufosym.networks.scales import Slopes
-from ufosym.networks.selection import EXACT, Selector, coefficients, empty_model, gaussian_misfit, shrunk_table
+from ufosym.networks.learning.families import basis, combination, table
+from ufosym.networks.learning.scales import Slopes
+from ufosym.networks.learning.selection import EXACT, Selector, coefficients, empty_model, gaussian_misfit, shrunk_table
 
 _MOST_EXHAUSTIVE = 16
 _REFINEMENTS = 4

@@ -11,17 +11,17 @@ import sympy as sp
 from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import LimitError, NoSolutionError, UnsupportedError
 from ufosym.core.trees import as_float, size
-from ufosym.networks import work
-from ufosym.networks.calls import INVERSE, Functions, calls, function_of, substitute
-from ufosym.networks.cauchy import solve_dalembert, solve_products, solve_sums
-from ufosym.networks.coefficients import Matcher, constant, constants_of
-from ufosym.networks.elementary import tidy
-from ufosym.networks.equations import PARTLY_DETERMINED, Answer, Equations, System, build_system, listed, read_equations
-from ufosym.networks.nested import solve_conjugacy, solve_nested
-from ufosym.networks.orbits import solve_factorial, solve_finite_orbit, solve_steps
-from ufosym.networks.products import solve_sincov, solve_sum_of_products
-from ufosym.networks.reading import PRIME
-from ufosym.networks.reductions import (
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.associativity import solve_conjugacy, solve_nested
+from ufosym.networks.equations.calls import INVERSE, Functions, calls, function_of, substitute
+from ufosym.networks.equations.cauchy import solve_dalembert, solve_products, solve_sums
+from ufosym.networks.equations.coefficients import Matcher, constant, constants_of
+from ufosym.networks.equations.differential import solve_by_trial, solve_smooth
+from ufosym.networks.equations.elementary import tidy
+from ufosym.networks.equations.orbits import solve_factorial, solve_finite_orbit, solve_steps
+from ufosym.networks.equations.reading import PRIME
+from ufosym.networks.equations.solution import Branch, Solution
+from ufosym.networks.equations.substitutions import (
     Solver,
     solve_by_logarithms,
     solve_invariance,
@@ -29,8 +29,16 @@ from ufosym.networks.reductions import (
     solve_passive,
     solve_unwrapped,
 )
-from ufosym.networks.smooth import solve_by_trial, solve_smooth
-from ufosym.networks.solution import Branch, Solution
+from ufosym.networks.equations.sums_of_products import solve_sincov, solve_sum_of_products
+from ufosym.networks.equations.system import (
+    PARTLY_DETERMINED,
+    Answer,
+    Equations,
+    System,
+    build_system,
+    listed,
+    read_equations,
+)
 
 # Those that assume least come first.
 _METHODS = (
@@ -83,7 +91,7 @@ def solve(
         raise NoSolutionError("The unknown functions cancel out, and what is left is false.")
     if not system.unknowns:
         raise UnsupportedError("The equations hold no unknown function of a variable, or it cancels out.")
-    with work.limited_work(_WORK):
+    with budget.limited_work(_WORK):
         answer = _general_answer(system)
         pinned = _apply_conditions(system, answer)
     if not pinned:
@@ -150,10 +158,10 @@ def _without_special_cases(branches: list[Functions]) -> list[Functions]:
         masked = dict.fromkeys(constants_of(*bodies), sp.Symbol("_c"))
         by_role = sorted(masked, key=lambda symbol: str([body.diff(symbol).xreplace(masked) for body in bodies]))
         numbered = {symbol: sp.Symbol(f"_c{k}") for k, symbol in enumerate(by_role)}
-        return tuple(work.expand(body.xreplace(numbered)) for body in bodies)
+        return tuple(budget.expand(body.xreplace(numbered)) for body in bodies)
 
     kept, covered, waiting = [], set(), sorted(branches, key=richness)
-    with suppress(LimitError), work.limited_work(_TIDYING_WORK):  # A special case that stays is still a solution.
+    with suppress(LimitError), budget.limited_work(_TIDYING_WORK):  # A special case that stays is still a solution.
         while waiting:
             is_new, branch = key(waiting[0]) not in covered, waiting.pop(0)
             if is_new:

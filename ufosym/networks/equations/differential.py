@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import sympy as sp
 
 from ufosym.core.errors import LimitError
-from ufosym.networks import work
-from ufosym.networks.calls import Functions, calls, is_flat, placeholders, substitute
-from ufosym.networks.cauchy import zero_branches
-from ufosym.networks.charts import find_chart
-from ufosym.networks.checking import vanishes
-from ufosym.networks.coefficients import Matcher, collected, constant, constants_of, expanded
-from ufosym.networks.elementary import KINKS, antiderivative, invert, tidy
-from ufosym.networks.equations import Answer, System, has_known_terms, linear_parts, listed
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.calls import Functions, calls, is_flat, placeholders, substitute
+from ufosym.networks.equations.cauchy import zero_branches
+from ufosym.networks.equations.charts import find_chart
+from ufosym.networks.equations.checking import vanishes
+from ufosym.networks.equations.coefficients import Matcher, collected, constant, constants_of, expanded
+from ufosym.networks.equations.elementary import KINKS, antiderivative, invert, tidy
+from ufosym.networks.equations.system import Answer, System, has_known_terms, linear_parts, listed
 
 _HIGHEST_ORDER = 2
 _MOST_TRIAL_CONSTANTS, _TRIAL_CASES, _MOST_TRIAL_BRANCHES = 10, 120, 16
@@ -56,7 +56,7 @@ class _Reduction:
             later = []
             for case in cases:
                 self.order = order
-                equation = work.expand(general.xreplace(case))
+                equation = budget.expand(general.xreplace(case))
                 if equation.has(sp.nan, sp.zoo):
                     self.matcher.exhaustive = False
                     continue
@@ -79,7 +79,7 @@ class _Reduction:
         parts = linear_parts(equation, [self.jets[order]])
         if parts is not None:
             leading = parts[0][self.jets[order]]
-            right = work.expand(work.cancel(-parts[1] / leading))
+            right = budget.expand(budget.cancel(-parts[1] / leading))
             regular = leading.is_number or (self.positive and (leading / x).is_number)
             if order == 1 and not (rate := right.diff(f)).has(f):
                 body = _linear_flow(rate, right.xreplace({f: sp.S.Zero}), x)
@@ -97,7 +97,7 @@ class _Reduction:
 
     def _through(self, body: sp.Expr, start: sp.Expr) -> Iterator[sp.Expr]:
         for values in self.matcher.solutions([body.xreplace({self.x: self.neutral}) - start]):
-            yield tidy(work.expand(body.xreplace(values)))
+            yield tidy(budget.expand(body.xreplace(values)))
 
 
 def _linear_flow(rate: sp.Expr, source: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
@@ -105,8 +105,8 @@ def _linear_flow(rate: sp.Expr, source: sp.Expr, x: sp.Symbol) -> sp.Expr | None
     if (exponent := antiderivative(rate, x)) is None:
         return None
     growth = tidy(sp.exp(exponent))
-    gathered = antiderivative(sp.powsimp(work.expand(source / growth)), x)
-    return None if gathered is None else sp.powsimp(work.expand(growth * (gathered + constant())))
+    gathered = antiderivative(sp.powsimp(budget.expand(source / growth)), x)
+    return None if gathered is None else sp.powsimp(budget.expand(growth * (gathered + constant())))
 
 
 def _divides_by_constants(body: sp.Expr) -> bool:
@@ -127,7 +127,7 @@ def _oscillation(right: sp.Expr, jets: Sequence[sp.Symbol], x: sp.Symbol) -> sp.
 
 def _separable_flow(right: sp.Expr, f: sp.Symbol, x: sp.Symbol, origin: sp.Expr, start: sp.Expr) -> Iterator[sp.Expr]:
     """The solution of f' = right with f(origin) = start, when right is a function of x times one of f."""
-    rate, speed = work.factor(right).as_independent(f, as_Add=False)
+    rate, speed = budget.factor(right).as_independent(f, as_Add=False)
     if speed.has(x) or constants_of(speed):
         return
     scale, elapsed = antiderivative(1 / speed, f), antiderivative(rate, x)
@@ -210,7 +210,7 @@ def solve_by_trial(system: System) -> Answer | None:
             for (name, u), basis in zip(arguments.items(), bases)
         }
         try:
-            with work.limited_work(_TRIAL_WORK):
+            with budget.limited_work(_TRIAL_WORK):
                 branches += system.matched(trial, Matcher(_TRIAL_CASES), positive)
         except LimitError as error:
             refusal = error

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from ufosym.networks import work
-from ufosym.networks.calls import calls, is_flat
-from ufosym.networks.elementary import antiderivative
-from ufosym.networks.equations import PARTLY_DETERMINED, System, is_smooth, listed
+from ufosym.networks.equations import budget
+from ufosym.networks.equations.calls import calls, is_flat
+from ufosym.networks.equations.elementary import antiderivative
+from ufosym.networks.equations.system import PARTLY_DETERMINED, System, is_smooth, listed
 
 X = sp.Dummy("x", real=True)
 
@@ -26,7 +26,7 @@ class Chart:
     def is_uniform(self) -> bool:
         """Whether the variables are in the same chart as the arguments."""
         slope = self.t.diff(X)
-        return not any(work.cancel(r / slope.xreplace({X: v})).has(v) for v, r in zip(self.variables, self.rates))
+        return not any(budget.cancel(r / slope.xreplace({X: v})).has(v) for v, r in zip(self.variables, self.rates))
 
     @property
     def is_standard(self) -> bool:
@@ -37,7 +37,7 @@ class Chart:
         return self.t != X
 
     def derivative(self, expr: sp.Expr, direction: sp.Matrix) -> sp.Expr:
-        return work.expand(sum(d * expr.diff(v) / r for d, v, r in zip(direction, self.variables, self.rates) if d))
+        return budget.expand(sum(d * expr.diff(v) / r for d, v, r in zip(direction, self.variables, self.rates) if d))
 
     def hypotheses(self, system: System) -> list[str]:
         found = [f"{listed(system.unknowns)} continuous"]
@@ -51,7 +51,7 @@ class Chart:
 def _positively(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> sp.Expr:
     """A cheap normal form, for positive variables."""
     forth = {v: sp.Dummy(positive=True) for v in variables}
-    result = work.cancel(sp.expand_log(expr.xreplace(forth)))
+    result = budget.cancel(sp.expand_log(expr.xreplace(forth)))
     return result.xreplace({new: old for old, new in forth.items()})
 
 
@@ -62,7 +62,7 @@ def _candidate_charts(arguments: Sequence[sp.Expr], variables: Sequence[sp.Symbo
         if len(present := [v for v in variables if argument.has(v)]) > 1:
             # If t(A) = t(x) + t(y) then A_x/A_y = t'(x)/t'(y).
             ratio = _positively(argument.diff(present[0]) / argument.diff(present[1]), variables)
-            slope = work.factor(ratio).as_independent(present[0], as_Add=False)[1]
+            slope = budget.factor(ratio).as_independent(present[0], as_Add=False)[1]
             if not slope.has(*present[1:]) and (t := antiderivative(slope, present[0])) is not None:
                 yield t.as_content_primitive()[1].xreplace({present[0]: X})
             return

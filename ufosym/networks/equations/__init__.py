@@ -1,0 +1,1 @@
+"""Functional equations: reading them, the methods that solve them, and the checks on each solution."""

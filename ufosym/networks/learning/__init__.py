@@ -1,0 +1,1 @@
+"""Learning the neurons of functional networks from data."""
