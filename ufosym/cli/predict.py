@@ -98,7 +98,7 @@ def _needed(model: Any) -> list[str]:
     """The columns that the formula uses. The file need not have the others."""
     from ufosym.core.routine import expressions
 
-    used = set().union(*(tree.free_symbols for tree in expressions(model.expr_)))
+    used = set().union(*(tree.free_symbols for tree in expressions(model.full_expr_)))
     return [symbol.name for symbol in _columns(model) if symbol in used]
 
 

@@ -119,7 +119,7 @@ def _one_for_each_output(model: Any, inputs: Values, conversion: Conversion) -> 
 
 @register(SymbolicEstimator, RuleSystem)
 def _own(model: Any, inputs: Values, conversion: Conversion) -> Values:
-    formula = model.expr_
+    formula = getattr(model, "full_expr_", model.expr_)
     if not isinstance(formula, Routine):
         formula = Routine(model.symbols_, (), (formula,) if isinstance(formula, sp.Basic) else tuple(formula))
     return conversion.include(formula, inputs)

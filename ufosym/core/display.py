@@ -1,9 +1,9 @@
 """Formulas as LaTeX for people to read: constants rounded, and names kept as the text they are."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Protocol
+from typing import Any, Protocol
 
 import sympy as sp
 from mpmath.libmp import to_str
@@ -12,6 +12,7 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from ufosym.core.errors import SettingError
+from ufosym.core.trees import split_index
 
 _GREEK = {letter: name.replace("amda", "ambda") for name, letter in greek_unicode.items()}
 # Escapes for maths mode, which LaTeX, MathJax and matplotlib read alike. Braces keep "<" from opening an HTML tag.
@@ -28,6 +29,10 @@ _ESCAPES = str.maketrans(
     }
 )
 _MOST_SORTED_TERMS = 30  # Sorting the terms of a wide layer takes seconds.
+USUAL_DIGITS = 4
+
+Digits = int | Mapping[float, int]  # One count for all constants, or one for each by its size.
+Categories = Mapping[str, Sequence[Any]]  # The labels that each categorical column's codes stand for.
 
 
 class _Routine(Protocol):
@@ -39,8 +44,16 @@ class _Routine(Protocol):
     def outputs(self) -> Sequence[sp.Expr]: ...
 
 
-def rounded_number(number: sp.Float, digits: int) -> str:
-    return to_str(number._mpf_, digits, min_fixed=-5, max_fixed=max(digits, 6))
+def rounded_number(number: sp.Float, digits: Digits) -> str:
+    count = digits.get(abs(float(number)), USUAL_DIGITS) if isinstance(digits, Mapping) else digits
+    return to_str(number._mpf_, count, min_fixed=-5, max_fixed=max(count, 6))
+
+
+def label_in(test: sp.Basic, categories: Categories) -> str | None:
+    """The label that a test such as `Eq(material, 2)` asks for, if it is about a categorical column."""
+    column, code = test.args
+    labels = categories.get(column.name, ()) if column.is_Symbol and isinstance(test, sp.Eq | sp.Ne) else ()
+    return str(labels[int(code)]) if code.is_Number and float(code) in range(len(labels)) else None
 
 
 def _as_letter(name: str) -> str | None:
@@ -52,9 +65,15 @@ def _as_letter(name: str) -> str | None:
 
 
 class _RoundingPrinter(LatexPrinter):
-    def __init__(self, digits: int) -> None:
+    def __init__(self, digits: Digits, categories: Categories) -> None:
         super().__init__()
-        self.digits = digits
+        self.digits, self.categories = digits, categories
+
+    def _print_Relational(self, test: sp.Basic) -> str:
+        if (label := label_in(test, self.categories)) is None:
+            return super()._print_Relational(test)
+        sign = "=" if isinstance(test, sp.Eq) else r"\neq"
+        return f"{self._print(test.args[0])} {sign} {latex_words(label)}"
 
     def _print_Float(self, number: sp.Float) -> str:
         mantissa, _, exponent = rounded_number(number, self.digits).partition("e")
@@ -62,6 +81,9 @@ class _RoundingPrinter(LatexPrinter):
         return rf"{mantissa} \cdot 10^{{{int(exponent)}}}" if exponent else mantissa
 
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
+        stem, column = split_index(symbol.name)
+        if column in self.categories:
+            return f"{{{self._print(sp.Symbol(stem))}}}_{{{self._print(sp.Symbol(column))}}}"
         if (letter := _as_letter(symbol.name)) is not None:
             return super()._print_Symbol(sp.Symbol(letter), style)
         printable = "".join(character if character.isprintable() else " " for character in symbol.name)
@@ -101,15 +123,20 @@ class _RoundingPrinter(LatexPrinter):
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
 
-def latex(formula: sp.Basic | Sequence[sp.Basic] | _Routine, digits: int = 4) -> str:
+def latex(
+    formula: sp.Basic | Sequence[sp.Basic] | _Routine,
+    digits: Digits = USUAL_DIGITS,
+    categories: Categories | None = None,
+) -> str:
     r"""LaTeX for maths mode, with floating-point constants rounded to `digits` significant digits.
 
     >>> print(latex(3.14159265 * sp.Symbol("flow_rate") ** 2 / sp.Symbol("x0")))
     \frac{3.142 \, \mathrm{flow\_rate}^{2}}{x_{0}}
     """
-    if not isinstance(digits, Integral) or digits < 1:
+    if not (isinstance(digits, Mapping) or (isinstance(digits, Integral) and digits >= 1)):
         raise SettingError(f"digits must be a whole number of at least 1, not {digits!r}.")
-    return _RoundingPrinter(int(digits)).doprint(tuple(formula) if isinstance(formula, list) else formula)
+    printer = _RoundingPrinter(digits if isinstance(digits, Mapping) else int(digits), categories or {})
+    return printer.doprint(tuple(formula) if isinstance(formula, list) else formula)
 
 
 def latex_words(words: str) -> str:

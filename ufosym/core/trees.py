@@ -1,5 +1,7 @@
 """Small facts about sympy trees."""
 
+import re
+
 import sympy as sp
 
 
@@ -22,6 +24,16 @@ def as_float(value: float) -> sp.Float:
     # At 17 digits, one number in a hundred lands halfway between two doubles, and then reads back as the wrong one.
     forms = (sp.Float(repr(value), digits) for digits in (17, 20))
     return next((short for short in forms if float(short) == value), sp.Float(value, 17))
+
+
+def split_index(name: str) -> tuple[str, str]:
+    """The stem and the column of a constant that has a value for each group. Any other name has no column.
+
+    >>> split_index("V[Subject]"), split_index("V")
+    (('V', 'Subject'), ('V', ''))
+    """
+    match = re.fullmatch(r"(\w+)\[(.+)\]", name)
+    return (match[1], match[2]) if match else (name, "")
 
 
 def symbols_of(*trees: sp.Basic) -> list[sp.Symbol]:

@@ -1,6 +1,6 @@
 """The one estimator base: reads tables, names their columns, and predicts by running `expr_`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache, wraps
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -16,6 +16,7 @@ from ufosym.core.pickling import KeepsTrees, holds_trees, tree_copy
 from ufosym.core.routine import Routine
 from ufosym.core.trees import size
 from ufosym.estimators.display import FormulaDisplay, front_table
+from ufosym.estimators.ranges import Box, used_columns
 from ufosym.estimators.validation import Rule, check_settings, require_finite, require_numbers, screened
 from ufosym.fitting.front import Front
 from ufosym.numerics.evaluation import run
@@ -41,11 +42,13 @@ def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
 class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
     """A model whose `expr_` (an expression, a tuple of them, or a Routine) is over `symbols_`, one for each column.
 
-    A categorical column's symbol stands for the position of its value in `categories_[name]`.
+    A categorical column's symbol stands for the position of its value in `categories_[name]`. `ranges_` has the least
+    and greatest value of each other column.
     """
 
     _rules: ClassVar[Mapping[str, Rule]] = {}
     expr_: Any
+    ranges_: Mapping[str, tuple[float, float]] | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         if "fit" in vars(cls):
@@ -64,6 +67,32 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "expr_")
 
+    @property
+    def full_expr_(self) -> Any:
+        """`expr_` over the columns alone: each constant that varies by group is written out as a Piecewise."""
+        return self.expr_
+
+    def export_notes(self) -> list[str]:
+        """What the comment of exported code should say about the model."""
+        self._require_fit()
+        lines = Box.of(self).lines(used_columns(self.expr_, self.symbols_))
+        return [f"Fitted with {line}." for line in lines]
+
+    def _group_columns(self) -> Collection[str]:
+        """The columns that hold groups, whatever their dtype. A label that the fit never saw has the code -1."""
+        return ()
+
+    def _category_counts(self) -> dict[int, int]:
+        """For the place of each categorical column, its number of labels."""
+        return {k: len(self.categories_[s.name]) for k, s in enumerate(self.symbols_) if s.name in self.categories_}
+
+    def _predicts_missing(self) -> bool:
+        """Whether a row with a missing input gets the prediction NaN, and not an error."""
+        return getattr(self, "missing", None) == "drop"
+
+    def _holds_labels(self, column: pd.Series) -> bool:
+        return isinstance(column.dtype, pd.CategoricalDtype)
+
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
@@ -75,12 +104,13 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
         if reset:
             check_settings(self, self._rules)
             self.categories_: dict[str, list[Any]] = {}
+            X = pd.DataFrame(X) if self._group_columns() and not isinstance(X, pd.DataFrame) and np.ndim(X) == 2 else X
         else:
             self._require_fit()
             X = self._labelled(X) if self.categories_ else X
         if isinstance(X, pd.DataFrame):
             rows, (X, names) = X.index, self._named_columns(X, reset)
-            plain = not self.categories_ and _is_plain(X, dimensions=2)
+            plain = not (self.categories_ or self._group_columns()) and _is_plain(X, dimensions=2)
             X = X if plain else self._numeric_frame(X, reset)
         elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUS":
             require_numbers(pd.DataFrame(X).add_prefix("x"))
@@ -92,7 +122,11 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
             values = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
         if reset:
             self.symbols_ = _symbols(tuple(self._fitted_names() or (f"x{k}" for k in range(values.shape[1]))))
-        require_finite(values, self.symbols_, rows)
+        if reset or not self._predicts_missing():
+            require_finite(values, self.symbols_, rows)
+        if reset:
+            numbers = ((s.name, column) for s, column in zip(self.symbols_, values.T) if s.name not in self.categories_)
+            self.ranges_ = {name: (float(column.min()), float(column.max())) for name, column in numbers}
         return values
 
     def _labelled(self, X: Any) -> Any:
@@ -125,16 +159,16 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
         return (frame[wanted], wanted) if wanted and wanted != names and set(wanted) <= set(names) else (frame, names)
 
     def _numeric_frame(self, frame: pd.DataFrame, reset: bool) -> pd.DataFrame:
-        frame = frame.copy(deep=False)
+        frame, groups = frame.copy(deep=False), self._group_columns()
         for name, column in frame.items():
             key = name if isinstance(name, str) else f"x{name}"
-            if reset and isinstance(column.dtype, pd.CategoricalDtype):
-                self.categories_[key] = column.cat.remove_unused_categories().cat.categories.tolist()
+            if reset and (key in groups or self._holds_labels(column)):
+                self.categories_[key] = column.astype("category").cat.remove_unused_categories().cat.categories.tolist()
             if key in self.categories_:
                 codes = _codes(column, self.categories_[key])
-                for row, value in column[(codes < 0) & column.notna()].items():
+                for row, value in column[(codes < 0) & column.notna() & (key not in groups)].items():
                     raise DataError(f"Column {name!r} holds {value!r} in row {row}, a category that the fit never saw.")
-                frame[name] = np.where(codes < 0, np.nan, codes)
+                frame[name] = np.where(column.isna(), np.nan, codes)
         require_numbers(frame)
         return frame
 
@@ -226,7 +260,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
 
     def _set_front(self, rows: Iterable[tuple[float, sp.Expr]], chosen: tuple[float, sp.Expr]) -> None:
         """Keep the chosen (error, formula), and those of the others that it and their peers do not beat."""
-        self.front_ = front_table(front_around(rows, chosen))
+        self.front_ = front_table(front_around(rows, chosen), Box.of(self))
         self.expr_ = chosen[1]
 
     def select(self, row: int) -> Self:

@@ -16,8 +16,11 @@ from sklearn.exceptions import ConvergenceWarning
 from ufosym.core.errors import DataError, SettingError, suggestion
 from ufosym.core.seeds import read_seed
 from ufosym.core.substitution import substitute
-from ufosym.core.trees import as_float
-from ufosym.estimators.uncertainty import UncertainRegressor, Uncertainty, errors_by_output, estimate_uncertainty
+from ufosym.core.trees import as_float, split_index
+from ufosym.estimators.group_uncertainty import estimate_group_uncertainty
+from ufosym.estimators.missing import MISSING, without_missing
+from ufosym.estimators.uncertain_regressor import UncertainRegressor
+from ufosym.estimators.uncertainty import Uncertainty, errors_by_output, estimate_uncertainty
 from ufosym.estimators.validation import (
     SQUARED_DECADES,
     check_weights,
@@ -29,6 +32,8 @@ from ufosym.estimators.validation import (
 )
 from ufosym.fitting.centring import centre
 from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.group_starts import find_group_constants
+from ufosym.fitting.groups import GroupModel, Varying
 from ufosym.fitting.likelihoods import LOSSES
 from ufosym.fitting.local import Bounds, Fitting
 from ufosym.fitting.multistart import find_constants
@@ -53,7 +58,9 @@ def read_formula(
         columns["x"] = symbols[0]
     parameters = [names[name] for name in sorted(names) if name not in columns]
     strays = [symbol.name for symbol in parameters if not named and re.fullmatch(r"x\d*", symbol.name)]
-    no_column = len(parameters) > 1 and len(parameters) == len(names)
+    no_column = (
+        len(parameters) > 1 and len(parameters) == len(names) and not any(split_index(name)[1] for name in names)
+    )
     if no_column or strays:
         fault = "uses no column" if no_column else f"uses {strays[0]}, which is not a column"
         known = ", ".join(symbol.name for symbol in symbols[:12]) + ", ..." * (len(symbols) > 12)
@@ -68,6 +75,7 @@ def _typed(
 ) -> tuple[tuple[sp.Symbol, ...], sp.Expr, list[sp.Symbol]]:
     """`read_formula`, after the columns' symbols as the formula has them: `x`, or the caller's own."""
     typed = parse(formula, symbols=symbols) if isinstance(formula, str) else formula
+    typed = substitute(typed, {part: sp.Symbol(str(part)) for part in typed.atoms(sp.Indexed)})
     own = {symbol.name: symbol for symbol in typed.free_symbols}
     if not named and len(symbols) == 1 and "x" in own:
         own.setdefault("x0", own["x"])
@@ -75,11 +83,19 @@ def _typed(
     return symbols, *read_formula(typed, symbols, named)
 
 
+@lru_cache(maxsize=128)
+def _indices(formula: str | sp.Basic) -> frozenset[str]:
+    """What stands in the square brackets of constants such as `V[Subject]`."""
+    return frozenset(index.strip().strip("`") for index in re.findall(r"\w\s*\[([^\[\]]+)\]", str(formula)))
+
+
 def _by_parameter(setting: str, given: Mapping[Any, Any] | None, parameters: list[sp.Symbol]) -> dict[sp.Symbol, Any]:
-    by_name = {symbol.name: symbol for symbol in parameters}
+    """`V` is short for `V[Subject]`."""
+    by_name = {split_index(symbol.name)[0]: symbol for symbol in parameters}
+    by_name |= {symbol.name: symbol for symbol in parameters}
     for name in map(str, given or {}):
         if name not in by_name:
-            hint = suggestion(name, by_name) or f" Its parameters are {list(by_name)}."
+            hint = suggestion(name, by_name) or f" Its parameters are {list(map(str, parameters))}."
             raise SettingError(f"{setting} names {name!r}, which is not a parameter of the formula.{hint}")
     return {by_name[str(name)]: value for name, value in (given or {}).items()}
 
@@ -118,6 +134,19 @@ def _centred_fit(typed: Fitting, start: Mapping[sp.Symbol, float], bounds: Bound
     return found if inside else None
 
 
+def _require_rows(parameters: int, data: Dataset) -> None:
+    if len(data) < parameters:
+        raise DataError(f"The formula has {parameters} parameters, but there are only {len(data)} sample(s).")
+
+
+def _why_undefined(fitting: Fitting, start: Mapping[sp.Symbol, float], rows: np.ndarray) -> str:
+    prediction = fitting.predict(np.array([start.get(symbol, 1.0) for symbol in fitting.parameters]))
+    return (
+        f"{fitting.expr} has no finite value in row {rows[np.argmin(np.isfinite(prediction))]}, and no parameters "
+        "were found that give it one in every row. Check the formula's domain, or give start or bounds."
+    )
+
+
 @dataclass(eq=False, repr=False)
 class FormulaRegressor(UncertainRegressor):
     """Fit the parameters of a typed formula, with standard errors and intervals.
@@ -126,13 +155,15 @@ class FormulaRegressor(UncertainRegressor):
     ----------
     formula : str or sympy expression
         Names that are not columns are parameters, and numbers stay as they are. An array's columns are `x0`, `x1`
-        and so on, or just `x` if there is one.
+        and so on, or just `x` if there is one. `A[Subject]` has a value for each label of the column `Subject`.
     start : dict, optional
         Starting values by name, for some or all of the parameters. The rest are found from the data.
     bounds : dict, optional
         `(low, high)` by name, with None for an open end. Equal ends hold a parameter fixed.
     loss : {"squared", "auto", "relative", "log", "absolute", "huber", "poisson"}, default="squared"
         "auto" learns the kind of noise from the residuals, as `UFORegressor` does.
+    missing : {"raise", "drop"}, default="raise"
+        What to do with a row that has a missing value.
     random_state : int, RandomState or None, default=0
         Seed for the starts that it draws itself.
 
@@ -144,6 +175,10 @@ class FormulaRegressor(UncertainRegressor):
         Each parameter's value and standard error, by name.
     covariance_ : ndarray
         In the order of `params_`.
+    group_params_ : DataFrame
+        By label, the values and standard errors of the parameters that vary. `params_` has their population's.
+    noise_, outliers_
+        The noise in words, and the places of the rows that a robust loss has discounted.
 
     Examples
     --------
@@ -158,23 +193,66 @@ class FormulaRegressor(UncertainRegressor):
     start: Mapping[Any, float] | None = None
     bounds: Mapping[Any, tuple[float | None, float | None]] | None = None
     loss: str = "squared"
+    missing: str = "raise"
     random_state: Any = 0
+    outliers_ = ()  # For a model that was saved without them.
 
     _rules = {
         "formula": instance_of(str, sp.Basic),
         "start": instance_of(Mapping).or_none(),
         "bounds": instance_of(Mapping).or_none(),
         "loss": one_of(*LOSSES),
+        "missing": MISSING,
     }
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, y_error: Any = None) -> Self:
         """Fit the parameters. `sample_weight` is relative, and `y_error` holds standard deviations in y's units."""
+        if self._predicts_missing():
+            X, y, sample_weight, y_error = without_missing(X, y, sample_weight, y_error, self._mentioned(X))
         X, y = self._read_table(X, y)
         require_moderate(y[:, None], self.target_names_ or ["y"], SQUARED_DECADES)
-        weight = check_weights(sample_weight, len(y))
         self.symbols_, expr, parameters = _typed(self.formula, self.symbols_, hasattr(self, "feature_names_in_"))
-        data = Dataset(X, y, self.symbols_, weight, errors_by_output(y_error, len(y), 1)[0])
-        data = read_data(data, LOSSES[self.loss])
+        weight, bars = check_weights(sample_weight, len(y)), errors_by_output(y_error, len(y), 1)[0]
+        data = read_data(Dataset(X, y, self.symbols_, weight, bars, self._category_counts()), LOSSES[self.loss])
+        start, bounds = self._read_start_and_bounds(parameters)
+        with np.errstate(all="ignore"):
+            if varying := self._varying(expr, parameters):
+                found = self._fit_groups(GroupModel(expr, tuple(parameters), varying, bounds=bounds), data, start)
+            else:
+                found = self._fit_constants(expr, parameters, data, start, bounds)
+        rows = (
+            np.arange(len(y))[rows_that_count(weight)] if found is None or found.likelihood.is_robust else np.arange(0)
+        )
+        if found is None:
+            raise DataError(_why_undefined(Fitting(expr, parameters, data), start, rows))
+        self.uncertainty_, self.outliers_ = found, rows
+        if found.likelihood.is_robust:
+            self.outliers_ = rows[found.likelihood.outliers(data, found.predict(data.symbols, data.X))]
+        if doubt := self._doubt():
+            warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _mentioned(self, X: Any) -> list[str]:
+        return [name for name in map(str, getattr(X, "columns", ())) if name in str(self.formula)]
+
+    def _group_columns(self) -> Collection[str]:
+        return _indices(self.formula) if isinstance(self.formula, str | sp.Basic) else ()
+
+    def _varying(self, expr: sp.Expr, parameters: list[sp.Symbol]) -> dict[sp.Symbol, Varying]:
+        """The parameters that are indexed by a column."""
+        names, varying = [symbol.name for symbol in self.symbols_], {}
+        for symbol, column in ((symbol, split_index(symbol.name)[1]) for symbol in parameters):
+            if column and column not in names:
+                raise SettingError(
+                    f"The formula has {symbol}, but {column} is not a column.{suggestion(column, names)}"
+                )
+            if column:
+                varying[symbol] = Varying(names.index(column))
+        for symbol in (symbol for symbol in self.symbols_ if symbol.name in self._group_columns() and expr.has(symbol)):
+            raise SettingError(f"{symbol} is both an index and a number in the formula. Give each use its own column.")
+        return varying
+
+    def _read_start_and_bounds(self, parameters: list[sp.Symbol]) -> tuple[dict[sp.Symbol, float], Bounds]:
         bounds = {
             key: _read_bounds(key, pair) for key, pair in _by_parameter("bounds", self.bounds, parameters).items()
         }
@@ -182,22 +260,29 @@ class FormulaRegressor(UncertainRegressor):
             symbol: _read_start(symbol, value, bounds.get(symbol, (-math.inf, math.inf)))
             for symbol, value in _by_parameter("start", self.start, parameters).items()
         }
+        return start, bounds
+
+    def _fit_constants(
+        self, expr: sp.Expr, parameters: list[sp.Symbol], data: Dataset, start: dict[sp.Symbol, float], bounds: Bounds
+    ) -> Uncertainty | None:
         fixed = {symbol: low for symbol, (low, high) in bounds.items() if low == high}
         free = [symbol for symbol in parameters if symbol not in fixed]
-        if len(data) < len(free):
-            raise DataError(f"The formula has {len(free)} parameters, but there are only {len(data)} sample(s).")
+        _require_rows(len(free), data)
         form = substitute(expr, {symbol: as_float(value) for symbol, value in fixed.items()}) if fixed else expr
-        fitting = Fitting(form, free, data, LOSSES[self.loss], bounds)
-        start, seed = {k: start[k] for k in free if k in start}, read_seed(self.random_state)
-        with np.errstate(all="ignore"):
-            found = _centred_fit(fitting, start, bounds, seed)
-            found = found or _fit(fitting, start, seed)
-        if found is None:
-            raise DataError(self._why_undefined(fitting, start, np.arange(len(y))[rows_that_count(weight)]))
-        self.uncertainty_ = found.with_fixed(expr, fixed)
-        if doubt := self._doubt():
-            warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
-        return self
+        fitting, seed = Fitting(form, free, data, LOSSES[self.loss], bounds), read_seed(self.random_state)
+        start = {symbol: start[symbol] for symbol in free if symbol in start}
+        found = _centred_fit(fitting, start, bounds, seed) or _fit(fitting, start, seed)
+        return found and found.with_fixed(expr, fixed)
+
+    def _fit_groups(self, model: GroupModel, data: Dataset, start: dict[sp.Symbol, float]) -> Uncertainty | None:
+        _require_rows(len(model.parameters) + 1, data)
+        fit = find_group_constants(model, data, LOSSES[self.loss], start, read_seed(self.random_state))
+        return fit and estimate_group_uncertainty(fit, data)
+
+    @property
+    def noise_(self) -> str:
+        """The noise, in words."""
+        return self._fitted_uncertainties()[0].noise
 
     @property
     def expr_(self) -> sp.Expr:  # type: ignore[override]
@@ -205,14 +290,6 @@ class FormulaRegressor(UncertainRegressor):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "uncertainty_")
-
-    @staticmethod
-    def _why_undefined(fitting: Fitting, start: Mapping[sp.Symbol, float], rows: np.ndarray) -> str:
-        prediction = fitting.predict(np.array([start.get(symbol, 1.0) for symbol in fitting.parameters]))
-        return (
-            f"{fitting.expr} has no finite value in row {rows[np.argmin(np.isfinite(prediction))]}, and no parameters "
-            "were found that give it one in every row. Check the formula's domain, or give start or bounds."
-        )
 
     def _doubt(self) -> str | None:
         """What is wrong with the fitted parameters, and why."""

@@ -23,7 +23,8 @@ from ufosym.estimators.display import front_table, output_names
 from ufosym.estimators.formula import read_formula
 from ufosym.estimators.priors import Guess, Priors, Stages, plain_guesses
 from ufosym.estimators.progress import progress_bar
-from ufosym.estimators.uncertainty import UncertainRegressor, Uncertainty, errors_by_output, uncertainty_of_constants
+from ufosym.estimators.uncertain_regressor import UncertainRegressor
+from ufosym.estimators.uncertainty import Uncertainty, errors_by_output, uncertainty_of_constants
 from ufosym.estimators.validation import (
     FLAG,
     JOBS,

@@ -5,16 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import sympy as sp
-from scipy.linalg import block_diag
 
 from ufosym.core.errors import SettingError
 from ufosym.core.substitution import substitute
 from ufosym.core.trees import as_float
-from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import check_errors
 from ufosym.fitting.breakpoints import jump_parameters, jump_spread
 from ufosym.fitting.centring import Centred
@@ -36,7 +34,7 @@ class Uncertainty:
     """A formula over parameters, with what the fit knows about them and about the noise.
 
     The covariance is `spread @ spread.T`, save for the `undetermined` parameters. `likelihood` is the fitted noise,
-    and `noise` says it in words.
+    and `noise` says it in words. The fit had this many `rows`.
 
     `centred` is the same fit in better conditioned parameters, where it needed them. Intervals come from it, and so
     does `expr` if `form` `loses_digits` in doubles.
@@ -49,6 +47,7 @@ class Uncertainty:
     degrees_of_freedom: float
     likelihood: Likelihood
     noise: str = ""
+    rows: int = 0
     centred: "Uncertainty | None" = None
     loses_digits: bool = False
 
@@ -74,6 +73,23 @@ class Uncertainty:
         if self.centred is not None and self.loses_digits:
             return self.centred.expr
         return substitute(self.form, {symbol: as_float(value) for symbol, value in self._values.items()})
+
+    @property
+    def full_expr(self) -> sp.Expr:
+        """`expr` over the columns alone."""
+        return self.expr
+
+    @property
+    def population_expr(self) -> sp.Expr:
+        """`expr` for an average group."""
+        return self.expr
+
+    def with_form(self, part: sp.Expr) -> Self:
+        """The same values in a part of the form."""
+        return replace(self, form=part, centred=None)
+
+    def predict(self, symbols: tuple[sp.Symbol, ...], X: np.ndarray) -> np.ndarray:
+        return run(lower(self.expr, symbols), X)[:, 0]
 
     def as_typed(self, change: Centred, typed: Fitting) -> "Uncertainty":
         """A fit of `change.form`, in the parameters of the formula that was typed."""
@@ -195,7 +211,7 @@ def estimate_uncertainty(fitting: Fitting, values: np.ndarray) -> Uncertainty:
     params = {fitting.parameters[k].name: float(values[k]) for k in order}
     undetermined = undetermined[order] | (freedom <= 0)
     return Uncertainty(
-        fitting.expr, params, spread[order], undetermined, freedom, likelihood, likelihood.describe(data)
+        fitting.expr, params, spread[order], undetermined, freedom, likelihood, likelihood.describe(data), len(data)
     )
 
 
@@ -268,66 +284,6 @@ def uncertainty_of_constants(expr: sp.Expr, data: Dataset, likelihood: Likelihoo
 
 def _exactly(value: float) -> sp.Expr:
     return sp.Integer(int(value)) if value.is_integer() else sp.Float(value, 17)
-
-
-class UncertainRegressor(SymbolicRegressor):
-    """A regressor that knows how sure its constants and its predictions are."""
-
-    uncertainty_: Uncertainty
-
-    def _uncertainties(self) -> list[Uncertainty]:
-        """One for each output of `expr_`."""
-        return [self.uncertainty_]
-
-    def _fitted_uncertainties(self) -> list[Uncertainty]:
-        self._require_fit()
-        return self._uncertainties()
-
-    @property
-    def form_(self) -> sp.Expr | tuple[sp.Expr, ...]:
-        """`expr_` with a name in place of each constant."""
-        forms = tuple(part.form for part in self._fitted_uncertainties())
-        return forms if len(forms) > 1 else forms[0]
-
-    @property
-    def params_(self) -> dict[str, float]:
-        """The value of each constant of `form_`."""
-        return {name: value for part in self._fitted_uncertainties() for name, value in part.params.items()}
-
-    @property
-    def covariance_(self) -> np.ndarray:
-        """The covariance of the constants, in the order of `params_`."""
-        parts = [part.covariance for part in self._fitted_uncertainties()]
-        return parts[0] if len(parts) == 1 else block_diag(*parts)
-
-    @property
-    def stderr_(self) -> dict[str, float]:
-        """The standard error of each constant; infinite if the data do not determine it."""
-        return {name: error for part in self._fitted_uncertainties() for name, error in part.errors.items()}
-
-    def params_interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
-        """The confidence interval (low, high) of each constant."""
-        errors = self.stderr_
-        return {
-            name: (value - part.quantile(level) * errors[name], value + part.quantile(level) * errors[name])
-            for part in self._uncertainties()
-            for name, value in part.params.items()
-        }
-
-    def confidence_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        """(low, high) for the curve itself, at each row."""
-        return self._interval(X, level, False, None)
-
-    def prediction_interval(self, X: Any, level: float = 0.95, y_error: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        """(low, high) for a new measurement at each row. Its error bar is `y_error`, or else typical of the fit's."""
-        return self._interval(X, level, True, y_error)
-
-    def _interval(self, X: Any, level: float, noisy: bool, y_error: Any) -> tuple[np.ndarray, np.ndarray]:
-        inputs, parts = self._read_inputs(X, reset=False), self._uncertainties()
-        errors = errors_by_output(y_error, len(inputs), len(parts))
-        ends = [part.interval(self.symbols_, inputs, level, noisy, bars) for part, bars in zip(parts, errors)]
-        low, high = np.stack(ends, axis=-1)
-        return (low, high) if len(parts) > 1 else (low[:, 0], high[:, 0])
 
 
 def errors_by_output(y_error: Any, rows: int, outputs: int) -> list[np.ndarray | None]:

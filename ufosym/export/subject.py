@@ -97,7 +97,7 @@ def read(expr: Any, args: Any = None) -> Subject:
     listed = None if args is None else _listed(args)
     own, categories = None, getattr(expr, "categories_", {})
     if hasattr(expr, "expr_"):
-        expr, own = expr.expr_, tuple(expr.symbols_)
+        expr, own = getattr(expr, "full_expr_", expr.expr_), tuple(expr.symbols_)
     if isinstance(expr, Routine):
         own, assignments, outputs = own or expr.inputs, expr.assignments, tuple(expr.outputs)
         shape: tuple[int, ...] = () if len(outputs) == 1 else (len(outputs),)

@@ -38,7 +38,9 @@ class Layout:
             self.places[j], self.size = slice(self.size, self.size + self.counts[j]), self.size + self.counts[j]
         self.dense = self.size - self.groups * len(self.main)
         if self.dense > MOST_DENSE:
-            raise LimitError(f"Besides the largest, the categories need {self.dense} constants; the limit is {MOST_DENSE}.")
+            raise LimitError(
+                f"Besides the largest, the categories need {self.dense} constants; the limit is {MOST_DENSE}."
+            )
         self.owner = np.concatenate([np.arange(parameters), *(np.full(self.counts[j], j) for j in self.places)])
         self.is_level = np.arange(self.size) >= parameters
         self.shared = [j for j in range(parameters) if j not in levels]
@@ -83,7 +85,10 @@ class Products:
             else:
                 self.outer[shared, place] = sums[:, shared].T
             for k in (k for k in layout.places if k not in main):
-                pairs, shape = layout.codes[j] * layout.counts[k] + layout.codes[k], (layout.counts[j], layout.counts[k])
+                pairs, shape = (
+                    layout.codes[j] * layout.counts[k] + layout.codes[k],
+                    (layout.counts[j], layout.counts[k]),
+                )
                 crossed = np.bincount(pairs, columns[:, j] * columns[:, k], shape[0] * shape[1])
                 rows[:, layout.places[k]] = crossed.reshape(shape)
         self.diagonal = np.concatenate([self.outer.diagonal(), np.einsum("gaa->ag", self.blocks).ravel()])

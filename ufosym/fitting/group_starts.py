@@ -21,7 +21,9 @@ _JITTER = 0.4  # The standard deviation of the logarithm of a start that is draw
 _RACE_STEPS, _FINALISTS, _MOST_ROUNDS = 6, 4, 3
 
 
-def _better_valley(fitting: Fitting, rows: np.ndarray, others: np.ndarray, bar: float, rng: np.random.Generator) -> np.ndarray | None:
+def _better_valley(
+    fitting: Fitting, rows: np.ndarray, others: np.ndarray, bar: float, rng: np.random.Generator
+) -> np.ndarray | None:
     """Values for one group with a squared error below `bar`. Of equally good ones, those most like the `others`."""
     table, fitter = fitting.table.take(rows), fitting.projected
     near = others * np.exp(_JITTER * rng.standard_normal(others.shape))
@@ -41,7 +43,9 @@ def _restart_groups(solver: GroupSolver, working: Working, count: int, rng: np.r
     """Refit the worst groups of the main factor from `count` new starts each. Returns whether any has moved."""
     model, data, layout = solver.model, solver.data, solver.layout
     own = [model.parameters[j] for j in layout.main]
-    fixed = {symbol: solver.row_values(j, solver.unknowns) for j, symbol in enumerate(model.parameters) if symbol not in own}
+    fixed = {
+        symbol: solver.row_values(j, solver.unknowns) for j, symbol in enumerate(model.parameters) if symbol not in own
+    }
     inputs = np.column_stack([data.X, *fixed.values()])
     fitting = Fitting(model.form, own, Dataset(inputs, data.y, (*data.symbols, *fixed)), bounds=model.bounds)
     if fitting.program.linear == len(own):
@@ -82,7 +86,11 @@ def _is_factor(symbol: sp.Symbol, model: GroupModel) -> bool:
     """Whether it multiplies another parameter, so that 1 and not 0 leaves that one's meaning alone."""
     others = set(model.parameters) - {symbol}
     products = (node.args for node in sp.preorder_traversal(model.form) if node.is_Mul and symbol in node.args)
-    return any(part in others or (part.is_Add and part.has(*others)) or part.func is sp.exp for parts in products for part in parts)
+    return any(
+        part in others or (part.is_Add and part.has(*others)) or part.func is sp.exp
+        for parts in products
+        for part in parts
+    )
 
 
 def _anchors(model: GroupModel, pooled: Fitting, values: np.ndarray) -> dict[sp.Symbol, float]:
@@ -94,7 +102,12 @@ def _anchors(model: GroupModel, pooled: Fitting, values: np.ndarray) -> dict[sp.
 
 
 def _pooled_values(
-    model: GroupModel, data: Dataset, likelihood: Likelihood, start: Mapping[sp.Symbol, float], anchors: Mapping[sp.Symbol, float], seed: int
+    model: GroupModel,
+    data: Dataset,
+    likelihood: Likelihood,
+    start: Mapping[sp.Symbol, float],
+    anchors: Mapping[sp.Symbol, float],
+    seed: int,
 ) -> dict[sp.Symbol, float] | None:
     bounds = {**model.bounds, **{symbol: (value, value) for symbol, value in anchors.items()}}
     fitting = Fitting(model.form, model.parameters, data, likelihood, bounds)
@@ -102,7 +115,9 @@ def _pooled_values(
     return None if found is None else dict(zip(fitting.parameters, found.tolist()))
 
 
-def _redundancies(model: GroupModel, data: Dataset, start: Mapping[sp.Symbol, float], seed: int) -> dict[sp.Symbol, float]:
+def _redundancies(
+    model: GroupModel, data: Dataset, start: Mapping[sp.Symbol, float], seed: int
+) -> dict[sp.Symbol, float]:
     """Anchors that the form needs at any values. A poor minimum may have redundancies that are only its own."""
     pooled, rng = Fitting(model.form, model.parameters, data, bounds=model.bounds), np.random.default_rng(seed)
     draws = (values for values in Starts(pooled, pooled.table, start, 24, rng).values)
@@ -117,10 +132,17 @@ def learned_noise(unknown: Likelihood, data: Dataset, fit: GroupFit) -> Likeliho
 
 
 def _from_one_group(
-    model: GroupModel, data: Dataset, likelihood: Likelihood, values: Mapping[sp.Symbol, float], rng: np.random.Generator
+    model: GroupModel,
+    data: Dataset,
+    likelihood: Likelihood,
+    values: Mapping[sp.Symbol, float],
+    rng: np.random.Generator,
 ) -> GroupFit | None:
     """Each group finds its valley while the shared values stay those of one group's own fit. Then all are freed."""
-    held = replace(model, anchored=[symbol for symbol in model.parameters if symbol not in model.varying or symbol in model.anchored])
+    held = replace(
+        model,
+        anchored=[symbol for symbol in model.parameters if symbol not in model.varying or symbol in model.anchored],
+    )
     if (fit := fit_groups(held, data, likelihood, GroupValues(values), 20, 1e-2)) is None:
         return None
     return fit_groups(model, data, likelihood, with_restarts(fit, data, 64, rng, steps=20, tolerance=1e-2).values)
@@ -141,12 +163,16 @@ def find_group_constants(
             fits.append(fit_groups(model, data, first, GroupValues(pooled)))
         codes = data.X[:, max((varying.column for varying in model.varying.values()), key=data.categories.__getitem__)]
         largest = data.take(codes == np.bincount(codes.astype(np.intp)).argmax())
-        if len(largest) > len(model.parameters) and (alone := _pooled_values(model, largest, first, start, anchors, seed)):
+        if len(largest) > len(model.parameters) and (
+            alone := _pooled_values(model, largest, first, start, anchors, seed)
+        ):
             fits.append(_from_one_group(model, data, first, alone, rng))
         best = min(filter(None, fits), key=lambda fit: fit.negative_log_evidence(data), default=None)
         if best is None:
             return None
         best = with_restarts(best, data, 64, rng)
         for _ in range(2 if likelihood.is_open else 0):  # A better fit can show another kind of noise.
-            best = fit_groups(model, data, learned_noise(likelihood, data, best), replace(best.values, pulls={})) or best
+            best = (
+                fit_groups(model, data, learned_noise(likelihood, data, best), replace(best.values, pulls={})) or best
+            )
         return best

@@ -197,7 +197,10 @@ class GroupSolver:
             if not rounding < squared_error < math.inf:
                 break
             pressed = self.unknowns == np.where(products.gradient > 0, self.bounds[1], self.bounds[0])
-            held, before = self.held | (pressed & (products.gradient != 0)), squared_error + self._penalty(self.unknowns)
+            held, before = (
+                self.held | (pressed & (products.gradient != 0)),
+                squared_error + self._penalty(self.unknowns),
+            )
             while damping < _LARGEST_DAMPING:
                 equations = Equations(products, self.pulls, held, damping)
                 step, gain = equations.step(self.unknowns)
@@ -212,7 +215,11 @@ class GroupSolver:
                 damping = max(damping * 20, 1e-6)
             else:
                 break
-            if count >= first_steps and self._update_pulls(equations, squared_error) < math.sqrt(tolerance) and is_small:
+            if (
+                count >= first_steps
+                and self._update_pulls(equations, squared_error) < math.sqrt(tolerance)
+                and is_small
+            ):
                 break
             damping = max(damping / 10, _SMALLEST_DAMPING)
         return self.predict(self.unknowns)
@@ -242,7 +249,9 @@ class GroupSolver:
         penalty = len(f) / 2 * math.log1p(self._penalty(self.unknowns) / max(squared_error, 1e-300))
         freedoms = equations.freedoms()
         by_symbol = {symbol: float(freedoms[j]) for symbol, j in self.places.items()}
-        return GroupFit(self.model, self.values(), likelihood, f, by_symbol, penalty + equations.occam_factor(), equations)
+        return GroupFit(
+            self.model, self.values(), likelihood, f, by_symbol, penalty + equations.occam_factor(), equations
+        )
 
 
 def fit_groups(

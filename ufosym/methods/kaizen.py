@@ -12,7 +12,8 @@ from scipy.special import stdtr, stdtrit
 
 from ufosym.core.trees import size
 from ufosym.estimators.display import FrontTable
-from ufosym.estimators.uncertainty import UncertainRegressor, estimate_uncertainty, unused_prefix
+from ufosym.estimators.uncertain_regressor import UncertainRegressor
+from ufosym.estimators.uncertainty import estimate_uncertainty, unused_prefix
 from ufosym.estimators.validation import POSITIVE, Rule, instance_of, whole
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.linear import Subset

@@ -43,6 +43,7 @@ TAGS = {
     **_own_names("ufosym.fitting.likelihoods.spreads", "Level Proportional Relative Logarithmic Rounded FromMedian"),
     **_own_names("ufosym.fitting.likelihoods.tails", "Normal StudentT Contaminated Huber Laplace"),
     **_own_names("ufosym.fitting.likelihoods.dependence", "Independent Shared Serial"),
+    **_own_names("ufosym.estimators.group_uncertainty", "GroupUncertainty LevelTable"),
     "Digits": "ufosym.fitting.digits:Digits",
     **_own_names("sklearn.compose", "TransformedTargetRegressor"),
     **_own_names("sklearn.kernel_ridge", "KernelRidge"),

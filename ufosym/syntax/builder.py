@@ -247,6 +247,14 @@ class Builder:
             self.spellings[key] = self.dialect.constants.get(key, sp.Symbol(name))
         return self.spellings[key]
 
+    def indexed(self, stem: Token, index: Token) -> sp.Basic:
+        if stem in self.functions or (
+            self.key(stem) in self.dialect.calls and len(stem) > 2 and stem not in _USUAL_SYMBOLS
+        ):
+            raise self.refuse(f"A function takes round brackets: write {stem}(...).", index)
+        name = f"{stem}[{index[1:-1].strip().strip('`')}]"
+        return self.symbols.get(name, sp.Symbol(name))
+
     def call(self, name: Token, *arguments: sp.Basic) -> sp.Basic:
         if name in self.functions:
             return sp.Function(str(name))(*map(self.value, arguments))

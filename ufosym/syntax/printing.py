@@ -4,6 +4,7 @@ import sympy as sp
 from sympy.printing.str import StrPrinter
 
 from ufosym.core.routine import Routine
+from ufosym.core.trees import split_index
 from ufosym.syntax.dialects import DIALECTS
 
 
@@ -17,6 +18,8 @@ class _Printer(StrPrinter):
     def _print_Symbol(self, symbol: sp.Symbol) -> str:
         name = symbol.name
         plain = name.isidentifier() and name not in DIALECTS["ufosym"].constants and not name.startswith("π")
+        stem, column = split_index(name)
+        plain = plain or (stem.isidentifier() and stem not in DIALECTS["ufosym"].calls and column.isidentifier())
         return name if plain else f"`{name}`"
 
     def _print_Float(self, number: sp.Float) -> str:

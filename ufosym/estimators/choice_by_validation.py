@@ -1,0 +1,91 @@
+"""The choice among a front's formulas by their error on rows that their constants were not fitted to."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from ufosym.core.errors import DataError, SettingError
+from ufosym.estimators.uncertainty import Uncertainty
+from ufosym.estimators.validation import Rule, require_finite, screened, whole
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import EXACT, Likelihood
+
+SPLITTER = Rule(
+    "a number of folds, a scikit-learn splitter, a list of (train, test) places",
+    lambda value: (
+        whole(2).test(value)
+        or (hasattr(value, "split") and not isinstance(value, str))
+        or isinstance(value, list | tuple)
+    ),
+).or_none()
+_BLOCKS = 20  # The held-out rows are cut into so many runs, whose errors give a standard error.
+_WIDEST_MARGIN = 0.2  # Of the best squared error. One wild prediction makes a standard error as large as the excess.
+
+Splits = Sequence[tuple[np.ndarray, np.ndarray]]
+
+
+def read_validation(model: Any, validation: Any, outputs: int) -> list[Dataset]:
+    """The rows of `validation=(X, y)`, for each output of a model that has read its own table."""
+    if model.cv is not None:
+        raise SettingError("validation and cv cannot be used together.")
+    if not (isinstance(validation, tuple | list) and len(validation) == 2):
+        raise SettingError("validation must be a pair (X, y).")
+    X, Y = model._read_like_fit(validation[0]), np.asarray(screened(validation[1], "The validation y"), np.float64)
+    if Y.shape not in ((len(X), outputs), (len(X) * outputs,))[: 1 + (outputs == 1)]:
+        raise DataError(f"The validation y has shape {Y.shape}, for {len(X)} rows and {outputs} output(s).")
+    Y = Y.reshape(len(X), outputs)
+    rows = ~(np.isnan(X).any(axis=1) | np.isnan(Y).any(axis=1)) if model._predicts_missing() else slice(None)
+    require_finite(Y[rows], ["validation y"] * outputs)
+    if not len(Y[rows]):
+        raise DataError("Every validation row has a missing value.")
+    return [Dataset(X[rows], y, model.symbols_) for y in Y[rows].T]
+
+
+def read_splits(
+    cv: Any, X: np.ndarray, y: np.ndarray, counted: np.ndarray | slice, groups: np.ndarray | None
+) -> Splits:
+    """The splits of the table as it was given, as places among the rows that are `counted`."""
+    splitter, places = check_cv(cv), np.full(len(X), -1)
+    places[counted] = np.arange(len(places[counted]))
+    wanted = groups if "Group" in type(splitter).__name__ else None  # The other splitters warn if they get any.
+    splits = [
+        [part[part >= 0] for part in (places[train], places[test])] for train, test in splitter.split(X, y, wanted)
+    ]
+    if not (usable := [(train, test) for train, test in splits if len(train) and len(test)]):
+        raise SettingError("cv gives no split with rows on both sides.")
+    return usable
+
+
+def cross_predictions(parts: Sequence[Uncertainty], data: Dataset, splits: Splits) -> tuple[Dataset, list[np.ndarray]]:
+    """The test rows of all splits, and each formula's values on them with its constants refitted to the training rows."""
+    folds = [(data.take(train), data.X[test]) for train, test in splits]
+    with np.errstate(all="ignore"):
+        predictions = [np.concatenate([part.refit_and_predict(train, X) for train, X in folds]) for part in parts]
+    return data.take(np.concatenate([test for _, test in splits])), predictions
+
+
+def choose(held_out: Dataset, predictions: Sequence[np.ndarray], likelihood: Likelihood) -> tuple[list[float], int]:
+    """Each formula's error, and the place of the first that is within one standard error of the best.
+
+    That is Breiman's rule, with the standard error of the paired difference. The formulas come in order of size.
+    """
+    with np.errstate(all="ignore"):
+        errors = [likelihood.error(held_out, f) for f in predictions]
+        best = int(np.argmin(errors))
+        if errors[best] == math.inf:
+            raise DataError("No formula on the front has a value on every validation row.")
+        blocks = [
+            (held_out.take(rows), rows)
+            for rows in np.array_split(np.arange(len(held_out)), min(_BLOCKS, len(held_out)))
+        ]
+        by_block = np.array([[likelihood.error(block, f[rows]) for block, rows in blocks] for f in predictions])
+        excess = np.square(by_block / errors[best]) - np.square(by_block[best] / errors[best])
+        margins = np.nan_to_num(excess.std(axis=1)) / math.sqrt(max(len(blocks) - 1, 1))
+        bars = np.maximum(
+            errors[best] * np.sqrt(1 + np.minimum(margins, _WIDEST_MARGIN)),
+            likelihood.error(held_out, held_out.y * (1 + EXACT)),
+        )
+    return errors, int(np.argmax(errors <= bars))
