@@ -14,6 +14,7 @@ from ufosym.cli.options import refuse_overwriting, reporting
 from ufosym.cli.report import json_report, text_report
 from ufosym.cli.tables import TableReader
 from ufosym.core.errors import DataError, SettingError, suggestion
+from ufosym.estimators.formula import typed_indices
 from ufosym.mold.pool import Pool
 from ufosym.storage import save
 from ufosym.syntax import parse
@@ -22,7 +23,9 @@ from ufosym.syntax import parse
 def run(options: argparse.Namespace, home: str) -> None:
     refuse_overwriting(options.checkpoint, options.file)
     refuse_overwriting(options.save, options.file, options.checkpoint)
-    reader = TableReader.from_options(options, options.target, options.categorical)
+    reader = TableReader.from_options(
+        options, options.target, [*options.categorical, *typed_indices(options.formula or "")]
+    )
     with reporting(reader.notes):
         table = _spelt_as_typed(reader.read(options.file), options)
         targets = _found(options.target, table)
@@ -70,6 +73,8 @@ def _choose_inputs(
     free = [name for name in table if name not in {*taken, *_found(options.ignore, table)}]
     if options.formula is not None:
         mentioned = {symbol.name for symbol in parse(options.formula, symbols=list(table)).free_symbols}
+        labels += [name for name in table if name in typed_indices(options.formula) and name not in labels]
+        mentioned.update(labels)
         for name in mentioned.intersection(table) - {*free, *taken}:
             raise SettingError(f"The formula uses the column {name!r}, which --ignore leaves out.")
         chosen = [name for name in free if name in mentioned]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import sympy as sp
 
-from ufosym.core.routine import Routine
-from ufosym.estimators.display import rounded_text, target_names
+from ufosym.core.routine import Routine, expressions
+from ufosym.estimators.display import front_text, target_names
 from ufosym.syntax.printing import as_text
 
 
@@ -30,6 +30,22 @@ def _constants(model: Any) -> list[tuple[str, float, float]]:
     """Only a typed formula's have names that the user knows."""
     named = model.stderr_ if hasattr(model, "formula") else {}
     return [(name, model.params_[name], error) for name, error in named.items()]
+
+
+def _coded(model: Any) -> list[str]:
+    """The categorical columns that the formula reads as codes."""
+    used = {symbol.name for tree in expressions(model.expr_) for symbol in tree.free_symbols}
+    return [name for name in model.categories_ if name in used]
+
+
+def _group_constants(model: Any) -> dict[str, list[dict[str, Any]]]:
+    return {
+        name: [
+            {"label": label, "value": value, "stderr": _finite(error)}
+            for label, value, error in zip(model.categories_[table.column.name], table.values, table.errors)
+        ]
+        for name, table in (model._tables() if hasattr(model, "group_params_") else {}).items()
+    }
 
 
 def _finite(value: float) -> float | None:
@@ -54,22 +70,33 @@ def json_report(model: Any, X: pd.DataFrame, y: Any, notes: list[str]) -> str:
         ],
         "parameters": {name: {"value": value, "stderr": _finite(error)} for name, value, error in _constants(model)},
         "categories": model.categories_,
+        "groups": _group_constants(model),
+        "summary": str(model.summary()) if hasattr(model, "summary") else None,
         "notes": notes,
     }
     return json.dumps(result)
 
 
 def text_report(model: Any, X: pd.DataFrame, y: Any) -> str:
-    """The front with rounded constants, and last the chosen formula with every digit."""
+    """The front with rounded constants, the summary, and last the chosen formula with every digit."""
     lines = []
     if front := _front(model):
-        lines.append("  row  size      error  formula")
+        checked = "validation_error" in front[0]
+        lines.append("  row  size      error  " + "validation  " * checked + "formula")
         for place, row in enumerate(front):
-            mark, text = "*" if row["expr"] == model.expr_ else " ", rounded_text(row["expr"], 5)
-            lines.append(f"{mark} {place:3}  {row['size']:4}  {row['error']:9.3g}  {text}")
-    lines += [f"{name} = {value:.8g} +/- {error:.2g}" for name, value, error in _constants(model)]
-    for name, labels in model.categories_.items():
-        lines.append(f"{name}: " + ", ".join(f"{code} is {label}" for code, label in enumerate(labels)))
+            mark, held_out = (
+                "*" if row["expr"] == model.expr_ else " ",
+                f"{row['validation_error']:10.3g}  " if checked else "",
+            )
+            lines.append(
+                f"{mark} {place:3}  {row['size']:4}  {row['error']:9.3g}  {held_out}{front_text(model, place)}"
+            )
+    if hasattr(model, "summary"):
+        lines += [""] * bool(lines) + [str(model.summary())]
+    for name in _coded(model):
+        lines.append(
+            f"{name}: " + ", ".join(f"{code} is {label}" for code, label in enumerate(model.categories_[name]))
+        )
     error, r2 = _scores(model, X, y)
     lines += [""] * bool(lines) + [f"{len(X):,} rows, root mean square error {error:.3g}, R^2 {r2:.6g}"]
     if isinstance(model.expr_, Routine):

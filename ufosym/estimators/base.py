@@ -99,15 +99,20 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
 
     def _read_inputs(self, X: Any, reset: bool) -> np.ndarray:
         """X as finite doubles. With `reset`, as in a fit, it also checks the settings and records the columns."""
-        X = screened(X, "X")
-        rows, names, plain = None, None, type(X) is np.ndarray and _is_plain(X, dimensions=2)
         if reset:
             check_settings(self, self._rules)
             self.categories_: dict[str, list[Any]] = {}
-            X = pd.DataFrame(X) if self._group_columns() and not isinstance(X, pd.DataFrame) and np.ndim(X) == 2 else X
         else:
             self._require_fit()
-            X = self._labelled(X) if self.categories_ else X
+        return self._read_columns(X, reset)
+
+    def _read_columns(self, X: Any, reset: bool = False) -> np.ndarray:
+        X = screened(X, "X")
+        if reset and self._group_columns() and not isinstance(X, pd.DataFrame) and np.ndim(X) == 2:
+            X = pd.DataFrame(X)
+        elif not reset and self.categories_:
+            X = self._labelled(X)
+        rows, names, plain = None, None, type(X) is np.ndarray and _is_plain(X, dimensions=2)
         if isinstance(X, pd.DataFrame):
             rows, (X, names) = X.index, self._named_columns(X, reset)
             plain = not (self.categories_ or self._group_columns()) and _is_plain(X, dimensions=2)

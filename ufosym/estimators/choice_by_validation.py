@@ -33,7 +33,7 @@ def read_validation(model: Any, validation: Any, outputs: int) -> list[Dataset]:
         raise SettingError("validation and cv cannot be used together.")
     if not (isinstance(validation, tuple | list) and len(validation) == 2):
         raise SettingError("validation must be a pair (X, y).")
-    X, Y = model._read_like_fit(validation[0]), np.asarray(screened(validation[1], "The validation y"), np.float64)
+    X, Y = model._read_columns(validation[0]), np.asarray(screened(validation[1], "The validation y"), np.float64)
     if Y.shape not in ((len(X), outputs), (len(X) * outputs,))[: 1 + (outputs == 1)]:
         raise DataError(f"The validation y has shape {Y.shape}, for {len(X)} rows and {outputs} output(s).")
     Y = Y.reshape(len(X), outputs)
@@ -60,7 +60,7 @@ def read_splits(
 
 
 def cross_predictions(parts: Sequence[Uncertainty], data: Dataset, splits: Splits) -> tuple[Dataset, list[np.ndarray]]:
-    """The test rows of all splits, and each formula's values on them with its constants refitted to the training rows."""
+    """The test rows of all splits, and each formula's values on them, refitted to each split's training rows."""
     folds = [(data.take(train), data.X[test]) for train, test in splits]
     with np.errstate(all="ignore"):
         predictions = [np.concatenate([part.refit_and_predict(train, X) for train, X in folds]) for part in parts]

@@ -45,7 +45,7 @@ class FormulaDisplay:
             return None
         names = target_names(self)
         if isinstance(formula, sp.Expr | Routine):
-            return _maths(f"{_text(names[0])} = " * bool(names and isinstance(formula, sp.Expr)) + self.typeset())
+            return _maths((f"{_text(names[0])} = " if names and isinstance(formula, sp.Expr) else "") + self.typeset())
         digits, categories = self.printed_digits(), Box.of(self).categories
         named = zip(output_names(names, len(formula)), formula)
         lines = r" \\ ".join(f"{_text(name)} &= {latex(output, digits, categories)}" for name, output in named)

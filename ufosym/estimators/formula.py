@@ -84,7 +84,7 @@ def _typed(
 
 
 @lru_cache(maxsize=128)
-def _indices(formula: str | sp.Basic) -> frozenset[str]:
+def typed_indices(formula: str | sp.Basic) -> frozenset[str]:
     """What stands in the square brackets of constants such as `V[Subject]`."""
     return frozenset(index.strip().strip("`") for index in re.findall(r"\w\s*\[([^\[\]]+)\]", str(formula)))
 
@@ -195,7 +195,6 @@ class FormulaRegressor(UncertainRegressor):
     loss: str = "squared"
     missing: str = "raise"
     random_state: Any = 0
-    outliers_ = ()  # For a model that was saved without them.
 
     _rules = {
         "formula": instance_of(str, sp.Basic),
@@ -220,14 +219,10 @@ class FormulaRegressor(UncertainRegressor):
                 found = self._fit_groups(GroupModel(expr, tuple(parameters), varying, bounds=bounds), data, start)
             else:
                 found = self._fit_constants(expr, parameters, data, start, bounds)
-        rows = (
-            np.arange(len(y))[rows_that_count(weight)] if found is None or found.likelihood.is_robust else np.arange(0)
-        )
+        rows = np.arange(len(y))[rows_that_count(weight)]
         if found is None:
             raise DataError(_why_undefined(Fitting(expr, parameters, data), start, rows))
-        self.uncertainty_, self.outliers_ = found, rows
-        if found.likelihood.is_robust:
-            self.outliers_ = rows[found.likelihood.outliers(data, found.predict(data.symbols, data.X))]
+        self.uncertainty_, self.outliers_ = found, rows[found.outliers(data)]
         if doubt := self._doubt():
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
         return self
@@ -236,7 +231,7 @@ class FormulaRegressor(UncertainRegressor):
         return [name for name in map(str, getattr(X, "columns", ())) if name in str(self.formula)]
 
     def _group_columns(self) -> Collection[str]:
-        return _indices(self.formula) if isinstance(self.formula, str | sp.Basic) else ()
+        return typed_indices(self.formula) if isinstance(self.formula, str | sp.Basic) else ()
 
     def _varying(self, expr: sp.Expr, parameters: list[sp.Symbol]) -> dict[sp.Symbol, Varying]:
         """The parameters that are indexed by a column."""
@@ -277,7 +272,7 @@ class FormulaRegressor(UncertainRegressor):
     def _fit_groups(self, model: GroupModel, data: Dataset, start: dict[sp.Symbol, float]) -> Uncertainty | None:
         _require_rows(len(model.parameters) + 1, data)
         fit = find_group_constants(model, data, LOSSES[self.loss], start, read_seed(self.random_state))
-        return fit and estimate_group_uncertainty(fit, data)
+        return None if fit is None else estimate_group_uncertainty(fit, data)
 
     @property
     def noise_(self) -> str:

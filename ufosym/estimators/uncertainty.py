@@ -91,6 +91,18 @@ class Uncertainty:
     def predict(self, symbols: tuple[sp.Symbol, ...], X: np.ndarray) -> np.ndarray:
         return run(lower(self.expr, symbols), X)[:, 0]
 
+    def outliers(self, data: Dataset) -> np.ndarray:
+        """The places of the fitted rows that the likelihood has discounted."""
+        if not self.likelihood.is_robust:
+            return np.zeros(0, np.intp)
+        return self.likelihood.outliers(data, self.predict(data.symbols, data.X))
+
+    def refit_and_predict(self, data: Dataset, X: np.ndarray) -> np.ndarray:
+        """The values at X once the constants have been refitted to other rows."""
+        fitting = Fitting(self.form, list(self._values), data, self.likelihood)
+        values = fitting.finish(np.array([self._values[symbol] for symbol in fitting.parameters]))
+        return run(lower(self.form, data.symbols, dict(zip(fitting.parameters, values.tolist()))), X)[:, 0]
+
     def as_typed(self, change: Centred, typed: Fitting) -> "Uncertainty":
         """A fit of `change.form`, in the parameters of the formula that was typed."""
         by_name = {symbol.name: symbol for symbol in typed.parameters}

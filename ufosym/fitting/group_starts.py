@@ -1,4 +1,4 @@
-"""The search for a grouped model's best minimum. Groups can lie in different valleys, as peaks at different places do."""
+"""The search for a grouped model's best minimum. Groups may lie in different valleys, as shifted peaks do."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -115,12 +115,10 @@ def _pooled_values(
     return None if found is None else dict(zip(fitting.parameters, found.tolist()))
 
 
-def _redundancies(
-    model: GroupModel, data: Dataset, start: Mapping[sp.Symbol, float], seed: int
-) -> dict[sp.Symbol, float]:
+def _redundancies(model: GroupModel, data: Dataset, seed: int) -> dict[sp.Symbol, float]:
     """Anchors that the form needs at any values. A poor minimum may have redundancies that are only its own."""
     pooled, rng = Fitting(model.form, model.parameters, data, bounds=model.bounds), np.random.default_rng(seed)
-    draws = (values for values in Starts(pooled, pooled.table, start, 24, rng).values)
+    draws = (values for values in Starts(pooled, pooled.table, {}, 24, rng).values)
     found = [_anchors(model, pooled, values) for values in draws if pooled.curvature(values).gram.diagonal().min() > 0]
     return min(found, key=len, default={})
 
@@ -157,7 +155,7 @@ def find_group_constants(
     """
     rng, first = np.random.default_rng(seed), LOSSES["squared"] if likelihood.is_open else likelihood
     with np.errstate(all="ignore"):
-        anchors = _redundancies(model, data, {}, seed)
+        anchors = _redundancies(model, data, seed)
         model, fits = replace(model, anchored=tuple(anchors)), []
         if (pooled := _pooled_values(model, data, first, start, anchors, seed)) is not None:
             fits.append(fit_groups(model, data, first, GroupValues(pooled)))

@@ -93,7 +93,7 @@ class GroupFit:
 def row_program(
     form: sp.Expr, parameters: tuple[sp.Symbol, ...], varying: tuple[sp.Symbol, ...], symbols: tuple[sp.Symbol, ...]
 ) -> Program:
-    """The form over the columns and then each row's value of each varying parameter, whose own number is added to that."""
+    """The form with more inputs: each row's value of each varying parameter. Its own number is added to that."""
     inputs = [sp.Dummy() for _ in varying]
     shifted = substitute(form, {symbol: symbol + column for symbol, column in zip(varying, inputs)})
     return lower(shifted, [*symbols, *inputs], dict.fromkeys(parameters, 0.0))
@@ -204,7 +204,7 @@ class GroupSolver:
             while damping < _LARGEST_DAMPING:
                 equations = Equations(products, self.pulls, held, damping)
                 step, gain = equations.step(self.unknowns)
-                trial = (self.unknowns + step).clip(*self.bounds)
+                trial = (self.unknowns + np.where(held, 0.0, step)).clip(*self.bounds)
                 residuals = (working.response - self.predict(trial)) * working.multiplier
                 is_small = gain * len(residuals) < tolerance * before
                 if residuals @ residuals + self._penalty(trial) <= before:
@@ -266,8 +266,9 @@ def fit_groups(
 
     >>> from ufosym.fitting.likelihoods import LOSSES
     >>> a, x, g = sp.symbols("a x g")
-    >>> data = Dataset(np.array([[1.0, 0], [2, 0], [1, 1], [2, 1]]), np.array([2.0, 4, 5, 10]), (x, g), categories={1: 2})
-    >>> fit_groups(GroupModel(a * x, (a,), {a: Varying(1)}), data, LOSSES["squared"], GroupValues({a: 1})).values.tables
+    >>> X, model = np.array([[1.0, 0], [2, 0], [1, 1], [2, 1]]), GroupModel(a * x, (a,), {a: Varying(1)})
+    >>> data = Dataset(X, np.array([2.0, 4, 5, 10]), (x, g), categories={1: 2})
+    >>> fit_groups(model, data, LOSSES["squared"], GroupValues({a: 1})).values.tables
     {a: array([2., 5.])}
     """
     solver = GroupSolver(model, data)

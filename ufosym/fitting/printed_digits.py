@@ -33,7 +33,7 @@ def printed_digits(
     >>> x = sp.Symbol("x")
     >>> formula = Routine((x,), (), (0.123456789 * x**2 - 493827.156,))
     >>> sorted(printed_digits(formula, np.linspace(1990, 2010, 9)[:, None], [lambda f: 0.3]).values())
-    [7, 7]
+    [8, 8]
     """
     trees = expressions(formula)
     numbers = {

@@ -10,11 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.mathtext import MathTextParser
 from sklearn.utils.validation import check_is_fitted
 
-from ufosym.core.display import latex
+from ufosym.core.display import USUAL_DIGITS, latex
 from ufosym.core.errors import DataError, SettingError, UnsupportedError, suggestion
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.display import first_step, rounded_text, target_names
+from ufosym.estimators.uncertain_regressor import UncertainRegressor
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import Likelihood
 from ufosym.shorten.results import Approximation
 
 _MOST_POINTS = 5000
@@ -39,17 +42,18 @@ def literal(name: object) -> str:
     return str(name).replace("$", r"\$")
 
 
-def formula_label(formula: sp.Basic, width: int = 60) -> str:
+def formula_label(formula: sp.Basic, width: int = 60, model: Any = None) -> str:
     """Typeset if it is short and matplotlib knows its notation, and otherwise as text cut to `width`."""
+    digits, categories = (model.printed_digits(), model.categories_) if model is not None else (USUAL_DIGITS, {})
     if size(formula) <= _LARGEST_TYPESET:
-        typeset = "$" + latex(formula).replace(r"\frac", r"\dfrac", 1) + "$"
+        typeset = "$" + latex(formula, digits, categories).replace(r"\frac", r"\dfrac", 1) + "$"
         try:
             MathTextParser("path").parse(typeset)
         except ValueError:
             pass
         else:
             return typeset
-    text = rounded_text(formula)
+    text = rounded_text(formula, digits, categories)
     return literal(text if len(text) <= width else text[: width - 1] + "…")
 
 
@@ -59,7 +63,7 @@ def legend(ax: Axes, entries: Mapping[str, Any], **options: Any) -> None:
     ax.legend(list(entries.values()), labels, frameon=False, **options)
 
 
-def dots(ax: Axes, x: np.ndarray, y: np.ndarray) -> Any:
+def dots(ax: Axes, x: np.ndarray, y: np.ndarray, colour: Any = "C0") -> Any:
     """A scatter of at most a few thousand rows, which always include the extremes."""
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     if len(rows) > _MOST_POINTS:
@@ -67,7 +71,27 @@ def dots(ax: Axes, x: np.ndarray, y: np.ndarray) -> Any:
         extremes = [part for order in ranked for part in (order[:50], order[-50:])]
         rows = np.unique(np.concatenate([thinned(rows), *extremes]))
     few = len(rows) <= 300
-    return ax.scatter(x[rows], y[rows], s=18 if few else 6, alpha=0.75 if few else 0.35, linewidths=0, color="C0")
+    return ax.scatter(x[rows], y[rows], s=18 if few else 6, alpha=0.75 if few else 0.35, linewidths=0, color=colour)
+
+
+def noise_of(model: Any, output: int) -> Likelihood | None:
+    """The fitted noise, if the model has learned any."""
+    return model._fitted_uncertainties()[output].likelihood if isinstance(model, UncertainRegressor) else None
+
+
+def discounted(model: Any, actual: np.ndarray, prediction: np.ndarray, output: int) -> np.ndarray:
+    """The places of the rows that are outliers under the model's noise."""
+    if (noise := noise_of(model, output)) is None or not noise.is_robust:
+        return np.zeros(0, np.intp)
+    rows = Dataset(np.zeros((len(actual), 0)), actual, error=np.full(len(actual), getattr(noise, "typical", 1.0)))
+    with np.errstate(all="ignore"):
+        return noise.outliers(rows, prediction)
+
+
+def crosses(ax: Axes, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
+    """Mark discounted rows. Returns their entry for a legend, if there are any."""
+    rows = thinned(rows)
+    return {"discounted": ax.scatter(x[rows], y[rows], s=45, marker="x", color="C3", zorder=3)} if len(rows) else {}
 
 
 def thinned(rows: np.ndarray, most: int = _MOST_POINTS) -> np.ndarray:
@@ -77,7 +101,11 @@ def thinned(rows: np.ndarray, most: int = _MOST_POINTS) -> np.ndarray:
 def spans_decades(values: np.ndarray) -> bool:
     """Whether a log axis suits them. One value near zero does not make it so."""
     values = values[np.isfinite(values)]
-    return bool(len(values) and values.min() > 0 and np.quantile(values, 0.8) > 20 * np.quantile(values, 0.2))
+    if not len(values) or values.min() <= 0:
+        return False
+    least, tenth, fifth, median, top_fifth, top_tenth, greatest = np.quantile(values, [0, 0.1, 0.2, 0.5, 0.8, 0.9, 1])
+    is_bunched = greatest >= 100 * least and top_tenth > 20 * tenth and median < 0.15 * greatest
+    return bool(top_fifth > 20 * fifth or is_bunched)
 
 
 def reader(model: Any) -> Any:

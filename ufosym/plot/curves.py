@@ -1,24 +1,29 @@
 """A model along one column, with the others held at typical values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import sympy as sp
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 
 from ufosym.core.errors import SettingError
 from ufosym.core.routine import expressions
+from ufosym.estimators.uncertain_regressor import UncertainRegressor
 from ufosym.plot import canvas
 
 _STEPS = 300
+_NEW_LABEL = object()  # What the code -1 stands for.
+_MOST_NAMED, _MOST_CURVES = 12, 60  # Groups in the legend, and groups with a curve.
 
 
 def _used_places(model: Any) -> list[int]:
     model = canvas.reader(model)
-    used = set().union(*(tree.free_symbols for tree in expressions(model.expr_)))
+    used = set().union(*(tree.free_symbols for tree in expressions(model.full_expr_)))
     return [place for place, symbol in enumerate(model.symbols_) if symbol in used] or [0]
 
 
@@ -29,12 +34,12 @@ def _categories(model: Any, place: int) -> list[Any] | None:
 def _sweep(model: Any, values: np.ndarray, place: int, even: bool = False) -> np.ndarray:
     """Rows that run over one column's range. The others stay at their median, or their commonest category."""
     typical = [
-        np.median(column) if _categories(model, k) is None else np.bincount(column.astype(int)).argmax()
+        np.median(column) if _categories(model, k) is None else np.bincount(column.clip(0).astype(int)).argmax()
         for k, column in enumerate(values.T)
     ]
     along = values[:, place]
     spacing = np.geomspace if canvas.spans_decades(along) and not even else np.linspace
-    steps = spacing(along.min(), along.max(), _STEPS) if _categories(model, place) is None else np.unique(along)
+    steps = spacing(along.min(), along.max(), _STEPS) if _categories(model, place) is None else np.unique(along.clip(0))
     rows = np.tile(np.array(typical, np.float64), (len(steps), 1))
     rows[:, place] = steps
     return rows
@@ -45,7 +50,7 @@ def _as_table(model: Any, rows: np.ndarray) -> Any:
     table = pd.DataFrame(rows, columns=getattr(model, "feature_names_in_", None))
     for place, name in enumerate(table.columns):
         if (categories := _categories(model, place)) is not None:
-            table[name] = pd.Categorical.from_codes(rows[:, place].astype(int), categories)
+            table[name] = np.array([*categories, _NEW_LABEL], dtype=object)[rows[:, place].astype(int)]
     return table
 
 
@@ -53,15 +58,69 @@ def _predict(model: Any, rows: np.ndarray, output: int) -> np.ndarray:
     return canvas.prediction(model, _as_table(model, rows), output)
 
 
-def _draw_sweep(ax: Axes, model: Any, rows: np.ndarray, place: int, output: int) -> Any:
+def _draw_sweep(ax: Axes, model: Any, rows: np.ndarray, place: int, output: int, colour: Any = "C1") -> Any:
     categories, along = _categories(model, place), rows[:, place]
-    (line,) = ax.plot(along, _predict(model, rows, output), "-" if categories is None else "D", color="C1")
+    (line,) = ax.plot(along, _predict(model, rows, output), "-" if categories is None else "D", color=colour)
     if categories is not None:
         ax.set_xticks(along, [canvas.literal(categories[int(code)]) for code in along])
     elif canvas.spans_decades(along):
         ax.set_xscale("log")
     ax.set_xlabel(canvas.literal(canvas.names(model)[place]))
     return line
+
+
+def _scale_heights(ax: Axes, heights: np.ndarray) -> None:
+    if canvas.spans_decades(heights):
+        ax.set_yscale("log")
+        ax.set_ylim(bottom=max(ax.get_ylim()[0], np.nanmin(heights) / 10))  # A band may reach down to zero.
+
+
+def _bands(
+    ax: Axes,
+    model: Any,
+    rows: np.ndarray,
+    place: int,
+    output: int,
+    level: float | None,
+    kinds: Mapping[str, float],
+    colour: Any,
+) -> dict[str, Any]:
+    """Draw each kind of interval with its opacity, if the model gives intervals."""
+    entries = {}
+    for kind, opacity in kinds.items():
+        if level is not None and hasattr(model, "prediction_interval"):
+            ends = getattr(model, f"{kind}_interval")(_as_table(model, rows), level)
+            low, high = (canvas.one_output(end, output, len(rows)) for end in ends)
+            band = ax.fill_between(rows[:, place], low, high, color=colour, alpha=opacity, linewidth=0, zorder=0)
+            entries[f"{100 * level:g}% {kind}"] = band
+    return entries
+
+
+def _group_place(model: Any, place: int) -> int | None:
+    """The column whose labels each get a curve: the first that indexes a constant."""
+    tables = model._tables().values() if isinstance(model, UncertainRegressor) else ()
+    places = [model.symbols_.index(table.column) for table in tables]
+    return next((other for other in places if other != place), None)
+
+
+def _group_curves(
+    ax: Axes, model: Any, rows: np.ndarray, codes: np.ndarray, places: tuple[int, int], output: int, level: float | None
+) -> dict[str, Any]:
+    (place, group), entries, present = places, {}, np.unique(codes[codes >= 0]).astype(int)
+    for code in present[:_MOST_CURVES]:
+        own, colour = rows.copy(), _group_colour(code)
+        own[:, group] = code
+        label = canvas.literal((_categories(model, group) or [])[code])
+        entries[label] = _draw_sweep(ax, model, own, place, output, colour)
+        if len(present) <= _MOST_NAMED:
+            _bands(ax, model, own, place, output, level, {"confidence": 0.15}, colour)
+    return entries if len(present) <= _MOST_NAMED else {}
+
+
+def _group_colour(code: int) -> Any:
+    """The style's colours, and once they run out, darker shades of them."""
+    cycle = mpl.rcParams["axes.prop_cycle"].by_key().get("color", [canvas.ink()])
+    return tuple(np.array(to_rgb(cycle[code % len(cycle)])) * 0.6 ** (code // len(cycle) % 2))
 
 
 def curve(
@@ -77,28 +136,37 @@ def curve(
     """The model along a column, with its confidence and prediction bands if it gives intervals, and the data.
 
     Other columns stay at their medians, and each point is moved by what the model says that change does to it.
-    `level=None` leaves the bands out.
+    `level=None` leaves the bands out. A model with constants for each group gets a curve for each.
     """
-    values = canvas.inputs(model, X)
-    used = _used_places(model)
-    if column is None and len(used) > 1:
+    values, used = canvas.inputs(model, X), _used_places(model)
+    numbers = [k for k in used if _categories(model, k) is None] if _group_place(model, -1) is not None else []
+    if column is None and len(numbers or used) > 1:
         raise SettingError(f"Name the column to draw along: one of {[canvas.names(model)[k] for k in used]}.")
-    place = used[0] if column is None else canvas.place_of(model, column)
-    ax, rows = canvas.axis(ax), _sweep(model, values, place)
-    entries = {"model": _draw_sweep(ax, model, rows, place, output)}
-    if level is not None and hasattr(model, "prediction_interval"):
-        for kind, opacity in (("confidence", 0.4), ("prediction", 0.15)):
-            ends = getattr(model, f"{kind}_interval")(_as_table(model, rows), level)
-            low, high = (canvas.one_output(end, output, len(rows)) for end in ends)
-            band = ax.fill_between(rows[:, place], low, high, color="C1", alpha=opacity, linewidth=0, zorder=0)
-            entries[f"{100 * level:g}% {kind}"] = band
+    place = (numbers or used)[0] if column is None else canvas.place_of(model, column)
+    ax, rows, group = canvas.axis(ax), _sweep(model, values, place), _group_place(model, place)
+    drawn = [place] if group is None else [place, group]
+    if group is None:
+        entries = {"model": _draw_sweep(ax, model, rows, place, output)}
+        entries |= _bands(ax, model, rows, place, output, level, {"confidence": 0.4, "prediction": 0.15}, "C1")
+    else:
+        entries = _group_curves(ax, model, rows, values[:, group], (place, group), output, level)
+    held = np.tile(rows[0], (len(values), 1))
+    held[:, drawn] = values[:, drawn]
+    heights = _predict(model, held, output)
     if y is not None:
-        held = np.tile(rows[0], (len(values), 1))
-        held[:, place] = values[:, place]
-        shift = _predict(model, held, output) - _predict(model, values, output)
-        points = canvas.dots(ax, values[:, place], canvas.one_output(y, output, len(values)) + shift)
-        entries["data" if used == [place] else "data, adjusted for the other columns"] = points
-    canvas.legend(ax, entries)
+        actual, prediction = canvas.one_output(y, output, len(values)), canvas.prediction(model, X, output)
+        along, heights = values[:, place], actual + (heights - prediction)
+        if group is None:
+            entries["data" if used == drawn else "data, adjusted for the other columns"] = canvas.dots(
+                ax, along, heights
+            )
+        for code in () if group is None else np.unique(values[:, group]).astype(int)[:_MOST_CURVES]:
+            canvas.dots(ax, along[own := values[:, group] == code], heights[own], _group_colour(code))
+        entries |= canvas.crosses(ax, along, heights, canvas.discounted(model, actual, prediction, output))
+    _scale_heights(ax, heights)
+    if entries:
+        title = None if group is None else canvas.literal(canvas.names(model)[group])
+        canvas.legend(ax, entries, title=title, ncols=1 + (len(entries) > 6))
     ax.set_ylabel(canvas.target_label(model, y, output))
     return ax
 
@@ -122,6 +190,7 @@ def slices(
     ax.set_ylabel(f"predicted {canvas.target_label(model, None, output)}")
     if len(places) == 1:
         _draw_sweep(ax, model, _sweep(model, values, places[0]), places[0], output)
+        _scale_heights(ax, canvas.prediction(model, X, output))
         return ax
     entries = {}
     for place in places:

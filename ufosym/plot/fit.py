@@ -9,6 +9,8 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import r2_score
 
 from ufosym.core.errors import UnsupportedError
+from ufosym.fitting.likelihoods import Likelihood, Noise
+from ufosym.fitting.likelihoods.spreads import Logarithmic
 from ufosym.plot import canvas
 from ufosym.shorten.tolerance import Tolerance
 
@@ -27,8 +29,8 @@ def front(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.step(sizes, errors, "o-", where="post", color="C0", markersize=5)
     for row in np.flatnonzero([expr == model.expr_ for expr in table["expr"]])[:1]:
         mark = ax.scatter(sizes[row], errors[row], s=150, facecolors="none", edgecolors="C1", linewidths=2, zorder=3)
-        label = canvas.formula_label(model.expr_) if isinstance(model.expr_, sp.Basic) else "chosen"
-        canvas.legend(ax, {label: mark})
+        label = canvas.formula_label(model.expr_, model=model) if isinstance(model.expr_, sp.Basic) else "chosen"
+        canvas.legend(ax, {label: mark}, loc="lower center", bbox_to_anchor=(0.5, 1.0))  # Above the axes.
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="size (nodes)", ylabel="error")
     return ax
@@ -51,6 +53,8 @@ def predicted(model: Any, X: Any, y: Any, *, output: int = 0, ax: Axes | None = 
     if canvas.spans_decades(np.concatenate([actual, prediction])):
         ax.set(xscale="log", yscale="log")
     canvas.dots(ax, actual, prediction)
+    if marks := canvas.crosses(ax, actual, prediction, canvas.discounted(model, actual, prediction, output)):
+        canvas.legend(ax, marks, loc="lower right")
     ends = [np.nanmin(actual), np.nanmax(actual)]
     ax.plot(ends, ends, color=canvas.ink(), linewidth=0.8, zorder=0)
     known = np.isfinite(actual)
@@ -67,11 +71,22 @@ def _draw_tolerance(ax: Axes, tolerance: Tolerance, name: str) -> None:
         ax.set_ylabel(f"relative error of {name}")
 
 
+def _on_noise_scale(actual: np.ndarray, prediction: np.ndarray, noise: Likelihood | None) -> tuple[np.ndarray, str]:
+    """The residuals and their label: in y's unit under level noise, and else in the noise's standard deviations."""
+    with np.errstate(all="ignore"):
+        if isinstance(noise, Noise) and isinstance(noise.spread, Logarithmic):
+            return np.log(actual / prediction) / noise.tail.scale, "log(actual/predicted {}), in standard deviations"
+        if noise is None or len(np.unique(deviation := noise.deviation(prediction))) == 1:
+            return actual - prediction, "actual − predicted {}"
+        return (actual - prediction) / deviation, "actual − predicted {}, in standard deviations"
+
+
 def residuals(
     model: Any, X: Any, y: Any, column: str | int | None = None, *, output: int = 0, ax: Axes | None = None
 ) -> Axes:
     """Actual minus predicted values, against the prediction or against a `column`. A pattern means a missing term.
 
+    Where the model's noise varies from row to row, they are in its standard deviations. Discounted rows are crossed.
     A model with a tolerance shows them as that measures them, between its two limits.
     """
     actual, prediction = _values(model, X, y, output)
@@ -86,10 +101,14 @@ def residuals(
     ax = canvas.axis(ax)
     if canvas.spans_decades(along):
         ax.set_xscale("log")
-    canvas.dots(ax, along, accuracy.errors(actual, prediction) if accuracy else actual - prediction)
+    misses, title = _on_noise_scale(actual, prediction, canvas.noise_of(model, output))
+    misses = accuracy.errors(actual, prediction) if accuracy else misses
+    canvas.dots(ax, along, misses)
+    if marks := canvas.crosses(ax, along, misses, canvas.discounted(model, actual, prediction, output)):
+        canvas.legend(ax, marks)
     ax.axhline(0, color=canvas.ink(), linewidth=0.8, zorder=0)
     ax.text(0.04, 0.96, _undefined(prediction), transform=ax.transAxes, verticalalignment="top")
-    ax.set(xlabel=label, ylabel=f"actual − predicted {name}")
+    ax.set(xlabel=label, ylabel=title.format(name))
     if accuracy:
         _draw_tolerance(ax, accuracy.tolerance, name)
     return ax
