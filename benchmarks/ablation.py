@@ -15,9 +15,13 @@ from unittest.mock import patch
 
 import judge
 import numpy as np
+from ufosym.search.features_ import listed as features
 
 from ufosym import UFORegressor
-from ufosym.search import beams, features, lanes, moves, population
+from ufosym.search.islands import population
+from ufosym.search.islands import scheduler as lanes
+from ufosym.search.proposers import beams
+from ufosym.search.proposers import local as moves
 
 
 def nothing(*arguments):
@@ -32,8 +36,8 @@ PARTS = {
     "nested features": patch.object(features.Sampler, "_nested", lambda *arguments: features.product()),
     "refills": patch.object(moves, "refills", nothing),
     "arguments": patch.object(moves, "functions_of", nothing),
-    "recurring parts": patch("ufosym.search.island.recurring_parts", lambda mold: {}),
-    "population": patch("ufosym.search.island.Population", lambda *arguments: None),
+    "recurring parts": patch("ufosym.search.islands.island.recurring_parts", lambda mold: {}),
+    "population": patch("ufosym.search.islands.island.Population", lambda *arguments: None),
     "random edits": patch.object(population, "_MUTANTS", 0),
     "thorough growth": patch.object(moves, "grow", lambda *arguments: arguments[-1]),
 }

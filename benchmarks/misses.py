@@ -23,9 +23,9 @@ from numba import njit
 from ufosym.core.errors import LimitError, UnsupportedError
 from ufosym.mold.tree import Sum
 from ufosym.search import discovery
-from ufosym.search.engine import Search
 from ufosym.search.problem import Budget, Problem
-from ufosym.search.workshop import Workshop, trimmed
+from ufosym.search.rounds import Search
+from ufosym.search.workspace import Workshop, trimmed
 
 EXACT, MOST_STARTS = 1e-20, 500
 

@@ -8,9 +8,11 @@ from ufosym import parse
 from ufosym.fitting.front import Front
 from ufosym.fitting.simple_numbers import simplest_near
 from ufosym.fitting.snapping import polish
-from ufosym.mold.tree import Sum
+from ufosym.mold.conversion import from_sympy, to_sympy
+from ufosym.mold.library import Library
+from ufosym.mold.pool import Pool
 from ufosym.numerics.evaluation import evaluate, fitting_table
-from ufosym.search.gauges import with_short_numbers
+from ufosym.search.finish.short_forms import with_short_numbers
 
 SYMBOLS = sp.symbols("x y")
 X = np.random.default_rng(0).uniform(1, 3, (100, 2))
@@ -36,7 +38,8 @@ def test_polish_drops_and_rounds_what_the_data_do_not_support():
     "text", ["4.3/(1.17 + 1/x)", "0.0035*(x^2 + 5.0)^3.5", "-2.3*sin(4.7*x - 0.9707963267948966)^3", "y*(x + y/x^2)^2"]
 )
 def test_other_spellings_keep_the_value(text):
-    spelt = with_short_numbers(Sum.from_sympy(parse(text), SYMBOLS), ["sin", "cos"]).to_sympy(SYMBOLS)
+    library = Library(Pool().entries, [True, True])
+    spelt = to_sympy(with_short_numbers(from_sympy(parse(text), SYMBOLS, library), library), SYMBOLS, library)
     np.testing.assert_allclose(evaluate(spelt, SYMBOLS, X), evaluate(parse(text), SYMBOLS, X), rtol=1e-11)
 
 

@@ -5,7 +5,8 @@ from lark import Lark
 from ufosym import Pool, generate
 from ufosym.core.errors import LimitError, SettingError
 from ufosym.core.trees import size
-from ufosym.mold.tree import Sum
+from ufosym.mold.conversion import from_sympy
+from ufosym.mold.library import Library
 
 x, y = sp.symbols("x y")
 
@@ -14,7 +15,7 @@ def test_the_mold_gives_different_formulas_that_fit_it():
     exprs = generate("mold", 40, symbols=[x, y], pool=Pool(["sin"]), max_size=15, random_state=0)
     assert len(set(exprs)) == 40 and 12 <= max(map(size, exprs)) <= 15
     assert {type(call) for expr in exprs for call in expr.atoms(sp.Function)} == {sp.sin}
-    assert all(Sum.from_sympy(expr, [x, y]).terms for expr in exprs)
+    assert all(from_sympy(expr, [x, y], Library(Pool().entries, [True, True])).children for expr in exprs)
     assert exprs[:5] == generate("mold", 5, symbols="x y", pool=Pool(["sin"]), max_size=15, random_state=0)
 
 

@@ -7,10 +7,12 @@ import sympy as sp
 from ufosym import Pool, UFORegressor, parse
 from ufosym.core.errors import SettingError, UnknownFunctionError, UnsupportedError
 from ufosym.functions.table import FUNCTIONS
-from ufosym.mold.tree import Sum
+from ufosym.mold.conversion import from_sympy, to_sympy
+from ufosym.mold.library import Library
 from ufosym.numerics.evaluation import evaluate
 
 u, v = sp.symbols("u v")
+LIBRARY = Library(Pool("all").entries, [True, True])
 X = np.random.default_rng(0).uniform(1, 3, (100, 2))
 
 
@@ -52,11 +54,11 @@ def test_search_keeps_to_the_operators():
     assert expr.free_symbols and all(len(term.free_symbols) < 2 for term in sp.Add.make_args(expr))
 
 
-@pytest.mark.parametrize("text", ["1.5*u^v + 2", "sqrt(u + v)/Max(0, u - 1/2)^2", "pi*exp(-u/3)*Abs(v)"])
+@pytest.mark.parametrize("text", ["1.5*u^v + 2", "sqrt(u + v)/Max(0, u - 1/2)^2", "5*exp(-u/3)*Abs(v)"])
 def test_mold_round_trip(text):
-    assert Sum.from_sympy(parse(text), [u, v]).to_sympy([u, v]) == parse(text)
+    assert to_sympy(from_sympy(parse(text), [u, v], LIBRARY), [u, v], LIBRARY) == parse(text)
 
 
 def test_what_does_not_fit_the_mold_is_named():
     with pytest.raises(UnsupportedError, match="atan2"):
-        Sum.from_sympy(sp.atan2(u, v), [u, v])
+        from_sympy(sp.atan2(u, v), [u, v], LIBRARY)

@@ -6,6 +6,7 @@ from lark import Lark
 from ufosym import Pool, UFORegressor, generate, parse
 from ufosym.core.errors import SettingError
 from ufosym.core.trees import size
+from ufosym.fitting.dataset import Dataset
 from ufosym.mold.generation import Grammar
 from ufosym.numerics.evaluation import evaluate, run
 from ufosym.priors.grammar import derivations
@@ -70,7 +71,7 @@ def test_the_quick_reader_agrees_with_the_parser():
 
 
 def test_every_result_is_a_sentence_of_the_grammar():
-    result, texts = discover_in_grammar(Problem(X, TARGET, SYMBOLS), WAVES, Budget(0.1))
+    result, texts = discover_in_grammar(Problem(Dataset(X, TARGET, SYMBOLS)), WAVES, Budget(0.1))
     assert result.chosen[1] == parse("2.5*sin(1.3*x) - 0.5*exp(0.4*y)")
     for error, expr in result.front:
         assert Lark(WAVES).parse(texts[expr]) and parse(texts[expr]) == expr
@@ -78,11 +79,11 @@ def test_every_result_is_a_sentence_of_the_grammar():
 
 
 def test_size_and_admissibility_bind():
-    problem = Problem(X, TARGET, SYMBOLS, max_size=9, admissible=lambda expr: not expr.has(y))
+    problem = Problem(Dataset(X, TARGET, SYMBOLS), max_size=9, admissible=lambda expr: not expr.has(y))
     result, _ = discover_in_grammar(problem, "mold", Budget(0.02))
     assert result.chosen[1].has(x) and all(size(expr) <= 9 and not expr.has(y) for _, expr in result.front)
 
 
 def test_a_name_that_is_no_column_is_refused():
     with pytest.raises(SettingError, match="'z'"):
-        discover_in_grammar(Problem(X, TARGET, SYMBOLS), 'start: "z"', Budget(0.01))
+        discover_in_grammar(Problem(Dataset(X, TARGET, SYMBOLS)), 'start: "z"', Budget(0.01))

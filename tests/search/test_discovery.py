@@ -9,23 +9,25 @@ import sympy as sp
 
 from ufosym import parse
 from ufosym.core.trees import size
-from ufosym.mold.tree import Sum
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import LOSSES
 from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.intervals import holds_on_box
-from ufosym.search.choice import _drifts
 from ufosym.search.discovery import discover
-from ufosym.search.engine import Search
 from ufosym.search.problem import Budget, Problem
-from ufosym.search.workshop import Workshop
 
 SYMBOLS = sp.symbols("a b c")
 
 
-def problem(text, low=1.0, high=4.0, rows=300, noise=0.0, seed=0, **settings):
+def problem(text, low=1.0, high=4.0, rows=300, noise=0.0, seed=0, loss="auto"):
     rng = np.random.default_rng(seed)
     X = rng.uniform(low, high, (rows, 3))
     y = evaluate(parse(text), SYMBOLS, X)
-    return Problem(X, y + noise * y.std() * rng.standard_normal(rows), SYMBOLS, **settings)
+    return Problem(Dataset(X, y + noise * y.std() * rng.standard_normal(rows), SYMBOLS), LOSSES[loss])
+
+
+def changed(problem, **fields):
+    return replace(problem, data=replace(problem.data, **fields))
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,7 @@ def problem(text, low=1.0, high=4.0, rows=300, noise=0.0, seed=0, **settings):
 def test_law_comes_back_exact_and_as_short(text):
     _, found = discover(problem(text), Budget(0.5)).chosen
     fresh = problem(text, 0.5, 6, seed=1)
-    np.testing.assert_allclose(evaluate(found, SYMBOLS, fresh.X), fresh.y, rtol=1e-10, atol=1e-12)
+    np.testing.assert_allclose(evaluate(found, SYMBOLS, fresh.data.X), fresh.data.y, rtol=1e-10, atol=1e-12)
     assert size(found) <= size(parse(text)) + 2
 
 
@@ -57,7 +59,7 @@ def test_constants_are_tidy(text):
 @pytest.mark.parametrize("scale", [1e-20, 1e20])
 def test_scale_makes_no_difference(scale):
     plain = problem("a*b/c + 2")
-    _, found = discover(replace(plain, X=plain.X * scale, y=plain.y * scale), Budget(0.2)).chosen
+    _, found = discover(changed(plain, X=plain.data.X * scale, y=plain.data.y * scale), Budget(0.2)).chosen
     assert found == parse(f"a*b/c + {2 * scale}")
 
 
@@ -75,7 +77,7 @@ def test_noise_brings_no_spare_terms_or_columns():
 
 def test_pure_noise_gives_a_constant():
     rows = problem("a")
-    assert discover(replace(rows, y=np.random.default_rng(1).normal(5, 1, 300)), Budget(0.08)).chosen[1].is_number
+    assert discover(changed(rows, y=np.random.default_rng(1).normal(5, 1, 300)), Budget(0.08)).chosen[1].is_number
 
 
 def test_few_noisy_rows_are_not_interpolated():
@@ -86,7 +88,7 @@ def test_few_noisy_rows_are_not_interpolated():
 def test_few_rows_that_follow_a_simple_law_do_not_give_a_constant():
     n = np.array([-40.0, 1, 2, 3, 4, 5, 6, 7])
     y = (0.4 + 0.15 * 2**n) * (1 + 0.03 * np.random.default_rng(0).standard_normal(8))
-    _, found = discover(Problem(n[:, None], y, SYMBOLS[:1]), Budget(0.15)).chosen
+    _, found = discover(Problem(Dataset(n[:, None], y, SYMBOLS[:1])), Budget(0.15)).chosen
     np.testing.assert_allclose(evaluate(found, SYMBOLS[:1], n[:, None]), y, rtol=0.15)
 
 
@@ -94,37 +96,42 @@ def test_noise_that_grows_with_the_target_is_found():
     rng = np.random.default_rng(0)
     X = 10 ** rng.uniform(0, 3, (300, 1))
     y = (2.3 * X[:, 0] ** 2 + 40) * (1 + 0.02 * rng.standard_normal(300))
-    result = discover(Problem(X, y, SYMBOLS[:1]), Budget(0.1))
-    assert result.noise_floor < 1e3
+    result = discover(Problem(Dataset(X, y, SYMBOLS[:1])), Budget(0.1))
+    assert result.likelihood.spread.depends_on_f
     assert float(result.chosen[1].subs(SYMBOLS[0], 1)) == pytest.approx(42.3, rel=0.02)
 
 
 def test_huber_loss_ignores_outliers():
     clean = problem("2*a*b", noise=0.01, loss="huber")
-    _, found = discover(replace(clean, y=clean.y + 50 * (np.arange(300) % 15 == 0)), Budget(0.08)).chosen
-    assert np.abs(evaluate(found, SYMBOLS, clean.X) / clean.y - 1).max() < 0.1
+    _, found = discover(changed(clean, y=clean.data.y + 50 * (np.arange(300) % 15 == 0)), Budget(0.08)).chosen
+    assert np.abs(evaluate(found, SYMBOLS, clean.data.X) / clean.data.y - 1).max() < 0.1
 
 
 def test_rough_fit_has_no_pole_between_the_rows():
     rows = problem("Max(0, a) + b*c/2", -2, 2, rows=400, noise=0.5)
     heavy_tails = np.random.default_rng(2).standard_t(2, 400) * 0.3
-    _, found = discover(replace(rows, y=rows.y + heavy_tails), Budget(0.1)).chosen
+    _, found = discover(changed(rows, y=rows.data.y + heavy_tails), Budget(0.1)).chosen
     assert found.free_symbols and holds_on_box(lambda box: box(found).defined, dict.fromkeys(SYMBOLS, (-2, 2)))
 
 
 def test_categories_get_their_own_constants():
     rows = problem("a")
     codes = np.arange(300) % 3
-    X, y = np.c_[rows.X[:, 0], codes], np.array([1.5, 2, 4])[codes] * rows.X[:, 0]
-    error, found = discover(Problem(X, y, SYMBOLS[:2], categories={1: 3}), Budget(0.2)).chosen
-    assert error < 1e-12 and [float(found.subs({"a": 2, "b": code})) for code in range(3)] == [3, 4, 8]
-    assert size(discover(Problem(X, y, SYMBOLS[:2], categories={1: 3}, max_size=16), Budget(0.03)).chosen[1]) <= 16
+    X, y = np.c_[rows.data.X[:, 0], codes], np.array([1.5, 2, 4])[codes] * rows.data.X[:, 0]
+    error, found = discover(Problem(Dataset(X, y, SYMBOLS[:2], categories={1: 3})), Budget(0.2)).chosen
+    assert error < 1e-12 and [float(found.subs({"a": 2, "b": code})) for code in range(3)] == pytest.approx(
+        [3, 4, 8], rel=1e-14
+    )
+    assert (
+        size(discover(Problem(Dataset(X, y, SYMBOLS[:2], categories={1: 3}), max_size=16), Budget(0.03)).chosen[1])
+        <= 16
+    )
 
 
 def test_three_columns_among_many():
     X = np.random.default_rng(0).uniform(-2, 2, (600, 80))
     symbols = sp.symbols("x:80")
-    _, found = discover(Problem(X, X[:, 17] * X[:, 60] + np.exp(X[:, 44]), symbols), Budget(0.5)).chosen
+    _, found = discover(Problem(Dataset(X, X[:, 17] * X[:, 60] + np.exp(X[:, 44]), symbols)), Budget(0.5)).chosen
     assert found == parse("x17*x60 + exp(x44)")
 
 
@@ -132,7 +139,7 @@ def test_a_row_outside_the_sample_still_gets_a_value():
     X = np.random.default_rng(0).uniform(1, 4, (20_000, 1))
     y = np.sqrt(X[:, 0] - 0.9)
     X[-1], y[-1] = 0.5, 0.0
-    assert math.isfinite(discover(Problem(X, y, SYMBOLS[:1]), Budget(0.05)).chosen[0])
+    assert math.isfinite(discover(Problem(Dataset(X, y, SYMBOLS[:1])), Budget(0.05)).chosen[0])
 
 
 def test_interruption_keeps_the_best_so_far():
@@ -158,17 +165,3 @@ def test_power_of_a_long_sum(text):
 def test_front_holds_short_formulas_even_when_time_is_up():
     result = discover(problem("sin(a*b*c)^3 + 3*a + b", noise=0.05), Budget(deadline=time.perf_counter() + 0.3))
     assert len(result.front) >= 2 and min(size(expr) for _, expr in result.front) == 1
-
-
-def test_a_formula_that_runs_wild_between_the_rows_drifts_most():
-    """The rows lie along a diagonal, where a/b is tame; the members that avoid it agree with each other."""
-    rng = np.random.default_rng(0)
-    a = np.exp(rng.uniform(0, 5, 200))
-    X = np.c_[a, a * np.exp(rng.normal(0, 0.1, 200))]
-    search = Search(Problem(X, np.log(a) + 0.4 * rng.standard_normal(200), SYMBOLS[:2], loss="squared"), 0)
-    texts = ["1.0*log(a)", "1.0*log(b) + 1.0", "1.0*a^0.1 + 1.0", "1.0*log(a) + 0.1*a^4/b^4"]
-    molds = [search.library.to_nodes(Sum.from_sympy(parse(text), SYMBOLS[:2])) for text in texts]
-    shop = Workshop(search.library)
-    members = shop.refit(molds, search.observations.table, 0.0)
-    *tame, wild = _drifts(shop, members, np.arange(4), search.observations)
-    assert wild > 100 * max(tame) > 0

@@ -7,12 +7,13 @@ import pytest
 import sympy as sp
 from distributed import Client, LocalCluster
 
+from ufosym.fitting.dataset import Dataset
 from ufosym.search.discovery import discover
 from ufosym.search.problem import Budget, Problem
 
 rng = np.random.default_rng(0)
 X = rng.uniform(1, 4, (200, 3))
-PROBLEM = Problem(X, np.sin(X.prod(axis=1)) ** 3 + X[:, 0] + 0.01 * rng.normal(size=200), sp.symbols("a b c"))
+PROBLEM = Problem(Dataset(X, np.sin(X.prod(axis=1)) ** 3 + X[:, 0] + 0.01 * rng.normal(size=200), sp.symbols("a b c")))
 
 
 @pytest.fixture(scope="module")
@@ -33,5 +34,5 @@ def test_cluster_matches_threads_even_when_a_worker_is_killed(client):
     with joblib.parallel_config(backend="dask"):
         remote = discover(PROBLEM, Budget(0.04), report=kill_a_worker)
     assert len(rounds) > 2 and workers[0] not in client.run(os.getpid).values()
-    assert any(client.run(lambda: "ufosym.search.island" in __import__("sys").modules).values())
+    assert any(client.run(lambda: "ufosym.search.islands.island" in __import__("sys").modules).values())
     assert remote == discover(PROBLEM, Budget(0.04), threads=2)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ import sympy as sp
 from ufosym.core.errors import DataError
 from ufosym.core.trees import size
 from ufosym.estimators.checkpoints import Memory
+from ufosym.fitting.likelihoods import Likelihood
 from ufosym.fitting.local import Fitting
-from ufosym.fitting.losses import Target
 from ufosym.fitting.multistart import find_constants
 from ufosym.fitting.parameters import free_floats, with_values
 from ufosym.mold.pool import Pool
@@ -24,9 +25,10 @@ from ufosym.priors.template_search import fill_template
 from ufosym.priors.templates import Template
 from ufosym.priors.units import Restated, Units
 from ufosym.search.discovery import discover
-from ufosym.search.problem import Budget, Problem, Report, Result
+from ufosym.search.objective.formulas import FormulaScorer
+from ufosym.search.objective.score import short_of_exact
+from ufosym.search.problem import Budget, Problem, Report, Result, Scored
 
-Scored = tuple[float, sp.Expr]
 _LEAST_EFFORT = 1e-3
 _GROUPS_SHARE, _FREE_SHARE = 0.6, 0.3
 
@@ -46,8 +48,8 @@ class Guess:
         form, start = free_floats(expr)
         return cls(form, (*parameters, *start), start)
 
-    def fitted(self, problem: Problem, target: Target) -> sp.Expr | None:
-        fitting = Fitting(self.form, self.parameters, *target.on(problem.X, problem.symbols), self.bounds)
+    def fitted(self, problem: Problem, likelihood: Likelihood) -> sp.Expr | None:
+        fitting = Fitting(self.form, self.parameters, problem.data, likelihood, self.bounds)
         values = find_constants(fitting, self.start)
         return None if values is None else with_values(self.form, dict(zip(fitting.parameters, values)))
 
@@ -106,22 +108,30 @@ class Stages:
 
 
 class _Judge:
-    """Compares formulas on all of a problem's rows."""
+    """Compares formulas on a problem's rows, under its own likelihood or under the noise that a search has learned."""
 
-    def __init__(self, problem: Problem, target: Target) -> None:
-        self.problem, self.target = problem, target
+    def __init__(self, problem: Problem, likelihood: Likelihood | None = None) -> None:
+        self.problem, self.likelihood = problem, likelihood or problem.likelihood
 
     def predict(self, expr: sp.Expr) -> np.ndarray:
-        return evaluate(expr, self.problem.symbols, self.problem.X)
+        return evaluate(expr, self.problem.data.symbols, self.problem.data.X)
 
     def scored(self, expr: sp.Expr) -> Scored:
-        return Target(self.problem.y, self.problem.weight).misfit(self.predict(expr)), expr
+        return self.problem.likelihood.error(self.problem.data, self.predict(expr)), expr
 
     def misfit(self, expr: sp.Expr) -> float:
-        return max(self.target.misfit(self.predict(expr)), self.target.rounding)
+        """The loss, as a length in nats for each row. All exact formulas tie."""
+        data, f = self.problem.data, short_of_exact(self.problem.data.y, self.predict(expr))
+        if self.likelihood is self.problem.likelihood:
+            return math.log(max(self.likelihood.error(data, f), self.likelihood.exact_error(data)))
+        return self.likelihood.fitted(data, f).negative_log(data, f) / len(data)
+
+    @cached_property
+    def _scorer(self) -> FormulaScorer:
+        return FormulaScorer(self.problem, self.likelihood)
 
     def length(self, expr: sp.Expr) -> float:
-        return self.target.description_length(self.misfit(expr), size(expr), len(expr.atoms(sp.Float)))
+        return self._scorer(expr).total
 
     def allows(self, expr: sp.Expr | None) -> bool:
         return expr is not None and (self.problem.admissible is None or self.problem.admissible(expr))
@@ -129,14 +139,14 @@ class _Judge:
 
 def _search_restated(problem: Problem, restated: Restated, stages: Stages, name: str, share: float) -> Result:
     result = stages.search(restated.problem(problem), name, share, restated.restore)
-    judge = _Judge(problem, Target(problem.y))
+    judge = _Judge(problem)
     others = result.front if stages.go_on() else result.front[:2]
     exprs = [restated.restore(result.chosen[1], tidy=True), *(restated.restore(expr) for _, expr in others)]
     rows = [judge.scored(expr) for expr in exprs if size(expr) <= problem.max_size]
     if not rows:
         raise DataError("No formula that was tried has the target's unit within max_size.")
     chosen = rows[0] if rows[0][1] is exprs[0] else min(rows, key=lambda row: row[0])
-    return Result(rows, chosen, result.noise_floor if restated.scale == 1 and restated.shift == 0 else math.inf)
+    return replace(result, front=rows, chosen=chosen, likelihood=problem.likelihood, scores={})
 
 
 def _search_with_units(problem: Problem, units: Units, stages: Stages, judge: _Judge) -> Result:
@@ -149,7 +159,7 @@ def _search_with_units(problem: Problem, units: Units, stages: Stages, judge: _J
             )
     elif units.constants:
         raise DataError("The columns and the named constants cannot make the target's unit. Name another constant.")
-    is_exact = bool(results) and judge.misfit(results[0].chosen[1]) <= judge.target.rounding
+    is_exact = bool(results) and results[0].chosen[0] <= problem.likelihood.exact_error(problem.data)
     if not units.constants and (not results or (stages.go_on() and not is_exact)):
         seeds = [expr for result in results for _, expr in (result.chosen, *result.front)]
         seeded = replace(problem, guesses=(*problem.guesses, *seeds))
@@ -159,12 +169,16 @@ def _search_with_units(problem: Problem, units: Units, stages: Stages, judge: _J
         raise DataError(
             "No formula that was tried fits the units and the constraints. Loosen them, or raise the effort."
         )
-    if results[-1].noise_floor < math.inf:
-        judge = _Judge(
-            problem, judge.target.with_noise_floor(judge.predict(results[-1].chosen[1]), results[-1].noise_floor)
-        )
+    closest = min((result.chosen for result in results), key=lambda row: row[0])[1]
+    if not is_exact:  # The searches learned the noise of other targets.
+        judge = _Judge(problem, problem.likelihood.learned(problem.data, judge.predict(closest)))
     chosen = min((result.chosen for result in results), key=lambda row: judge.length(row[1]))
-    return Result([row for result in results for row in result.front], chosen, results[-1].noise_floor)
+    return replace(
+        results[-1],
+        front=[row for result in results for row in result.front],
+        chosen=chosen,
+        likelihood=judge.likelihood,
+    )
 
 
 def _search_in_grammar(
@@ -176,9 +190,13 @@ def _search_in_grammar(
     from ufosym.priors.grammar.translation import functions_of
 
     problem = problem if units is None else units.checking(problem)
-    grammar = Grammar(given, problem.symbols, problem.pool)
+    grammar = Grammar(given, problem.data.symbols, problem.pool)
     with suppress(DataError):
-        free = stages.search(replace(problem, pool=Pool(functions_of(grammar)), categories={}), "free", _FREE_SHARE)
+        free = stages.search(
+            replace(problem, data=replace(problem.data, categories={}), pool=Pool(functions_of(grammar))),
+            "free",
+            _FREE_SHARE,
+        )
         shorter = sorted((row for row in free.front if size(row[1]) < size(free.chosen[1])), key=lambda row: row[0])
         problem = replace(problem, guesses=(*(expr for _, expr in (free.chosen, *shorter)), *problem.guesses))
 
@@ -202,9 +220,9 @@ class Priors:
 
     def search(self, problem: Problem, stages: Stages) -> Result:
         """The result is no worse than any fitted guess, or than the one that `stages` remembers. It is remembered."""
-        memory, judge = stages.memory, _Judge(problem, Target.of(problem.y, problem.weight, problem.loss))
+        memory, judge = stages.memory, _Judge(problem)
         guessed = [self._fitted(guess, judge) for guess in self.guesses]
-        seeds = [expr for seed in self.seeds if (expr := seed.fitted(problem, judge.target)) is not None]
+        seeds = [expr for seed in self.seeds if (expr := seed.fitted(problem, judge.likelihood)) is not None]
         resumed = memory.formulas if self.template else []  # Other searches find theirs in the state.
         derivations = dict(zip(memory.formulas, memory.derivations))
         try:
@@ -214,7 +232,7 @@ class Priors:
             small = [seed for seed in seeds if plain and size(seed) <= problem.max_size]
             if not (rows := [judge.scored(expr) for expr in (*guessed, *small) if judge.allows(expr)]):
                 raise
-            result = Result(rows, min(rows, key=lambda row: judge.length(row[1])))
+            result = Result(rows, min(rows, key=lambda row: judge.length(row[1])), problem.likelihood)
         if guessed or memory.formulas:
             result = self._no_worse(result, guessed, memory.formulas, judge)
         memory.formulas = list(dict.fromkeys(expr for _, expr in (result.chosen, *result.front)))
@@ -224,7 +242,7 @@ class Priors:
 
     @staticmethod
     def _fitted(guess: Guess, judge: _Judge) -> sp.Expr:
-        expr = guess.fitted(judge.problem, judge.target)
+        expr = guess.fitted(judge.problem, judge.likelihood)
         if expr is None:
             shown = with_values(guess.form, guess.start)
             raise DataError(f"The guess {shown} has no finite value in some row, whatever its parameters.")
@@ -245,13 +263,13 @@ class Priors:
 
     def _no_worse(self, result: Result, guessed: list[sp.Expr], earlier: list[sp.Expr], judge: _Judge) -> Result:
         problem, chosen = judge.problem, result.chosen[1]
-        if result.noise_floor < math.inf:
-            judge = _Judge(problem, judge.target.with_noise_floor(judge.predict(chosen), result.noise_floor))
+        if problem.likelihood.is_open and not (result.noise_alone or problem.likelihood).is_least_squares:
+            judge = _Judge(problem, result.likelihood)
             guessed = [self._fitted(guess, judge) for guess in self.guesses]
         guessed = list(filter(judge.allows, guessed))
         rows = [result.chosen, *result.front, *map(judge.scored, (*guessed, *earlier))]
         rivals = [*guessed, *earlier[:1]]
-        bar = min(map(judge.misfit, rivals), default=math.inf) * (1 + 1e-10)
+        bar = min(map(judge.misfit, rivals), default=math.inf) + 1e-10
         if judge.misfit(chosen) <= bar:
             good = [chosen, *(rival for rival in rivals if size(rival) < size(chosen) and judge.misfit(rival) <= bar)]
         else:

@@ -34,20 +34,20 @@ from ufosym.estimators.validation import (
     check_weights,
     instance_of,
     one_of,
-    read_target,
+    read_data,
     require_moderate,
     rows_that_count,
     whole,
 )
-from ufosym.fitting.likelihoods import Noise
-from ufosym.fitting.likelihoods.spreads import Proportional
-from ufosym.fitting.losses import LOSSES, Target
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import LOSSES
 from ufosym.functions.table import FUNCTIONS
 from ufosym.mold.pool import NUMBER_KINDS, Pool
 from ufosym.numerics.evaluation import evaluate
 from ufosym.priors.constraints import Admissible, Constraints
 from ufosym.priors.templates import Template
 from ufosym.priors.units import Units
+from ufosym.search.objective.formulas import FormulaScorer
 from ufosym.search.problem import Budget, Problem, Result
 from ufosym.syntax.dialects import DIALECTS
 
@@ -79,8 +79,8 @@ class UFORegressor(UncertainRegressor):
     progress : bool, optional
         Show a bar with the best formula so far. By default, only in a terminal or a notebook.
     random_state : int, RandomState or None, default=None
-    loss : {"auto", "squared", "relative", "absolute", "huber", "poisson"}, default="auto"
-        "auto" is squared error that finds out whether the noise grows with y.
+    loss : {"auto", "squared", "relative", "log", "absolute", "huber", "poisson"}, default="auto"
+        "auto" learns the noise with the formula: its spread, any outliers, and errors that rows share.
     guesses : list of formulas, optional
         Such as `["a*x/(b + x)"]`. They seed the search, and the result is never worse than a fitted guess.
     template : formula, optional
@@ -103,7 +103,14 @@ class UFORegressor(UncertainRegressor):
     expr_ : sympy expression
         The chosen formula, over `symbols_`. Several outputs give a tuple, or with `share_blocks` a Routine.
     front_ : DataFrame
-        The best formula of each `size`, with its root mean square `error`. `select(row)` makes one the model.
+        The best formula of each `size`, with its `error` under the loss, and its `score` in nats from the chosen one's.
+        `select(row)` makes one the model.
+    noise_ : str
+        The noise that was found, in words.
+    outliers_ : array of int
+        The positions of the rows that the fit discounted.
+    stop_, gains_
+        Why the search ended, and the nats of score that each way of proposing formulas won.
     form_, params_, stderr_, covariance_
         The formula with named constants, and their values, standard errors and covariance.
     derivation_ : str
@@ -140,7 +147,7 @@ class UFORegressor(UncertainRegressor):
         "max_time": POSITIVE.or_none(),
         "n_jobs": JOBS,
         "progress": FLAG.or_none(),
-        "loss": one_of("auto", *LOSSES),
+        "loss": one_of(*LOSSES),
         "guesses": _FORMULAS.or_none(),
         "template": instance_of(str, sp.Basic).or_none(),
         "units": instance_of(Mapping).or_none(),
@@ -174,20 +181,20 @@ class UFORegressor(UncertainRegressor):
         results = self._search(problems, priors, memories, checkpoint, started)
         self.memories_: list[Memory] = memories
         self.fingerprint_: str = identity
-        self._keep(problems, results, known_noise=y_error is not None)
+        self._keep(problems, results, np.arange(len(y))[rows_that_count(check_weights(sample_weight, len(y)))])
         if checkpoint:
             checkpoint.write(memories)
         return self
 
     def _problems(self, X: np.ndarray, Y: np.ndarray, sample_weight: Any, y_error: Any) -> list[Problem]:
         weight, names = check_weights(sample_weight, len(Y)), [symbol.name for symbol in self.symbols_]
-        X, pool, problems = X[rows_that_count(weight)], self.pool or Pool(), []
         categories = {names.index(name): len(values) for name, values in self.categories_.items()}
+        likelihood, problems = LOSSES[self.loss], []
         for column, errors in zip(Y.T, errors_by_output(y_error, *Y.shape)):
-            target = read_target(np.ascontiguousarray(column), self.loss, weight, errors)
-            test = None if self.constraints is None else self.constraints.bind(self.symbols_, X, target.y)
-            settings = (pool, self.max_size, target.weight, target.loss, categories)
-            problems.append(Problem(X, target.y, self.symbols_, *settings, admissible=test))
+            table = Dataset(X, np.ascontiguousarray(column), self.symbols_, weight, errors, categories)
+            data = read_data(table, likelihood)
+            test = None if self.constraints is None else self.constraints.bind(self.symbols_, data.X, data.y)
+            problems.append(Problem(data, likelihood, self.pool or Pool(), self.max_size, admissible=test))
         return problems
 
     def _priors(self, problem: Problem, output: int, outputs: int) -> Priors:
@@ -231,8 +238,11 @@ class UFORegressor(UncertainRegressor):
             self.constraints, required=sorted(map(str, self.constraints.required))
         )
         grammar = getattr(self.grammar, "source_grammar", self.grammar)
-        shape = (first.symbols, first.loss, self.max_size, pool, constraints, self.template, self.units, grammar)
-        return fingerprint(shape, first.X, *(array for problem in problems for array in (problem.y, problem.weight)))
+        loss = "squared" if self.loss == "auto" and first.data.error is not None else self.loss
+        shape = (self.symbols_, loss, self.max_size, pool, constraints, self.template, self.units, grammar)
+        return fingerprint(
+            shape, first.data.X, *(array for each in problems for array in (each.data.y, _joint_weight(each, loss)))
+        )
 
     def _search(
         self,
@@ -246,7 +256,7 @@ class UFORegressor(UncertainRegressor):
         seed, threads, count = read_seed(self.random_state), effective_n_jobs(self.n_jobs), len(problems)
         end = math.inf
         if self.max_time is not None:  # Some of it is kept for the standard errors.
-            end = started + self.max_time - min(0.1 * self.max_time, count * (0.04 + 2e-7 * len(problems[0].y)))
+            end = started + self.max_time - min(0.1 * self.max_time, count * (0.04 + 2e-7 * len(problems[0].data)))
         save = None if checkpoint is None else lambda: checkpoint.write(memories)
         results, interrupted = [], False
         with progress_bar(self.progress) as show:
@@ -263,25 +273,35 @@ class UFORegressor(UncertainRegressor):
                 interrupted = stages.interrupted
         return results
 
-    def _keep(self, problems: list[Problem], results: list[Result], known_noise: bool) -> None:
-        """Set the fitted attributes. Each row of the front gets its uncertainty now, as the table is not kept."""
+    def _keep(self, problems: list[Problem], results: list[Result], places: np.ndarray) -> None:
+        """Set the fitted attributes. Each row of the front gets its uncertainty now, as the table is not kept.
+
+        `places` are those of the problems' rows in the user's table.
+        """
         shared = self._shared(problems, results) if self.share_blocks and len(problems) > 1 else None
         for k, expr in enumerate(shared.inlined() if shared else ()):
-            error = Target(problems[k].y, problems[k].weight).misfit(evaluate(expr, self.symbols_, problems[k].X))
+            data = problems[k].data
+            error = problems[k].likelihood.error(data, evaluate(expr, self.symbols_, data.X))
             results[k] = replace(results[k], chosen=(error, expr))
         rows: list[tuple[int, float, sp.Expr]] = []
-        outputs = []
+        outputs, scores = [], []
         self.front_uncertainties_: list[Uncertainty] = []
         self.selected_: list[int] = []
         for output, (problem, result) in enumerate(zip(problems, results)):
             prefix = "c" if len(problems) == 1 else f"c{output}_"
-            for nodes, error, expr in front_around(result.front, result.chosen):
+            front = front_around(result.front, result.chosen)
+            scores += _scores([expr for *_, expr in front], problem, result)
+            for nodes, error, expr in front:
                 is_chosen = expr is result.chosen[1]
                 self.selected_ += [len(rows)] * is_chosen
-                self.front_uncertainties_.append(_uncertainty(expr, problem, result, known_noise, prefix, is_chosen))
+                self.front_uncertainties_.append(_uncertainty(expr, problem, result, prefix, is_chosen))
                 rows.append((nodes, error, expr))
                 outputs.append(output)
         self.front_ = front_table(rows)
+        self.front_.insert(2, "score", scores)
+        found = [(places[_outliers(*pair)], str(pair[1].stop), dict(pair[1].gains)) for pair in zip(problems, results)]
+        parts: list[Any] = list(found[0] if len(found) == 1 else zip(*found))
+        self.outliers_, self.stop_, self.gains_ = parts
         if len(problems) > 1:
             self.front_.insert(0, "output", outputs)
         self.select(self.selected_[0])
@@ -290,7 +310,7 @@ class UFORegressor(UncertainRegressor):
     def _shared(self, problems: list[Problem], results: list[Result]) -> Routine | None:
         from ufosym.search.outputs import share_blocks
 
-        Y = np.column_stack([problem.y for problem in problems])
+        Y = np.column_stack([problem.data.y for problem in problems])
         shared = share_blocks(problems[0], Y, [result.chosen[1] for result in results])
         return shared if isinstance(shared, Routine) else None
 
@@ -305,6 +325,12 @@ class UFORegressor(UncertainRegressor):
 
     def _uncertainties(self) -> list[Uncertainty]:
         return [self.front_uncertainties_[row] for row in self.selected_]
+
+    @property
+    def noise_(self) -> str | tuple[str, ...]:
+        """The noise around the formula, in words."""
+        words = tuple(part.noise for part in self._fitted_uncertainties())
+        return words if len(words) > 1 else words[0]
 
     @property
     def derivation_(self) -> str | tuple[str, ...]:
@@ -323,21 +349,40 @@ def _seeded(priors: Priors, memory: Memory, symbols: tuple[sp.Symbol, ...]) -> P
     return replace(priors, seeds=(*priors.seeds, *known))
 
 
-def _uncertainty(
-    expr: sp.Expr, problem: Problem, result: Result, known_noise: bool, prefix: str, all_rows: bool
-) -> Uncertainty:
-    rows: Any = slice(None)
-    if not all_rows and len(problem.y) > _SAMPLE_ROWS:
-        rows = np.random.default_rng(0).choice(len(problem.y), _SAMPLE_ROWS, replace=False)
-    target = Target.of(problem.y[rows], None if problem.weight is None else problem.weight[rows], problem.loss)
-    data, likelihood = target.on(problem.X[rows], problem.symbols)
-    if known_noise and data.weight is not None:
-        data = replace(data, weight=None, error=data.weight ** (-1.0 if problem.loss == "absolute" else -0.5))
-    if result.noise_floor < math.inf:
-        likelihood = Noise(Proportional(result.noise_floor + 1e-150))
+def _uncertainty(expr: sp.Expr, problem: Problem, result: Result, prefix: str, is_chosen: bool) -> Uncertainty:
+    whole = problem.data.without_copies() if problem.likelihood.is_open else problem.data
+    data = whole if is_chosen else whole.take(whole.draw_rows(_SAMPLE_ROWS, np.random.default_rng(0)))
+    likelihood = result.likelihood if is_chosen or result.noise_alone else problem.likelihood
     with np.errstate(all="ignore"):
         found = uncertainty_of_constants(expr, data, likelihood, prefix)
-    largest = np.abs(target.y).max()
+    largest = np.abs(data.y).max()
     out_of_range = bool(largest) and abs(math.log10(largest)) > SQUARED_DECADES
-    spread = found.spread * math.sqrt(len(target.y) / len(problem.y))
+    spread = found.spread * math.sqrt(len(data) / len(whole))
     return replace(found, spread=spread, undetermined=found.undetermined | out_of_range)
+
+
+def _scores(exprs: list[sp.Expr], problem: Problem, result: Result) -> list[float]:
+    """In nats from the chosen formula's. They are the search's own, unless a prior has added formulas."""
+    known = result.scores
+    if not all(expr in known for expr in exprs):
+        scorer = FormulaScorer(problem, result.likelihood)
+        known = {expr: scorer(expr).total for expr in exprs}
+    return [known[expr] - known[result.chosen[1]] for expr in exprs]
+
+
+def _outliers(problem: Problem, result: Result) -> np.ndarray:
+    data, likelihood = problem.data, result.likelihood
+    if not likelihood.is_robust:
+        return np.zeros(0, np.intp)
+    with np.errstate(all="ignore"):
+        return likelihood.outliers(data, evaluate(result.chosen[1], data.symbols, data.X))
+
+
+def _joint_weight(problem: Problem, loss: str) -> np.ndarray | None:
+    """The weights and the error bars as one column."""
+    weight, error = problem.data.weight, problem.data.error
+    return (
+        weight
+        if error is None
+        else (1.0 if weight is None else weight) * error ** (-1.0 if loss == "absolute" else -2.0)
+    )

@@ -21,6 +21,7 @@ from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import Likelihood, Working
 from ufosym.fitting.likelihoods.base import student_quantile
 from ufosym.fitting.local import Fitting
+from ufosym.fitting.snapping import is_long
 from ufosym.numerics.evaluation import CHUNK, run, run_with_jacobian
 from ufosym.numerics.lowering import lower
 from ufosym.numerics.rescaling import rescaled
@@ -239,7 +240,8 @@ def _free_constants(expr: sp.Expr, prefix: str) -> tuple[sp.Expr, dict[sp.Symbol
     exact: list[sp.Symbol] = []
 
     def parameter(number: sp.Expr) -> sp.Symbol:
-        symbol = sp.Symbol(f"{prefix}{len(values)}")
+        twins = (symbol for symbol, value in values.items() if number.is_Float and value == float(number))
+        symbol = (is_long(float(number)) and next(twins, None)) or sp.Symbol(f"{prefix}{len(values)}")
         values[symbol] = float(number)
         exact.extend([] if number.has(sp.Float) else [symbol])
         return symbol
@@ -254,6 +256,8 @@ def _free_constants(expr: sp.Expr, prefix: str) -> tuple[sp.Expr, dict[sp.Symbol
             weight = sp.Mul(*(factor for factor in factors if factor.is_number))
             weight = parameter(weight) if outer or weight not in (1, -1) else weight
             return sp.Mul(weight, *(visit(factor) for factor in factors if not factor.is_number))
+        if isinstance(node, sp.Heaviside):  # The place of a jump has no slope.
+            return node
         if isinstance(node, sp.Piecewise):
             return sp.Piecewise(*((visit(value), condition) for value, condition in node.args), evaluate=False)
         options = {"evaluate": False} if isinstance(node, sp.Max | sp.Min | sp.Abs) else {}  # They are slow to build.

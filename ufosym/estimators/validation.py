@@ -14,7 +14,6 @@ import pandas as pd
 from ufosym.core.errors import DataError, LimitError, SettingError
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import Likelihood
-from ufosym.fitting.losses import Target
 
 SQUARED_DECADES = 100  # Within this many of 1, sums of squared errors down to rounding are still doubles.
 _DATES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64, pd.Period)
@@ -132,27 +131,6 @@ def check_errors(y_error: Any, rows: int) -> np.ndarray:
         raise DataError(f"y_error is zero in row {np.argmin(error)}. An error bar must be positive.")
     require_moderate(np.array([[error.min(), error.max()]]), ["y_error"] * 2, SQUARED_DECADES)
     return error
-
-
-def read_target(y: np.ndarray, loss: str, weight: np.ndarray | None, y_error: np.ndarray | None) -> Target:
-    """What a fit is to match, on the `rows_that_count`.
-
-    Weights alone are relative, and are scaled to near 1. Error bars become row weights, and leave the loss "auto"
-    nothing to find out.
-    """
-    if loss in ("relative", "poisson"):
-        faults = (y == 0 if loss == "relative" else y < 0) & (weight is None or weight > 0)
-        what = "divides by y, which is zero" if loss == "relative" else "is for counts, but y is negative"
-        if faults.any():
-            raise DataError(f"The {loss} loss {what} in row {np.argmax(faults)}.")
-    rows = rows_that_count(weight)
-    y, weight = y[rows], None if weight is None else weight[rows]
-    if y_error is None:
-        return Target(y, None if weight is None else np.ldexp(weight, 1 - math.frexp(weight.max())[1]), loss)
-    if loss in ("relative", "poisson"):
-        raise SettingError(f"The {loss} loss sets the size of each row's error itself. Leave out y_error or the loss.")
-    precision = y_error[rows] ** (-1.0 if loss == "absolute" else -2.0)
-    return Target(y, precision if weight is None else weight * precision, "squared" if loss == "auto" else loss)
 
 
 def read_data(table: Dataset, likelihood: Likelihood) -> Dataset:

@@ -1,4 +1,4 @@
-"""Step 4: round a formula's constants while its description gets shorter, and refit the rest."""
+"""Snapping: round a formula's constants while its description gets shorter, and refit the rest."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,38 @@ import sympy as sp
 
 from ufosym.core.trees import as_float
 from ufosym.fitting.covariance import unscaled_covariance
-from ufosym.fitting.parameters import free_floats
 from ufosym.fitting.simple_numbers import simplest_near
 from ufosym.numerics.evaluation import Fitter, run_with_jacobian
 from ufosym.numerics.lowering import lower
 
 _ROUNDING = 1e-15  # Relative to the target, the least noise that doubles can show.
+_SHORT_NUMBER = 12  # Characters. Two longer numbers are equal only if they are one constant.
+
+
+def is_long(value: float) -> bool:
+    return len(repr(value)) > _SHORT_NUMBER
+
+
+def fitted_floats(expr: sp.Expr) -> tuple[sp.Expr, dict[sp.Symbol, float]]:
+    """A fitted formula with a parameter for each of its constants, and their values.
+
+    A constant that stands twice, as n does in x**n/(x**n + k), stays one. A jump's place has no slope, and is left.
+    """
+    values: dict[sp.Symbol, float] = {}
+    known: dict[float, sp.Symbol] = {}
+
+    def visit(node: sp.Basic) -> sp.Basic:
+        if node.is_Float:
+            value = float(node)
+            symbol = known.get(value) or sp.Symbol(f"_constant {len(values)}")
+            values[symbol] = value
+            known.update({value: symbol} if is_long(value) else {})
+            return symbol
+        if isinstance(node, sp.Piecewise | sp.Heaviside) or not node.has(sp.Float):
+            return node
+        return node.func(*map(visit, node.args))
+
+    return visit(expr), values
 
 
 class _Fitted:
@@ -58,7 +84,7 @@ def _roundings(fitted: _Fitted, table: np.ndarray, noise: float) -> list[tuple[s
 
 def polish(expr: sp.Expr, symbols: Sequence[sp.Symbol], table: np.ndarray, snap: bool = True) -> tuple[sp.Expr, float]:
     """The formula with its Floats refitted on a `fitting_table` and rounded, and its sum of squared errors."""
-    fitted = _Fitted(*free_floats(expr), symbols, table)
+    fitted = _Fitted(*fitted_floats(expr), symbols, table)
     if not (snap and fitted.values and np.isfinite(fitted.squared_error) and fitted.squared_error > 0):
         return fitted.expr, fitted.squared_error
     noise = fitted.squared_error / max(table.shape[1] - len(fitted.values), 1)

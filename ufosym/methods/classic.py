@@ -14,6 +14,7 @@ from ufosym.core.errors import DataError, SettingError
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import FLAG, POSITIVE, instance_of, one_of, whole
+from ufosym.fitting.dataset import Dataset
 from ufosym.methods.base import FRACTION, Method, Rows
 from ufosym.methods.blocks import Blocks
 from ufosym.methods.optimisers import NAMED, OPTIMISER, Optimiser
@@ -131,7 +132,7 @@ class ClassicUFORegressor(SymbolicRegressor, Method):
             exprs = tuple(finalists[0][1] for finalists in found)
             self.expr_ = exprs if rows.y.ndim == 2 else exprs[0]
             if self.share_blocks and outputs > 1:
-                problem = Problem(train.X, train.y[:, 0], self.symbols_, pool, weight=train.weight)
+                problem = Problem(Dataset(train.X, train.y[:, 0], self.symbols_, train.weight), pool=pool)
                 self.expr_ = share_blocks(problem, train.y, exprs)
             self.scores_ = pd.DataFrame(map(self._scores, parts), _PARTS, ["rows", "r2", "error"])
         return self

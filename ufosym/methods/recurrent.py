@@ -17,17 +17,18 @@ from sklearn.utils.validation import check_is_fitted
 from ufosym.core.errors import DataError
 from ufosym.core.routine import Routine
 from ufosym.core.seeds import read_seed
-from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.display import output_names
 from ufosym.estimators.progress import progress_bar
 from ufosym.estimators.validation import JOBS, POSITIVE, instance_of, require_finite, whole
-from ufosym.fitting.losses import Target
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import LOSSES
 from ufosym.methods.base import Method
 from ufosym.mold.pool import Pool
 from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.recurrence import Recurrence
 from ufosym.search.discovery import discover
+from ufosym.search.objective.formulas import FormulaScorer
 from ufosym.search.outputs import blocks_of, fresh_symbol
 from ufosym.search.problem import Budget, Problem
 
@@ -145,7 +146,9 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
         usable = np.isfinite(table).all(axis=0)
         symbols = tuple(symbol for symbol, keep in zip((*memory.inputs, *memory.updates), usable) if keep)
         pool, guesses = self.pool or Pool(), () if guess is None else (guess,)
-        return Problem(table[:, usable], Y[start:, output], symbols, pool, self.max_size, guesses=guesses)
+        return Problem(
+            Dataset(table[:, usable], Y[start:, output], symbols), LOSSES["auto"], pool, self.max_size, guesses
+        )
 
     def fit(self, X: Any, y: Any) -> Self:
         started = time.perf_counter()
@@ -160,7 +163,7 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
                     self._offer_blocks(memory, list(equations.values()))
                 problem = self._problem(memory, X, Y, output, old)
                 if old is not None and (
-                    self.interrupted_ or _error(old, problem) <= _NEARLY_EXACT * np.abs(problem.y).max()
+                    self.interrupted_ or _error(old, problem) <= _NEARLY_EXACT * np.abs(problem.data.y).max()
                 ):
                     continue
                 deadline = math.inf if self.max_time is None else started + self.max_time * (done + 1) / len(jobs)
@@ -239,8 +242,8 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
 
 
 def _error(expr: sp.Expr, problem: Problem) -> float:
-    return Target(problem.y).misfit(evaluate(expr, problem.symbols, problem.X))
+    return problem.likelihood.error(problem.data, evaluate(expr, problem.data.symbols, problem.data.X))
 
 
 def _length(expr: sp.Expr, problem: Problem) -> float:
-    return Target(problem.y).description_length(_error(expr, problem), size(expr), len(expr.atoms(sp.Float)))
+    return FormulaScorer(problem, problem.likelihood)(expr).total

@@ -1,26 +1,36 @@
-"""A pool and a table's columns in the form that kernels read, and molds to and from arrays of nodes."""
+"""A pool and a table's columns in the form that kernels read, with the price of each part."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from ufosym.core.errors import LimitError
 from ufosym.core.trees import size
 from ufosym.functions.table import FUNCTIONS, Function
-from ufosym.kernels.molds.nodes import BLOCK, CAPACITY, DETACHED, IDENTITY, NODE, SYMBOL, TERM, VARIABLE
+from ufosym.kernels.molds.nodes import (
+    BLOCK,
+    CAPACITY,
+    DETACHED,
+    FREE_COEFFICIENT_COST,
+    FREE_EXPONENT_COST,
+    IDENTITY,
+    NODE,
+    SYMBOL,
+    TERM,
+    VARIABLE,
+)
 from ufosym.kernels.programs.program import INSTRUCTION
-from ufosym.mold.drafts import Draft
-from ufosym.mold.tree import Block, Number, Sum, Term, Variable
+from ufosym.mold.shapes import JUMP
 from ufosym.numerics.intervals import enclose
 from ufosym.numerics.lowering import Assembler
 
 _ALWAYS_PRESENT = ("identity", "exp", "log")
 _EXPONENTS = {"inv", "square", "cube", "sqrt"}  # The mold holds these as exponents, not as functions.
-_CURVE_SURCHARGE, _POWER_SURCHARGE, _TREND_COSTS = 5.0, 4.0, {"hinge": 0.3, "log": 1.5, "identity": 3.0}
 _ANCHORS = (0.0, 1.0, 0.5, 2.0)
 
 
@@ -45,101 +55,89 @@ def _describe(function: Function) -> tuple[np.ndarray, tuple[float, ...]]:
     return macro, (enclose(form, {}).low >= 0, size(form) - form.count(u), *anchor)
 
 
-class Library:
-    """Numbers the functions and the variables that nodes refer to.
+@dataclass(frozen=True)
+class Prices:
+    """A structure prior: what the parts of a mold cost, in nats, where that differs from the table of functions.
 
-    `never_negative` says for each column whether it may take a real exponent. `extra` functions can be held, as in a
-    user's guess, but are not proposed.
+    A variable costs `variable`, and `column_choice` times the log of the number of columns. `functions` replaces some
+    functions' costs, and all others are dearer by `surcharge`. `coefficients` gives, by function, the cost of a free
+    coefficient in its argument. Shapes are proposed only if `shape_coefficient` gives that cost for them.
+    """
+
+    variable: float = 1.0
+    column_choice: float = 0.7
+    exponent: float = FREE_EXPONENT_COST
+    power: float = 0.0
+    surcharge: float = 0.0
+    functions: Mapping[str, float] = field(default_factory=dict)
+    coefficients: Mapping[str, float] = field(default_factory=dict)
+    shape_coefficient: float | None = None
+    shape_surcharge: float = 0.0
+
+
+class Library:
+    """Numbers the functions and the variables that nodes refer to, and prices them.
+
+    `never_negative` says for each variable whether it may take a real exponent, and `has_zero` whether it is ever zero.
+    `extra` functions can be held, as in a user's guess, but are not proposed. `columns` is the count of columns that
+    the variables stand for, if that is smaller.
     """
 
     def __init__(
-        self, functions: Sequence[Function], never_negative: Sequence[bool], extra: Iterable[Function] = ()
+        self,
+        functions: Sequence[Function],
+        never_negative: Sequence[bool],
+        extra: Iterable[Function] = (),
+        shapes: Sequence[Function] = (),
+        has_zero: Sequence[bool] | bool = False,
+        columns: int | None = None,
     ) -> None:
         chosen = {entry.name: entry for entry in functions if entry.name not in _EXPONENTS}
-        held = chosen | {entry.name: entry for entry in extra}
+        held = chosen | {entry.name: entry for entry in (*extra, *shapes)}
         self.functions = list(({name: FUNCTIONS[name] for name in _ALWAYS_PRESENT} | held).values())
         self.index = {entry.name: k for k, entry in enumerate(self.functions)}
         self.proposed = [IDENTITY, *(self.index[name] for name in chosen if name != "identity")]
+        self.proposed.sort(key=lambda k: self.functions[k].cost)
         self.first_variable = len(self.functions)
         self.variables = self.first_variable + np.arange(len(never_negative))
+        self.columns = max(len(never_negative) if columns is None else columns, 1)
+        self._shapes = {shape.name: self.index[shape.name] for shape in shapes}
         rows, macros, start = [], [], 0
         for entry in self.functions:
             macro, (positive, nodes, *anchor) = _describe(entry)
             allowed = entry.name in held or entry.name == "identity"
-            rows.append((start, len(macro), -1, positive, allowed, nodes, entry.cost, *anchor, 0.0))
+            rows.append((start, len(macro), -1, positive, 0, allowed, nodes, *anchor, 0, 0, 0, 0))
             macros.append(macro)
             start += len(macro)
-        cost = 1.0 + 0.7 * np.log(max(len(never_negative), 1))
-        rows += [(0, 0, column, positive, 1, 1, cost, 0, 0, 1, 0) for column, positive in enumerate(never_negative)]
+        rows += [(0, 0, k, positive, 0, 1, 1, 0, 0, 1, 0, 0, 0, 0) for k, positive in enumerate(never_negative)]
         self.symbols = np.array(rows, SYMBOL)
+        self.symbols["has_zero"][self.variables] = has_zero
         self.macros = np.concatenate(macros).astype(INSTRUCTION)
-        self.proposed.sort(key=lambda k: self.functions[k].cost)
-        # Identity, then the other functions, to draw from uniformly: the cheaper one is, the more often it is listed.
-        repeats = np.clip(np.round(np.exp(0.7 * (5 - self.symbols["cost"][self.proposed]))), 1, 8).astype(int)
-        self.function_draws = np.repeat(self.proposed, repeats)
+        self._set_prices(Prices())
 
-    def priced_for_trends(self) -> "Library":
-        """For tables that no law explains: plain terms and hinges predict well there, and curves mostly fit noise."""
+    def priced(self, prices: Prices) -> "Library":
+        """The same functions and variables under another structure prior."""
         library = copy(self)
         library.symbols = self.symbols.copy()
-        costs = library.symbols["cost"]
-        costs[: self.first_variable] += _CURVE_SURCHARGE
-        costs[self.variables] *= 0.5
-        library.symbols["power_cost"] = _POWER_SURCHARGE  # A square runs wild on a new row far out; a hinge does not.
-        for name, cost in _TREND_COSTS.items():
-            if name in self.index:
-                costs[self.index[name]] = cost
+        library._set_prices(prices)
         return library
 
-    def to_nodes(self, mold: Sum) -> np.ndarray:
-        """Nodes, not yet canonical. Exact numbers lose their symbolic form."""
-        draft = Draft()
-
-        def add(kind: int, index: int, parent: int, number: Number) -> int:
-            return draft.add(kind, parent, float(number), isinstance(number, float), index)
-
-        def add_terms(total: Sum, parent: int) -> None:
-            for term in total.terms:
-                at = add(TERM, IDENTITY, parent, term.coefficient)
-                for factor in term.factors:
-                    if isinstance(factor, Variable):
-                        add(VARIABLE, self.first_variable + factor.column, at, factor.exponent)
-                    else:
-                        add_terms(factor.argument, add(BLOCK, self.index[factor.function.name], at, factor.exponent))
-
-        add_terms(mold, 0)
-        if not draft.fits:
-            raise LimitError(f"The search takes formulas of up to {CAPACITY} terms and factors, not {len(draft.rows)}.")
-        return draft.nodes()
-
-    def to_mold(self, nodes: np.ndarray) -> Sum:
-        """From canonical nodes."""
-        rows = nodes[: nodes["span"][0]][["kind", "index", "span", "free", "number"]].tolist()
-
-        def children(at: int) -> list[int]:
-            found, child = [], at + 1
-            while child < at + rows[at][2]:
-                found.append(child)
-                child += rows[child][2]
-            return found
-
-        def number(at: int) -> Number:
-            *_, free, value = rows[at]
-            if free:
-                return value
-            fraction = sp.Rational(round(value * 720), 720) if abs(value) < 100 else sp.S.Zero
-            return fraction if abs(float(fraction) - value) < 1e-14 * abs(value) else value
-
-        def factor(at: int) -> Variable | Block:
-            kind, index, *_ = rows[at]
-            if kind == VARIABLE:
-                return Variable(index - self.first_variable, number(at))
-            return Block(self.functions[index], total(at), number(at))
-
-        def total(at: int) -> Sum:
-            return Sum(tuple(Term(number(term), tuple(map(factor, children(term)))) for term in children(at)))
-
-        return total(0)
+    def _set_prices(self, prices: Prices) -> None:
+        self.prices, self.shapes = prices, self._shapes if prices.shape_coefficient is not None else {}
+        symbols = self.symbols
+        symbols["exponent_cost"], symbols["power_cost"] = prices.exponent, prices.power
+        symbols["cost"] = prices.variable + prices.column_choice * math.log(self.columns)
+        for k, entry in enumerate(self.functions):
+            is_shape = entry.name in self.shapes
+            surcharge = prices.shape_surcharge if is_shape else prices.surcharge
+            symbols["cost"][k] = prices.functions.get(entry.name, entry.cost + surcharge)
+            usual = prices.shape_coefficient if is_shape else FREE_COEFFICIENT_COST
+            symbols["coefficient_cost"][k] = prices.coefficients.get(entry.name, usual)
+        # Edits draw uniformly from this list, in which a cheaper function stands more often.
+        costs = np.array([self.functions[k].cost for k in self.proposed])
+        repeats = np.clip(np.round(np.exp(0.7 * (5 - costs))), 1, 8).astype(int)
+        smooth = [k for name, k in self.shapes.items() if name != JUMP]
+        self.function_draws = np.array([*np.repeat(self.proposed, repeats), *smooth, *smooth])
 
     def columns_of(self, nodes: np.ndarray) -> np.ndarray:
         """The columns that a mold uses."""

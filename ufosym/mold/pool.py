@@ -67,6 +67,16 @@ class Pool:
             chosen |= {entry.name: entry for entry in found}
         return tuple(chosen.values())
 
+    @property
+    def limited_kinds(self) -> list[str]:
+        """The kinds of number that may not take just any value."""
+        return [kind for kind in NUMBER_KINDS if getattr(self, kind) is not None]
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether it limits the operators or the numbers, besides the functions."""
+        return bool(self.limited_kinds) or set(self.inner) & set(self.outer) != set("+-*/")
+
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "entries"}
 

@@ -1,141 +1,132 @@
-"""Sum, Term and Block as Python objects, to and from sympy.
+"""The mold as a Python tree, and the one way to write it as the array of nodes that kernels take.
 
-A number is a Python float where it is free to be fitted, and a sympy number where it is exact.
+A node's fields may be arrays that broadcast together. One tree then stands for a whole family of molds.
+
+>>> line = total(term(2.5, True, variable(3)), term(1.0, True))
+>>> write(line)[["parent", "number"]].tolist()
+[(-1, 1.0), (0, 2.5), (1, 1.0), (0, 1.0)]
 """
 
-from __future__ import annotations
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+import numpy as np
 
-import sympy as sp
+from ufosym.kernels.molds.nodes import BLOCK, DETACHED, IDENTITY, NODE, TERM, VARIABLE
 
-from ufosym.core.building import build
-from ufosym.core.errors import UnsupportedError
-from ufosym.core.trees import as_float
-from ufosym.functions.table import FUNCTIONS, Function
-
-Number: TypeAlias = float | sp.Expr
-IDENTITY = FUNCTIONS["identity"]
-_U = sp.Dummy("u")
-_BY_SYMPY_CLASS = {form.func: entry for entry in FUNCTIONS.values() if (form := entry.form(_U)).args == (_U,)}
+_NODE_BYTES = np.dtype((np.void, NODE.itemsize))
 
 
-@dataclass(frozen=True)
-class Variable:
-    """Input `column`, raised to `exponent`."""
+class Node(NamedTuple):
+    """`symbol` is a function's or a variable's place in a `Library`. `number` is a coefficient or an exponent."""
 
-    column: int
-    exponent: Number = sp.S.One
+    kind: int
+    symbol: Any
+    number: Any
+    free: Any
+    children: tuple["Node", ...] = ()
 
-
-@dataclass(frozen=True)
-class Block:
-    """function(argument)**exponent."""
-
-    function: Function
-    argument: Sum
-    exponent: Number = sp.S.One
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
 
 
-@dataclass(frozen=True)
-class Term:
+def term(coefficient: Any, free: Any, *factors: Node) -> Node:
     """A coefficient times a product. With no factors it is a constant."""
-
-    coefficient: Number
-    factors: tuple[Variable | Block, ...] = ()
+    return Node(TERM, IDENTITY, coefficient, free, factors)
 
 
-@dataclass(frozen=True)
-class Sum:
-    """A whole model, or a block's argument.
-
-    >>> x, y = sp.symbols("x y")
-    >>> mold = Sum.from_sympy(2.5 * x * sp.sin(y) ** 2 + 1, [x, y])
-    >>> len(mold.terms), mold.to_sympy([x, y])
-    (2, 2.5*x*sin(y)**2 + 1)
-    """
-
-    terms: tuple[Term, ...]
-
-    def to_sympy(self, symbols: Sequence[sp.Expr], free: Callable[[float], sp.Expr] = as_float) -> sp.Expr:
-        """`free` gives what stands for each free number, in preorder."""
-
-        def number(value: Number) -> sp.Expr:
-            return free(value) if isinstance(value, float) else value
-
-        def factor(part: Variable | Block) -> sp.Expr:
-            exponent = number(part.exponent)
-            if isinstance(part, Variable):
-                base = symbols[part.column]
-            else:
-                base = _applied(part.function, part.argument.to_sympy(symbols, free))
-            return base if exponent is sp.S.One else build(sp.Pow, base, exponent)
-
-        terms = (build(sp.Mul, number(term.coefficient), *map(factor, term.factors)) for term in self.terms)
-        return build(sp.Add, *terms)
-
-    @classmethod
-    def from_sympy(
-        cls, expr: sp.Expr, symbols: Sequence[sp.Symbol], parameters: Mapping[sp.Symbol, float] | None = None
-    ) -> Sum:
-        """Floats and `parameters` become free numbers. Raises UnsupportedError for what does not fit the mold."""
-        columns = {symbol: column for column, symbol in enumerate(symbols)}
-        values = {symbol: sp.Float(value) for symbol, value in (parameters or {}).items()}
-
-        def number(constant: sp.Expr) -> Number:
-            value = constant.xreplace(values)
-            if not value.is_number or not value.is_real:
-                raise UnsupportedError(f"{constant} is not a real number or a known name.")
-            return float(value) if value.has(sp.Float) else value
-
-        def factor(part: sp.Expr) -> Variable | Block:
-            base, exponent = part.args if part.is_Pow else (part, sp.S.One)
-            if exponent.has(*columns):
-                return Block(FUNCTIONS["exp"], total(sp.Mul(exponent, sp.log(base))))
-            if base in columns:
-                return Variable(columns[base], number(exponent))
-            if base.is_Add or base.is_Mul or base.is_Pow:
-                return Block(IDENTITY, total(base), number(exponent))
-            if base.func is sp.Max and len(base.args) == 2 and base.args[0] == 0:
-                return Block(FUNCTIONS["hinge"], total(base.args[1]), number(exponent))
-            if base.func not in _BY_SYMPY_CLASS:
-                raise UnsupportedError(f"{base.func.__name__} does not fit the mold.")
-            return Block(_BY_SYMPY_CLASS[base.func], total(base.args[0]), number(exponent))
-
-        def term(product: sp.Expr) -> Term:
-            parts = sp.Mul.make_args(product)
-            constant = sp.Mul(*(part for part in parts if not part.has(*columns)))
-            return Term(number(constant), tuple(factor(part) for part in parts if part.has(*columns)))
-
-        def total(summed: sp.Expr) -> Sum:
-            return cls(tuple(map(term, sp.Add.make_args(summed))))
-
-        return total(expr)
-
-    def factors(self) -> Iterator[Variable | Block]:
-        """Every variable and block, at any depth."""
-        for term in self.terms:
-            for factor in term.factors:
-                yield factor
-                if isinstance(factor, Block):
-                    yield from factor.argument.factors()
+def block(function: Any, exponent: Any, *terms: Node, free: bool = False) -> Node:
+    """A power of a function of a sum."""
+    return Node(BLOCK, function, exponent, free, terms)
 
 
-def _applied(function: Function, argument: sp.Expr) -> sp.Expr:
-    if function.name == "exp":
-        return _exponential(argument)
-    return build(function.form, argument) if isinstance(function.form, type) else function.form(argument)
+def variable(symbol: Any, exponent: Any = 1.0, free: Any = False) -> Node:
+    return Node(VARIABLE, symbol, exponent, free)
 
 
-def _exponential(argument: sp.Expr) -> sp.Expr:
-    """exp(v*log(u)) is how the mold holds u**v."""
-    powers, rest = [], []
-    for term in sp.Add.make_args(argument):
-        logarithms = [factor for factor in sp.Mul.make_args(term) if factor.func is sp.log]
-        if len(logarithms) == 1:
-            powers.append(logarithms[0].args[0] ** (term / logarithms[0]))
-        else:
-            rest.append(term)
-    return build(sp.Mul, build(sp.exp, build(sp.Add, *rest)), *powers)
+def total(*terms: Node) -> Node:
+    """A plain sum, which is what a whole mold is."""
+    return block(IDENTITY, 1.0, *terms)
+
+
+def product(*factors: Node) -> Node:
+    """The mold of one term."""
+    return total(term(1.0, True, *factors))
+
+
+def axes(*values: Any) -> tuple[np.ndarray, ...]:
+    """Arrays that broadcast to every combination of the values."""
+    return tuple(np.meshgrid(*values, indexing="ij", sparse=True))
+
+
+def put(target: np.ndarray, mold: np.ndarray) -> None:
+    """Copy nodes as bytes, which NumPy does many times faster than field by field."""
+    target.view(_NODE_BYTES)[..., : mold.shape[-1]] = mold.view(_NODE_BYTES)
+
+
+def trimmed(mold: np.ndarray) -> np.ndarray:
+    """A copy of the nodes in use."""
+    return mold.view(_NODE_BYTES)[: mold.item(0)[3]].copy().view(NODE)
+
+
+def read(mold: np.ndarray, at: int = 0) -> Node:
+    """The tree under one node of a canonical mold."""
+    rows = mold[at : at + mold.item(at)[3]].tolist()
+
+    def visit(place: int) -> Node:
+        kind, symbol, _, span, free, _, _, number, _ = rows[place]
+        children, child = [], place + 1
+        while child < place + span:
+            children.append(visit(child))
+            child += rows[child][3]
+        return Node(kind, symbol, number, free, tuple(children))
+
+    return visit(0)
+
+
+def _flattened(node: Node, parent: int, first: int, rows: list[tuple]) -> list[tuple]:
+    """Append the tree's NODE records to `rows`, whose own first is to be node `first` of a mold."""
+    at = first + len(rows)
+    rows.append((node.kind, node.symbol, parent, 1, node.free, 0, 0, node.number, 0))
+    for child in node.children:
+        _flattened(child, at, first, rows)
+    return rows
+
+
+def write(tree: Node) -> np.ndarray:
+    """The nodes of one mold, in preorder but not yet canonical."""
+    return attach(np.zeros(0, NODE), DETACHED, tree)
+
+
+def attach(mold: np.ndarray, parent: int, *parts: Node) -> np.ndarray:
+    """A copy of a mold, all of whose nodes are in use, in which one node has gained these children."""
+    rows: list[tuple] = []
+    for part in parts:
+        _flattened(part, parent, len(mold), rows)
+    nodes = np.empty(len(mold) + len(rows), NODE)
+    put(nodes, mold)
+    nodes[len(mold) :] = rows
+    nodes["span"][0] = len(nodes)
+    return nodes
+
+
+def write_families(families: Iterable[Node]) -> np.ndarray:
+    """Every mold of each family, shape (molds, nodes)."""
+    flat = [_flattened(family, DETACHED, 0, []) for family in families]
+    varying = {"index": 1, "free": 4, "number": 7}
+    shapes = [
+        np.broadcast_shapes(*{getattr(row[k], "shape", ()) for row in rows for k in varying.values()}) for rows in flat
+    ]
+    molds, start = np.zeros((sum(map(math.prod, shapes)), max(map(len, flat))), NODE), 0
+    for rows, shape in zip(flat, shapes):
+        part = molds[start : start + math.prod(shape)].reshape(*shape, molds.shape[1])[..., : len(rows)]
+        start += math.prod(shape)
+        part["kind"], part["parent"], part["span"] = [row[0] for row in rows], [row[2] for row in rows], len(rows)
+        for name, k in varying.items():
+            column = part[name]
+            for at, row in enumerate(rows):
+                column[..., at] = row[k]
+    return molds

@@ -16,17 +16,19 @@ from sympy.core.function import AppliedUndef
 
 from ufosym.core.errors import DataError
 from ufosym.core.trees import as_float, size
+from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.front import Front
+from ufosym.fitting.likelihoods import LOSSES, Likelihood
 from ufosym.fitting.linear import solve
 from ufosym.fitting.local import Fitting
-from ufosym.fitting.losses import Target
 from ufosym.fitting.multistart import find_constants
 from ufosym.fitting.parameters import free_floats, with_values, without_redundancy
 from ufosym.fitting.snapping import polish
 from ufosym.numerics.evaluation import evaluate, run, run_with_jacobian
 from ufosym.numerics.lowering import lower
 from ufosym.priors.templates import Template, slots_of
-from ufosym.search.problem import Problem, Result
+from ufosym.search.objective.score import rough_length
+from ufosym.search.problem import Problem, Result, Stop
 
 # search(problem, name of the stage, share of the whole budget); None once the time is up or the user has stopped it.
 Stage = Callable[[Problem, str, float], Result | None]
@@ -78,12 +80,12 @@ class _Filler:
         self.calls: dict[str, sp.Basic] = {}  # The first of each hole.
         for call in template.calls:
             self.calls.setdefault(call.name, call)
-        self.used = [k for k, symbol in enumerate(problem.symbols) if template.form.has(symbol)]
-        rows = np.sort(np.random.default_rng(seed).permutation(len(problem.y))[:_SAMPLE_ROWS])
-        self.symbols, self.X = [problem.symbols[k] for k in self.used], problem.X[rows][:, self.used]
-        self.target = Target.of(problem.y[rows], None if problem.weight is None else problem.weight[rows], problem.loss)
-        self.weights = np.broadcast_to(self.target.first_weights(), rows.shape)
-        self.noise_floor = math.inf
+        self.used = [k for k, symbol in enumerate(problem.data.symbols) if template.form.has(symbol)]
+        rows = np.sort(np.random.default_rng(seed).permutation(len(problem.data.y))[:_SAMPLE_ROWS])
+        self.symbols, self.X = [problem.data.symbols[k] for k in self.used], problem.data.X[rows][:, self.used]
+        self.data, self.likelihood = problem.data.take(rows), problem.likelihood
+        self.weights = self.likelihood.working(self.data).multiplier ** 2
+        self.learned: Likelihood | None = None  # The noise that the search of the whole table found.
         self.polynomials: dict[sp.Basic, dict[sp.Symbol, sp.Symbol]] = {}
         self.front: Front[_Filling] = Front()
         self.best: _Filling | None = None
@@ -113,15 +115,16 @@ class _Filler:
             return _Filling(filling.holes, filling.values)
         present = form.free_symbols
         free = [symbol for symbol in filling.values if symbol in present]
-        fitting = Fitting(form, free, *Target(self.target.y, self.weights).on(self.X, self.symbols))
+        fitting = Fitting(form, free, Dataset(self.X, self.data.y, tuple(self.symbols), self.weights))
         fit = fitting.descend(np.array([filling.values[symbol] for symbol in fitting.parameters]), 1e-10, steps=60)
         if starts and (found := find_constants(fitting, {}, self.seed, starts)) is not None:
             other = fitting.descend(found, 1e-10)
             fit = other if 2 * other.squared_error < fit.squared_error else fit
         if not np.isfinite(fit.squared_error):
             return _Filling(filling.holes, filling.values)
-        misfit = self.target.misfit(fitting.predict(fit.values))
-        length = self.target.description_length(misfit, size(form), len(free))
+        f = fitting.predict(fit.values)
+        misfit = self.likelihood.error(self.data, f)
+        length = rough_length(self.data, self.likelihood, f, size(form), len(free))
         values = filling.values | dict(zip(fitting.parameters, fit.values.tolist()))
         fitted = _Filling(filling.holes, values, length, misfit)
         self._record(fitted, size(form))
@@ -144,7 +147,7 @@ class _Filler:
 
     @property
     def is_exact(self) -> bool:
-        return self.best is not None and self.best.misfit <= self.target.rounding
+        return self.best is not None and self.best.misfit <= self.likelihood.exact_error(self.data)
 
     def plain_start(self) -> _Filling:
         """Constant holes, then linear ones. These are also the small end of the front."""
@@ -209,7 +212,7 @@ class _Filler:
         for _ in range(5):
             reached, jacobian = run_with_jacobian(program, np.column_stack([self.X, path[-1]]))
             slopes.append(jacobian[:, 0])
-            path.append(path[-1] + (self.target.y - reached) / slopes[-1])
+            path.append(path[-1] + (self.data.y - reached) / slopes[-1])
         # Newton's later steps invert the outer form exactly. They are trusted where they stay near its first.
         near = np.abs(path[-1] - path[1]) < 0.3 * np.abs(path[1] - path[0])
         return np.where(near, path[-1], path[1]), self.weights * slopes[0] ** 2
@@ -220,21 +223,20 @@ class _Filler:
         rows = np.isfinite(wanted) & (weight > 1e-12 * np.quantile(weight, 0.9))
         if not rows.any():
             raise DataError(f"The template does not depend on {name} in any row.")
-        codes = {problem.symbols[column]: count for column, count in problem.categories.items()}
+        codes = {problem.data.symbols[column]: count for column, count in problem.data.categories.items()}
         # The constraints can steer this hole only once the other holes are formulas that keep to them.
         steered = problem.admissible is not None and filling is self.best
 
         def admissible(hole: sp.Expr) -> bool:
             return self._allows(filling.with_hole(name, hole), [call], steered)
 
+        categories = {k: codes[argument] for k, argument in enumerate(call.args) if argument in codes}
+        inputs, weight = self._values(filling, *call.args)[rows], weight[rows] / weight[rows].max()
         return Problem(
-            self._values(filling, *call.args)[rows],
-            wanted[rows],
-            tuple(slots_of(call)),
+            Dataset(inputs, wanted[rows], tuple(slots_of(call)), weight, categories=categories),
+            LOSSES["squared"],
             problem.pool,
             max(problem.max_size - size(self.template.form) + size(call), 1),
-            weight[rows] / weight[rows].max(),
-            categories={k: codes[argument] for k, argument in enumerate(call.args) if argument in codes},
             guesses=(with_values(filling.holes[name], filling.values),) if self._is_symbolic(filling, name) else (),
             admissible=admissible if steered or self.template.hole_test else None,
         )
@@ -252,11 +254,10 @@ class _Filler:
     def reweighted(self, filling: _Filling) -> _Filling:
         """Weigh the rows for the loss and the noise, and judge what has been found anew."""
         prediction = self._values(filling, self.template.form)[:, 0]
-        if self.noise_floor < math.inf:
-            self.target = Target(self.target.y).with_noise_floor(prediction, self.noise_floor)
-        elif self.target.is_least_squares:
+        self.likelihood = (self.learned or self.likelihood).fitted(self.data, prediction)
+        if self.likelihood.is_least_squares:
             return filling
-        self.weights = replace(self.target, loss=self.target.loss.replace("absolute", "huber")).weights(prediction)
+        self.weights = self.likelihood.for_search().working(self.data, prediction).multiplier ** 2
         known, self.front, self.best = [self.best, *(member.item for member in self.front)], Front(), None
         for member in filter(None, known):
             self.fit(member)
@@ -265,17 +266,14 @@ class _Filler:
     def finished(self, filling: _Filling) -> sp.Expr:
         """Fitted to every row, with the scales and offsets that the holes share merged, and its constants rounded."""
         problem, rough = self.problem, self.formula(filling)
-        target = Target.of(problem.y, problem.weight, problem.loss)
-        if self.noise_floor < math.inf:
-            target = target.with_noise_floor(evaluate(rough, problem.symbols, problem.X), self.noise_floor)
         form = self._assemble(filling.holes, self.template.form)
         free = [symbol for symbol in filling.values if form.has(symbol)]
-        fitting, values = without_redundancy(
-            Fitting(form, free, *target.on(problem.X, problem.symbols)), filling.values
-        )
+        fitting, values = without_redundancy(Fitting(form, free, problem.data, self.likelihood), filling.values)
         options = [with_values(fitting.expr, values), rough]
         # Rounding frees each occurrence of a constant on its own, which only an exact fit keeps equal.
-        if target.loss != "absolute" and (self.is_exact or all(form.count(symbol) == 1 for symbol in free)):
+        if self.likelihood.for_search() == self.likelihood and (
+            self.is_exact or all(form.count(symbol) == 1 for symbol in free)
+        ):
             options.insert(0, polish(options[0], fitting.inputs, fitting.table.array)[0])
         fitting_size = (option for option in options if size(option) <= problem.max_size)
         return next(filter(problem.admissible or (lambda _: True), fitting_size))
@@ -283,17 +281,16 @@ class _Filler:
 
 def _search_table(filler: _Filler, start: _Filling, search: Stage, go_on: Callable[[], bool]) -> None:
     problem, used = filler.problem, filler.used
-    symbols = tuple(problem.symbols[k] for k in used)
+    symbols = tuple(problem.data.symbols[k] for k in used)
+    categories = {at: problem.data.categories[k] for at, k in enumerate(used) if k in problem.data.categories}
     narrowed = replace(
         problem,
-        X=problem.X[:, used],
-        symbols=symbols,
-        categories={at: problem.categories[k] for at, k in enumerate(used) if k in problem.categories},
+        data=replace(problem.data, X=problem.data.X[:, used], symbols=symbols, categories=categories),
         guesses=tuple(guess for guess in problem.guesses if guess.free_symbols <= set(symbols)),
     )
     with suppress(DataError):
         if result := search(narrowed, "whole table", _WHOLE_SHARE):
-            filler.noise_floor = result.noise_floor
+            filler.learned = result.noise_alone
             for _, expr in (result.chosen, *result.front):
                 filler.propose(expr, start)
                 if filler.is_exact or not go_on():
@@ -333,11 +330,14 @@ def fill_template(problem: Problem, template: Template, search: Stage, go_on: Ca
             interrupted = True
         if filler.best is None:
             raise DataError("No filling of the template that was tried keeps to max_size, constraints and units.")
-        target = Target(problem.y, problem.weight)
         exprs = [filler.finished(filler.best), *(filler.formula(member.item) for member in filler.front)]
-        rows = [(target.misfit(evaluate(expr, problem.symbols, problem.X)), expr) for expr in exprs]
+        rows = [
+            (problem.likelihood.error(problem.data, evaluate(expr, problem.data.symbols, problem.data.X)), expr)
+            for expr in exprs
+        ]
     if rows[0][0] == math.inf:  # The search saw only a sample.
         rows.sort(key=lambda row: row[0])
     if rows[0][0] == math.inf:
         raise DataError(f"No filling of the template {template.form} was found that has a value in every row.")
-    return Result([row for row in rows[1:] if row[0] < math.inf], rows[0], filler.noise_floor, interrupted)
+    stop = Stop.INTERRUPTED if interrupted else Stop.EXACT if filler.is_exact else Stop.BUDGET
+    return Result([row for row in rows[1:] if row[0] < math.inf], rows[0], filler.likelihood, stop)

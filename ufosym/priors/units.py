@@ -148,24 +148,17 @@ class Restated:
 
     def problem(self, original: Problem) -> Problem:
         """The problem over the new symbols, with weights that keep its loss the same."""
-        symbols, scale, weight = tuple(self.definitions), np.ones(1), original.weight
+        data, symbols = original.data, tuple(self.definitions)
         same = all(key == value for key, value in self.definitions.items())
-        X = original.X if same else evaluate(list(self.definitions.values()), original.symbols, original.X)
+        X = data.X if same else evaluate(list(self.definitions.values()), data.symbols, data.X)
+        codes = {data.symbols[column]: count for column, count in data.categories.items()}
+        categories = {k: codes[symbol] for k, symbol in enumerate(symbols) if symbol in codes}
+        data = replace(data, X=X, y=data.y - float(self.shift), symbols=symbols, categories=categories)
         if self.scale != 1:
-            scale = evaluate(self.scale, original.symbols, original.X)
-            if original.loss != "relative" and (weight is not None or original.loss != "auto"):
-                sizes = np.abs(scale) / np.abs(scale).max()
-                weight = (1.0 if weight is None else weight) * sizes ** (
-                    1 if original.loss in ("absolute", "poisson") else 2
-                )
-        codes = {original.symbols[column]: count for column, count in original.categories.items()}
+            data = original.likelihood.divided(data, evaluate(self.scale, original.data.symbols, original.data.X))
         return replace(
             original,
-            X=X,
-            y=(original.y - float(self.shift)) / scale,
-            symbols=symbols,
-            weight=weight,
-            categories={k: codes[symbol] for k, symbol in enumerate(symbols) if symbol in codes},
+            data=data,
             guesses=original.guesses if same and self.shift == 0 else (),
             admissible=self.admits if self.own_test or self.original_test else None,
         )
@@ -223,7 +216,7 @@ class Units:
         return sp.S.One if symbol in self.constants else symbol + as_float(offset) if offset else symbol
 
     def _restated(self, problem: Problem, definitions: dict, scale: sp.Expr, test: Dimensions | None) -> Restated:
-        positive = tuple(symbol for symbol, low in zip(problem.symbols, problem.X.min(axis=0)) if low > 0)
+        positive = tuple(symbol for symbol, low in zip(problem.data.symbols, problem.data.X.min(axis=0)) if low > 0)
         shift = -as_float(self.target.offset) if self.target.offset else sp.S.Zero
         return Restated(definitions, scale, shift, positive, test, problem.admissible)
 
@@ -252,7 +245,7 @@ class Units:
     def _bases(self, problem: Problem) -> list[list[sp.Symbol]]:
         """Sets of quantities with independent dimensions, none of which is ever zero. Positive ones come first."""
         offsets = np.array([self.units[symbol].offset for symbol in self.symbols])
-        low, high = problem.X.min(axis=0) + offsets, problem.X.max(axis=0) + offsets
+        low, high = problem.data.X.min(axis=0) + offsets, problem.data.X.max(axis=0) + offsets
         rng, bases = np.random.default_rng(0), {}
         for _ in range(_BASES_TRIED):
             order = sorted(rng.permutation(len(low)), key=lambda k: low[k] <= 0)
@@ -267,8 +260,8 @@ class Units:
         """The search over Buckingham's dimensionless groups, where there are fewer columns and every formula is
         consistent. None if the columns cannot make the target's unit, or make it only by dividing by zero.
         """
-        rows = slice(None, None, max(len(problem.y) // 500, 1))
-        X, y, options = problem.X[rows], problem.y[rows] + self.target.offset, []
+        rows = slice(None, None, max(len(problem.data.y) // 500, 1))
+        X, y, options = problem.data.X[rows], problem.data.y[rows] + self.target.offset, []
         for basis in self._bases(problem):
             scale = self._product(basis, self.target, self._wanted)
             others = [symbol for symbol in self.units if symbol not in basis and symbol not in self.constants]
@@ -276,8 +269,8 @@ class Units:
             if scale is None or None in units:
                 continue
             groups = [self._absolute(symbol) / unit for symbol, unit in zip(others, units)]
-            values = evaluate([*groups, scale], problem.symbols, X)
-            if np.isfinite(values).all() and (values[:, -1].min() > 0 or problem.loss != "poisson"):
+            values = evaluate([*groups, scale], problem.data.symbols, X)
+            if np.isfinite(values).all() and (values[:, -1].min() > 0 or not problem.likelihood.needs_positive_y):
                 # Simple groups are best, and then the scale that explains most of y.
                 spread = np.std(np.log(np.abs(y / values[:, -1])[y != 0])) if y.any() else 0.0
                 options.append((sum(map(size, [*groups, scale])) + 4 * spread, groups, scale))

@@ -1,25 +1,32 @@
-"""`discover`: runs a search within its budget, then hands its front on to be finished."""
+"""`discover`: runs a search within its budget, then hands its standings on to be finished."""
 
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from ufosym.core.host import one_blas_thread
-from ufosym.search.engine import Search
-from ufosym.search.finishing import finish
-from ufosym.search.lanes import LANES
-from ufosym.search.problem import Budget, Problem, Report, Result
-from ufosym.search.runners import runner
+from ufosym.search import settings
+from ufosym.search.finish.choice import finish
+from ufosym.search.islands.runners import runner
+from ufosym.search.islands.scheduler import ROLES
+from ufosym.search.problem import Budget, Problem, Report, Result, Stop
+from ufosym.search.rounds import Search
 from ufosym.search.warm_up import load_kernels
 
-WORK_PER_EFFORT = 1e10
-_CHECKPOINT_WORK = 4e9
-_MOST_LANES = 64
+_MOST_ISLANDS = 64
 _COMPILING = 2.0  # Seconds. A longer wait for the kernels is the first run's, and is not taken from the search.
+_AFTER_INTERRUPTION = 0.4  # Seconds for finishing.
+
+
+def _time_to_finish(problem: Problem, seconds: float) -> float:
+    """What a timed search keeps for the last review of the noise, and for fitting the chosen formula to every row."""
+    rows = min(len(problem.data), settings.SAMPLE_ROWS)
+    return min(0.12 * seconds, 0.25 + 2e-4 * rows) + min(0.5 * seconds, 2e-8 * problem.data.X.size)
 
 
 def discover(
@@ -40,30 +47,34 @@ def discover(
     started, timed = time.perf_counter(), budget.deadline < math.inf
     end = budget.deadline + (started - called if started - called > _COMPILING else 0.0)
     seconds = max(end - started, 1e-3)
-    deadline = end - min(0.06 * seconds, 0.3) - min(0.5 * seconds, 2e-8 * problem.X.size)  # The rest is for finishing.
-    work = math.inf if timed else budget.effort * WORK_PER_EFFORT - (state["spent"] if state else 0.0)
-    lanes = LANES * math.ceil(threads / LANES if timed else min(budget.effort / 2, _MOST_LANES / LANES))
-    interrupted, saved_at = False, 0.0
+    deadline, earlier = end - _time_to_finish(problem, seconds), state["spent"] if state else 0.0
+    work = math.inf if timed else budget.effort * settings.WORK_PER_EFFORT - earlier
+    islands = ROLES * math.ceil(threads / ROLES if timed else min(budget.effort / 2, _MOST_ISLANDS / ROLES))
+    stop, saved_at = None, 0.0
     with np.errstate(all="ignore"), one_blas_thread():
-        search = Search(problem, seed, lanes, state)
+        search = Search(problem, seed, islands, state)
 
         def best() -> sp.Expr:
-            return search.library.to_mold(search.best.nodes).to_sympy(search.observations.symbols)
+            return search.objective.sample.variables.defined(search.objective.formula(search.standings.best))
 
         try:
             with runner(threads, deadline) as run:
                 search.advance(run)
-                while search.spent < work and time.perf_counter() < deadline and not search.is_finished:
-                    if report and search.front.members:
-                        report((time.perf_counter() - started) / seconds if timed else search.spent / work, best)
-                    if on_checkpoint and search.spent > saved_at + _CHECKPOINT_WORK:
+                while not (stop := search.stop()) and search.spent < work and time.perf_counter() < deadline:
+                    done = (time.perf_counter() - started) / seconds if timed else search.spent / work
+                    if report and search.standings:
+                        report(done, best)
+                    if on_checkpoint and search.spent > saved_at + settings.CHECKPOINT_WORK:
                         saved_at = search.spent
-                        on_checkpoint(search.state() | {"spent": search.spent + (state["spent"] if state else 0.0)})
+                        on_checkpoint(search.state() | {"spent": search.spent + earlier})
+                    if done > settings.UNCONSTRAINED_SHARE:
+                        search.check_constraints()
                     search.advance(run)
-            front, chosen = finish(search, end)
+                if not stop and search.check_constraints():
+                    search.advance(run)
+            result = finish(search, end, stop or Stop.BUDGET)
         except KeyboardInterrupt:
-            if not search.front.members:
+            if not search.standings:
                 raise
-            interrupted = True
-            front, chosen = finish(search, time.perf_counter() + 0.4)
-    return Result(front, chosen, search.observations.noise_floor, interrupted, search.state() | {"spent": 0.0})
+            result = finish(search, time.perf_counter() + _AFTER_INTERRUPTION, Stop.INTERRUPTED)
+    return replace(result, state=search.state() | {"spent": 0.0})

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import sympy as sp
@@ -81,12 +82,12 @@ def share_blocks(problem: Problem, Y: np.ndarray, exprs: Sequence[sp.Expr]) -> t
     The routine assigns each block once, as g1, g2, ... The formulas come back as they are if the shared ones would
     break the problem's constraints or the pool's limits on weights.
     """
+    data = problem.data
     blocks = [sp.S.One, *dict.fromkeys(block for expr in exprs for block in blocks_of(expr))]
-    columns = evaluate(blocks, problem.symbols, problem.X)
+    columns = evaluate(blocks, data.symbols, data.X)
     if len(blocks) == 1 or not np.isfinite(columns).all():
         return tuple(exprs)
-    weight = np.ones(len(Y)) if problem.weight is None else problem.weight
-    weights = [weight / y**2 if problem.loss == "relative" else weight for y in Y.T]
+    weights = [problem.likelihood.working(replace(data, y=y)).multiplier ** 2 for y in Y.T]
     floors = np.array([EXACT * (share @ y**2) + 1e-300 for y, share in zip(Y.T, weights)])
     costs = _NODE_COST * np.array([0, *map(size, blocks[1:])])
     heads = _Heads([Subset(columns, y, share) for y, share in zip(Y.T, weights)], floors, costs)
@@ -98,9 +99,9 @@ def share_blocks(problem: Problem, Y: np.ndarray, exprs: Sequence[sp.Expr]) -> t
             break
         heads = best
     shared = [k for k in heads.used if k]
-    names = {k: fresh_symbol(f"g{at}", problem.symbols) for at, k in enumerate(shared, 1)}
+    names = {k: fresh_symbol(f"g{at}", data.symbols) for at, k in enumerate(shared, 1)}
     numbers = [dict(zip(subset.chosen, weights_of(subset, floor))) for subset, floor in zip(heads.subsets, floors)]
     outputs = tuple(sp.Add(*(number * names.get(k, 1) for k, number in head.items())) for head in numbers)
-    routine = Routine(problem.symbols, tuple((names[k], blocks[k]) for k in shared), outputs)
+    routine = Routine(data.symbols, tuple((names[k], blocks[k]) for k in shared), outputs)
     allowed = all(problem.pool.nearest("w", float(w)) == float(w) for head in numbers for k, w in head.items() if k)
     return routine if allowed and all(map(problem.admissible or (lambda _: True), routine.inlined())) else tuple(exprs)

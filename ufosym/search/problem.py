@@ -2,35 +2,31 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import LOSSES, Likelihood, Noise
+from ufosym.fitting.likelihoods.dependence import Independent, Serial
+from ufosym.fitting.likelihoods.spreads import FromMedian
 from ufosym.mold.pool import Pool
 
 # report(fraction done, best), where `best` builds the best formula so far.
 Report = Callable[[float, Callable[[], sp.Expr]], None]
+Scored = tuple[float, sp.Expr]  # A formula after its error, in the loss's own terms.
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows to explain, with a symbol for each column of X.
+    """Rows to explain. `guesses` are fitted formulas, whose Floats stay free. Results pass `admissible`."""
 
-    `weight` multiplies each row's loss. The loss "auto" is squared error that lets the noise grow with y; the others
-    are those of `core.losses`. `categories` gives the count of codes of each categorical column. `guesses` are fitted
-    formulas, whose Floats stay free. Only formulas that pass `admissible` are returned.
-    """
-
-    X: np.ndarray
-    y: np.ndarray
-    symbols: tuple[sp.Symbol, ...]
+    data: Dataset
+    likelihood: Likelihood = LOSSES["auto"]
     pool: Pool = field(default_factory=Pool)
     max_size: int = 100
-    weight: np.ndarray | None = None
-    loss: str = "auto"
-    categories: Mapping[int, int] = field(default_factory=dict)
     guesses: tuple[sp.Expr, ...] = ()
     admissible: Callable[[sp.Expr], bool] | None = None
 
@@ -43,16 +39,41 @@ class Budget:
     deadline: float = math.inf
 
 
+class Stop(StrEnum):
+    """Why a search ended."""
+
+    EXACT = "the formula is exact"
+    NOISE_FLOOR = "what is left is noise"
+    BUDGET = "the budget was spent"
+    INTERRUPTED = "it was interrupted"
+
+
 @dataclass(frozen=True)
 class Result:
-    """Formulas, each after its root mean square error.
+    """`likelihood` is the noise as it was learned, fitted to the chosen formula. `scores` are those of the formulas.
 
-    `noise_floor` is s where the noise's variance was found to go as prediction**2 + s**2, and infinite where it is
-    level. `interrupted` is true after Ctrl-C. `state` is plain JSON data from which a later search can go on.
+    `gains` are the nats by which each proposer improved the best score. `state` is plain JSON data from which a later
+    search can go on.
     """
 
-    front: list[tuple[float, sp.Expr]]
-    chosen: tuple[float, sp.Expr]
-    noise_floor: float = math.inf
-    interrupted: bool = False
+    front: list[Scored]
+    chosen: Scored
+    likelihood: Likelihood
+    stop: Stop = Stop.BUDGET
+    scores: Mapping[sp.Expr, float] = field(default_factory=dict)
+    gains: Mapping[str, float] = field(default_factory=dict)
     state: dict[str, Any] | None = None
+
+    @property
+    def noise_alone(self) -> Likelihood | None:
+        """The learned noise, less what ties it to the order of these columns. None if there was no noise to learn."""
+        noise = self.likelihood
+        if not isinstance(noise, Noise):
+            return noise
+        if isinstance(noise.spread, FromMedian):
+            return None
+        return replace(noise, dependence=Independent()) if isinstance(noise.dependence, Serial) else noise
+
+    @property
+    def interrupted(self) -> bool:
+        return self.stop is Stop.INTERRUPTED

@@ -10,30 +10,31 @@ from ufosym.kernels.molds.racing import pick_leaders
 from ufosym.kernels.molds.screening import best_partners, orthogonalise, solve_columns
 from ufosym.kernels.molds.surgery import DRAWS
 from ufosym.mold.library import Library
-from ufosym.mold.tree import Sum, Term, Variable
-from ufosym.search.bank import Bank
-from ufosym.search.ground import Ground
-from ufosym.search.population import Population
-from ufosym.search.styles import CLEAN
-from ufosym.search.workshop import Workshop
+from ufosym.mold.tree import product, variable, write
+from ufosym.search.features.bank import Bank
+from ufosym.search.islands.island_data import IslandData
+from ufosym.search.islands.population import Population
+from ufosym.search.settings import CLEAN
+from ufosym.search.workspace import Table, Workspace
 
 
 @cache
 def load_kernels() -> None:
-    library = Library([], [True])
-    shop, table, draws = Workshop(library), np.ones((3, 8)), np.zeros((1, DRAWS))
-    mold, functions, variables = shop.molds[0], library.function_draws, library.variables
-    shop.refit([library.to_nodes(Sum((Term(1.0, (Variable(0),)),)))], table, 1.0)
-    orthogonalise(table, 0, 8, shop.basis)
-    best_partners(table, table[0, :0], 1.0, table[0], variables, table[0])
-    solve_columns(table, table[0], shop.algebra)
-    pick_leaders(shop.scores, variables[:0], table[0], 0.0, 1, shop.vectors)
-    rank, _ = shop.survey(mold, table, 8)
-    bank = Bank.of(shop.molds[:1].copy(), shop, table, 8)
-    leads = bank.best(shop, rank, shop.sensitivities[:1], 1, 0.0)
-    mutate(mold, shop.scales, library.symbols, functions, variables, draws, shop.molds, 1)
-    derive_features(mold, shop.scales, library.symbols, functions, variables, draws, shop.molds[1:])
-    grow(mold, shop.sites, leads[:0], bank.molds, shop.molds, 1)
+    library, ones = Library([], [True]), np.ones((3, 8))
+    space, table, draws = Workspace(library), Table(ones, 1.0), np.zeros((1, DRAWS))
+    mold, functions, variables = space.molds[0], library.function_draws, library.variables
+    space.refit(write(product(variable(variables[0]))), table)
+    space.linearised(mold[:3], ones)
+    orthogonalise(ones, 0, 8, space.basis)
+    best_partners(ones, ones[0, :0], 1.0, ones[0], variables, ones[0])
+    solve_columns(ones, ones[0], space.algebra)
+    pick_leaders(space.scores, variables[:0], ones[0], 0.0, 1, space.vectors)
+    rank, _ = space.survey(mold, table)
+    bank = Bank.of(space.molds[:1].copy(), space, table)
+    leads = bank.best(space, rank, space.sensitivities[:1], 1, 0.0)
+    mutate(mold, space.scales, library.symbols, functions, variables, draws, space.molds, 1)
+    derive_features(mold, space.scales, library.symbols, functions, variables, draws, space.molds[1:])
+    grow(mold, space.sites, leads[:0], bank.molds, space.molds, 1)
     relax(mold, 0, library.symbols, variables)
     with np.errstate(all="ignore"):
-        Population(noisy=False, largest=1).advance(shop, Ground(table, CLEAN, np.arange(1), 0), 1.0)
+        Population(noisy=False, largest=1).advance(space, IslandData(table, CLEAN, np.arange(1), 0))

@@ -19,6 +19,8 @@ from ufosym.core.routine import Routine
 from ufosym.core.seeds import generator
 from ufosym.core.steps import inlined, inlined_size
 from ufosym.core.trees import size, symbols_of
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import LOSSES
 from ufosym.mold.pool import Pool, read_pool
 from ufosym.numerics.branches import cover_branches
 from ufosym.numerics.ranges import Ranges, read_ranges
@@ -129,7 +131,9 @@ class _Compressor:
         rows = np.sort(np.unique(target.fitted.X, axis=0, return_index=True)[1])[:_SEARCH_POINTS]
         X, y, scale = target.fitted.take(rows)
         weight = np.maximum((scale.min() / scale) ** 2, 1e-300)
-        problem = Problem(X, y, tuple(target.symbols), self.pool, nodes, weight, "squared", guesses=tuple(guesses))
+        problem = Problem(
+            Dataset(X, y, tuple(target.symbols), weight), LOSSES["squared"], self.pool, nodes, tuple(guesses)
+        )
         result = discover(problem, Budget(share * self.effort), int(self.rng.integers(2**31)), self.threads)
         self.interrupted = result.interrupted
         return [expr for _, expr in (result.chosen, *result.front)]

@@ -16,6 +16,7 @@ from ufosym.algebra.terms.conversion import holds_complex
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.seeds import generator
 from ufosym.core.trees import size, symbols_of
+from ufosym.fitting.dataset import Dataset
 from ufosym.mold.pool import Pool
 from ufosym.numerics.branches import cover_branches
 from ufosym.numerics.evaluation import evaluate
@@ -111,7 +112,9 @@ class _Decoder:
         """The values alone may give away a form that no part does."""
         X, effort = self.X[:_SEARCH_POINTS], searching.glance if _looks_finished(self.best) else searching.effort
         largest = min(size(self.best) + 4, _LARGEST_FOUND)  # Simplifying may still take a few nodes off.
-        problem = Problem(X, evaluate(self.best, self.symbols, X), tuple(self.symbols), searching.pool, largest)
+        problem = Problem(
+            Dataset(X, evaluate(self.best, self.symbols, X), tuple(self.symbols)), pool=searching.pool, max_size=largest
+        )
         _, found = discover(problem, Budget(effort), int(self.rng.integers(2**31)), searching.threads).chosen
         if not self.expr.has(sp.Float):
             found = found.xreplace({number: sp.Rational(repr(float(number))) for number in found.atoms(sp.Float)})

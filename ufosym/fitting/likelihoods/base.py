@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from ufosym.core.errors import SettingError
 from ufosym.fitting.dataset import Dataset
 
 # Doubles hold 16 digits, and an ill-conditioned law loses up to four of them. Closer than this, a fit is exact.
@@ -94,6 +95,18 @@ class Likelihood(ABC):
     def require_valid(self, data: Dataset) -> None:  # noqa: B027
         """Raise a DataError or SettingError if y is outside the likelihood's range."""
 
+    @property
+    def needs_positive_y(self) -> bool:
+        return False
+
+    def divided(self, data: Dataset, scale: np.ndarray) -> Dataset:
+        """The rows with y over a known `scale`, weighted so that f/scale has the loss that f had."""
+        raise SettingError("This loss cannot be used with units.")
+
+    def exact_error(self, data: Dataset) -> float:
+        """The `error` below which a formula is exact."""
+        return self.error(data, data.y * (1 + EXACT)) + 1e-300
+
     def mean(self, f: np.ndarray) -> np.ndarray:
         """The inverse of the link: what the formula's values predict."""
         return f
@@ -109,6 +122,10 @@ class Likelihood(ABC):
     def learned(self, data: Dataset, f: np.ndarray, constants: int = 0) -> "Likelihood":
         """As `fitted`, but free to choose another kind of noise where the user has left that open."""
         return self.fitted(data, f, constants)
+
+    def for_search(self) -> "Likelihood":
+        """The one whose working problem the search ranks new formulas by."""
+        return self
 
     def precision(self, data: Dataset, f: np.ndarray) -> np.ndarray:
         """For each row, the inverse of the standard deviation with which it alone measures f."""

@@ -27,6 +27,14 @@ class Poisson(Likelihood):
         if data.error is not None:
             raise SettingError("This loss sets the size of each row's error itself. Leave out y_error or the loss.")
 
+    @property
+    def needs_positive_y(self) -> bool:
+        return True
+
+    def divided(self, data: Dataset, scale: np.ndarray) -> Dataset:
+        weight = scale / scale.max()
+        return replace(data, y=data.y / scale, weight=weight if data.weight is None else weight * data.weight)
+
     def working(self, data: Dataset, f: np.ndarray | None = None) -> Working:
         least = _least_count(data.y)
         mean = data.y + least if f is None else np.maximum(f, 1e-3 * min(float(data.y.mean()) or 1.0, least))

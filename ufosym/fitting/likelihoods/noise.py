@@ -11,7 +11,7 @@ from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods.base import Likelihood, Working, root_mean_square, student_quantile
 from ufosym.fitting.likelihoods.dependence import Independent, Shared
 from ufosym.fitting.likelihoods.spreads import Level, Logarithmic, Relative
-from ufosym.fitting.likelihoods.tails import Normal
+from ufosym.fitting.likelihoods.tails import Huber, Laplace, Normal
 
 _LAST_DIGIT = 1e-16  # No noise is smaller than this share of the target.
 
@@ -62,6 +62,19 @@ class Noise(Likelihood):
         if isinstance(self.spread, Relative) and data.error is not None:
             raise SettingError("This loss sets the size of each row's error itself. Leave out y_error or the loss.")
 
+    @property
+    def needs_positive_y(self) -> bool:
+        return isinstance(self.spread, Logarithmic)
+
+    def divided(self, data: Dataset, scale: np.ndarray) -> Dataset:
+        data, sizes = replace(data, y=data.y / scale), np.abs(scale)
+        if data.error is not None:
+            return replace(data, error=data.error / sizes)
+        if isinstance(self.spread, Relative) or (self.is_open and data.weight is None):
+            return data
+        weight = (sizes / sizes.max()) ** (1 / self.tail.weight_power)
+        return replace(data, weight=weight if data.weight is None else weight * data.weight)
+
     def _given(self, data: Dataset) -> np.ndarray | None:
         """What the user's weights and error bars multiply each residual by."""
         weight = None if data.weight is None else data.weight**self.tail.weight_power
@@ -94,6 +107,10 @@ class Noise(Likelihood):
             u = np.nan_to_num(self.residuals(data, f) / self.tail.scale)
             multiplier = multiplier * np.sqrt(self.tail.weights(u) * self.dependence.weights(data))
         return Working(data.y, multiplier)
+
+    def for_search(self) -> Self:
+        """The absolute loss piles its weight on the rows that the last formula met, and so would never leave it."""
+        return replace(self, tail=Huber(self.tail.scale)) if isinstance(self.tail, Laplace) else self
 
     def negative_log(self, data: Dataset, f: np.ndarray) -> float:
         u = self.dependence.whitened(data, self.residuals(data, f)) / self.tail.scale

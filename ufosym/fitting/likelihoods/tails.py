@@ -135,16 +135,21 @@ class Contaminated(Normal):
 
 @dataclass(frozen=True)
 class Huber(Normal):
-    """Squared error up to a bend, and absolute error beyond it."""
+    """Squared error up to a bend, and absolute error beyond it.
 
+    The bend moves with each formula's residuals, so formulas are compared by absolute error. `mean` is the mean
+    absolute residual, in units of the scale.
+    """
+
+    mean: float = 1.0
     words = "with outliers held down by Huber's loss"
 
     def fitted(self, z: np.ndarray, constants: int, least: float) -> Self:
-        return replace(self, scale=max(robust_deviation(z) * _correction(len(z), constants), least))
+        scale = max(robust_deviation(z) * _correction(len(z), constants), least)
+        return replace(self, scale=scale, mean=max(float(np.abs(z).mean()), least) / scale)
 
     def losses(self, u: np.ndarray) -> np.ndarray:
-        inner = np.minimum(np.abs(u), HUBER_BEND)
-        return inner * (np.abs(u) - inner / 2) + _HALF_LOG_TWO_PI
+        return np.abs(u) / self.mean + math.log(2 * self.mean)
 
     def weights(self, u: np.ndarray) -> np.ndarray:
         return HUBER_BEND / np.maximum(np.abs(u), HUBER_BEND)
@@ -163,9 +168,8 @@ class Huber(Normal):
 
 @dataclass(frozen=True)
 class Laplace(Huber):
-    """Absolute error, whose fit is the median. `mean` is the mean absolute residual in units of the scale."""
+    """Absolute error, whose fit is the median."""
 
-    mean: float = 1.0
     efficiency: float = 1.0
     weight_power = 1.0
     words = "fitted by its median"
@@ -178,9 +182,6 @@ class Laplace(Huber):
         low, high = np.quantile(rest, [0.5 - reach, 0.5 + reach])
         efficiency = (4 * reach * scale / max(high - low, reach * least)) ** 2
         return replace(self, scale=scale, mean=max(np.abs(rest).mean(), least) / scale, efficiency=efficiency)
-
-    def losses(self, u: np.ndarray) -> np.ndarray:
-        return np.abs(u) / self.mean + math.log(2 * self.mean)
 
     def weights(self, u: np.ndarray) -> np.ndarray:
         return 1 / np.maximum(np.abs(u), 1e-6)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ufosym.kernels.compiling import helper, kernel
-from ufosym.kernels.molds.canonical import FREE_COEFFICIENT_COST, FREE_EXPONENT_COST, copy_mold, exponent_cost, is_whole
-from ufosym.kernels.molds.nodes import TERM, VARIABLE
+from ufosym.kernels.molds.canonical import copy_mold, exponent_cost, is_whole
+from ufosym.kernels.molds.nodes import FREE_COEFFICIENT_COST, FREE_EXPONENT_COST, TERM, VARIABLE
 from ufosym.kernels.programs.evaluation import VALUES, forward
 from ufosym.kernels.programs.least_squares import GRAM, fit_program
 from ufosym.kernels.programs.program import FIXED, OPCODES
@@ -16,6 +16,7 @@ _VARIABLE, _CONSTANT, _SCALE, _SHIFT, _ADD_SCALED, _MULTIPLY, _DIVIDE, _SQRT, _E
     OPCODES[name]
     for name in ("variable", "constant", "scale", "shift", "add_scaled", "multiply", "divide", "sqrt", "exp", "log")
 )
+_POWER = OPCODES["power"]
 _ZERO, _ONE = 0, 1  # Registers that every lowered mold starts with.
 _LARGEST_MULTIPLIED_POWER = 16.0
 _ROOM_FOR_A_NODE = 16
@@ -89,7 +90,10 @@ def lower_mold(mold: np.ndarray, library: np.ndarray, macros: np.ndarray, code: 
                 code[at - 1].c = step.c + offset if step.c else value
             value = at - 1
         op = _MULTIPLY
-        if node.free or not is_whole(2.0 * node.number) or abs(node.number) > _LARGEST_MULTIPLIED_POWER:
+        if node.free and symbol.has_zero:  # Slower than exp(b*log(x)), whose slope by b would be NaN at zero.
+            at = _emit(code, at, _CONSTANT, _ZERO, _ZERO, node.number, node.column)
+            value, at = at, _emit(code, at, _POWER, value, at - 1, 0.0, FIXED)
+        elif node.free or not is_whole(2.0 * node.number) or abs(node.number) > _LARGEST_MULTIPLIED_POWER:
             at = _emit(code, at, _LOG, value, _ZERO, 0.0, FIXED)
             at = _emit(code, at, _SCALE, at - 1, _ZERO, node.number, node.column)
             value, at = at, _emit(code, at, _EXP, at - 1, _ZERO, 0.0, FIXED)

@@ -1,4 +1,4 @@
-"""A population of molds, one for each shape and band of cost, and its generations. `search.population` runs them.
+"""MAP-Elites over molds: a cell holds the best one for a set of functions and a band of cost.
 
 Molds are compared by level: the log of the error that lies above `noise`.
 """
@@ -23,7 +23,7 @@ _SAME = 0.02  # Closer than this, two molds are most likely one function in two 
 _SLACK = 0.7  # What a first, rough fit may yet gain.
 
 
-class Stock(NamedTuple):
+class Elites(NamedTuple):
     """`cells` describe `molds`, and are empty at an infinite error.
 
     `envelope` is the least error up to each cost, and `size_envelope` that up to each size.
@@ -48,18 +48,18 @@ class Survey(NamedTuple):
 
 
 @helper
-def _level(stock: Stock, error: float) -> float:
-    return math.log(max(error - stock.noise, 0.01 * error))
+def _level(elites: Elites, error: float) -> float:
+    return math.log(max(error - elites.noise, 0.01 * error))
 
 
 @helper
-def _excess(stock: Stock, level: float, cost: float) -> float:
-    return level - _level(stock, stock.envelope[int(cost)])
+def _excess(elites: Elites, level: float, cost: float) -> float:
+    return level - _level(elites, elites.envelope[int(cost)])
 
 
 @helper
-def _cell_of(stock: Stock, shape: int, cost: float) -> int:
-    return (mix(shape + int(cost / _BAND)) >> 20) & (stock.cells.size - 1)
+def _cell_of(elites: Elites, signature: int, cost: float) -> int:
+    return (mix(signature + int(cost / _BAND)) >> 20) & (elites.cells.size - 1)
 
 
 @helper
@@ -80,7 +80,7 @@ def _take_turn(cells: np.ndarray, cap: float) -> int:
 
 @kernel
 def breed(
-    stock: Stock,
+    elites: Elites,
     caps: np.ndarray,
     draws: np.ndarray,
     functions: np.ndarray,
@@ -105,10 +105,10 @@ def breed(
     for turn in range(caps.size):
         if count + draws.shape[1] + leads.size * GROWTH_FORMS > out.shape[0]:
             break
-        cell, first = _take_turn(stock.cells, caps[turn]), count
+        cell, first = _take_turn(elites.cells, caps[turn]), count
         if cell < 0:
             continue
-        parent = stock.molds[cell]
+        parent = elites.molds[cell]
         rank, places = survey(parent, library, macros, code, table, rows, work, basis, sites, slopes, scales)
         count = mutate(parent, scales, library, functions, variables, draws[turn], out, count)
         found, scanning = scan(offer, groups[turn], basis, rank, slopes[:places], vectors, leads)
@@ -120,7 +120,7 @@ def breed(
 
 
 @brief_kernel
-def keep_promising(stock: Stock, scores: np.ndarray, picks: np.ndarray) -> int:
+def keep_promising(elites: Elites, scores: np.ndarray, picks: np.ndarray) -> int:
     """Move to the start of `picks` the children that may yet win their cells, and return their count.
 
     A child that is its parent with an idle part does not count: such children are a quarter of all.
@@ -128,13 +128,13 @@ def keep_promising(stock: Stock, scores: np.ndarray, picks: np.ndarray) -> int:
     count = 0
     for k in picks:
         child = scores[k]
-        if not (child.error < child.bar and child.cost < stock.envelope.size):
+        if not (child.error < child.bar and child.cost < elites.envelope.size):
             continue
-        level, parent = _level(stock, child.error), stock.cells[child.parent]
-        holder = stock.cells[_cell_of(stock, child.shape, child.cost)]
+        level, parent = _level(elites, child.error), elites.cells[child.parent]
+        holder = elites.cells[_cell_of(elites, child.signature, child.cost)]
         price = child.cost - parent.cost
         is_idle = price >= 0.0 and -_SAME < parent.level - level < _SAME + _RATE * price
-        lead = _excess(stock, holder.level, holder.cost) - _excess(stock, level, child.cost)
+        lead = _excess(elites, holder.level, holder.cost) - _excess(elites, level, child.cost)
         if lead > -_SLACK and not is_idle and abs(level - holder.level) > 1e-3:
             picks[count] = k
             count += 1
@@ -148,7 +148,7 @@ def _lower(envelope: np.ndarray, start: int, error: float) -> None:
 
 
 @brief_kernel
-def settle(stock: Stock, molds: np.ndarray, scores: np.ndarray, picks: np.ndarray) -> int:
+def place_elites(elites: Elites, molds: np.ndarray, scores: np.ndarray, picks: np.ndarray) -> int:
     """Put each pick in its cell if it beats the holder. Those that lower an envelope move to the start of `picks`.
 
     Returns the count of those.
@@ -158,17 +158,17 @@ def settle(stock: Stock, molds: np.ndarray, scores: np.ndarray, picks: np.ndarra
         score = scores[k]
         if not score.error < math.inf:
             continue
-        level, cost = _level(stock, score.error), min(score.cost, stock.envelope.size - 1.0)
-        excess, at = _excess(stock, level, cost), _cell_of(stock, score.shape, cost)
-        holder = stock.cells[at]
-        lead = _excess(stock, holder.level, holder.cost) - excess + _RATE * (holder.cost - cost)
-        if lead > 0.5 * _SAME and molds[k, 0].span <= stock.molds.shape[1] and cost == score.cost:
-            copy_mold(molds[k], stock.molds[at])
+        level, cost = _level(elites, score.error), min(score.cost, elites.envelope.size - 1.0)
+        excess, at = _excess(elites, level, cost), _cell_of(elites, score.signature, cost)
+        holder = elites.cells[at]
+        lead = _excess(elites, holder.level, holder.cost) - excess + _RATE * (holder.cost - cost)
+        if lead > 0.5 * _SAME and molds[k, 0].span <= elites.molds.shape[1] and cost == score.cost:
+            copy_mold(molds[k], elites.molds[at])
             holder.error, holder.cost, holder.level, holder.handicap = score.error, cost, level, 0.0
-        is_short = score.size < stock.size_envelope.size and score.error < 0.99 * stock.size_envelope[score.size]
+        is_short = score.size < elites.size_envelope.size and score.error < 0.99 * elites.size_envelope[score.size]
         if excess < -0.5 * _SAME or is_short:
             picks[count] = k
             count += 1
-            _lower(stock.envelope, int(cost), score.error)
-            _lower(stock.size_envelope, score.size, score.error)
+            _lower(elites.envelope, int(cost), score.error)
+            _lower(elites.size_envelope, score.size, score.error)
     return count

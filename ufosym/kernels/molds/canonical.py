@@ -5,13 +5,19 @@ import math
 import numpy as np
 
 from ufosym.kernels.compiling import helper, kernel
-from ufosym.kernels.molds.nodes import BLOCK, DETACHED, EXP, IDENTITY, LOG, MOST_PARAMETERS, TERM, VARIABLE
-
-# Description lengths, in nats.
-TERM_COST = 1.0
-FREE_COEFFICIENT_COST = 2.5
-OUTER_WEIGHT_COST = 1.5
-FREE_EXPONENT_COST = 4.0
+from ufosym.kernels.molds.nodes import (
+    BLOCK,
+    DETACHED,
+    EXP,
+    FREE_EXPONENT_COST,
+    IDENTITY,
+    LOG,
+    MOST_PARAMETERS,
+    OUTER_WEIGHT_COST,
+    TERM,
+    TERM_COST,
+    VARIABLE,
+)
 
 
 @helper
@@ -215,7 +221,7 @@ def _make_canonical(mold: np.ndarray, spare: np.ndarray, library: np.ndarray, sc
     while _rewrite(mold, library):
         _put_in_preorder(mold, spare)
     count = mold[0].span
-    cost, size, shape, parameters, allowed = 0.0, 0, 0, 0, count > 1
+    cost, size, signature, parameters, allowed = 0.0, 0, 0, 0, count > 1
     for i in range(count):
         spare[i].key = spare[i].span = 0
     for i in range(count - 1, 0, -1):
@@ -225,26 +231,27 @@ def _make_canonical(mold: np.ndarray, spare: np.ndarray, library: np.ndarray, sc
         parameters += node.free
         shown = node.free or node.number != 1.0
         if node.kind == TERM:
-            cost += TERM_COST + (OUTER_WEIGHT_COST if outermost else FREE_COEFFICIENT_COST * node.free)
+            fitted_cost = library[mold[node.parent].index].coefficient_cost
+            cost += TERM_COST + (OUTER_WEIGHT_COST if outermost else fitted_cost * node.free)
             if not node.free and abs(node.number) != 1.0:  # A fraction that edits have reached is as good as fitted.
-                cost += 1.0 if is_whole(2.0 * node.number) else FREE_COEFFICIENT_COST
+                cost += min(1.0, fitted_cost) if is_whole(2.0 * node.number) else fitted_cost
             size += 1 if children == 0 else shown + (children + shown > 1)
         else:
             symbol = library[node.index]
-            cost += symbol.cost + (FREE_EXPONENT_COST if node.free else exponent_cost(node.number, node.kind))
+            cost += symbol.cost + (symbol.exponent_cost if node.free else exponent_cost(node.number, node.kind))
             if node.free and abs(node.number) < 0.25:  # A small power is most often a logarithm in disguise.
                 cost += min(2.0 * math.log(0.25 / abs(node.number)), 2.5)
             cost += symbol.power_cost * min(max(abs(node.number) - 1.0, 0.0), 4.0)
             size += symbol.size + 2 * shown + (children > 1)
             allowed = allowed and symbol.allowed != 0
             if node.kind != VARIABLE:
-                shape += mix(4 * node.index + (node.number < 0.0) + 2 * (not is_whole(node.number)))
+                signature += mix(4 * node.index + (node.number < 0.0) + 2 * (not is_whole(node.number)))
         # Starts within a factor of about two count as the same start.
         start = 0 if outermost else np.float64(node.number).view(np.int64) >> (52 if node.free else 0)
         spare[node.parent].key += mix(mix(spare[i].key + 6 * node.index + 2 * node.kind + node.free) + start)
         spare[node.parent].span += 1
     score = scores[k]
-    score.error, score.bar, score.cost, score.shape, score.key = math.inf, math.inf, cost, shape, spare[0].key
+    score.error, score.bar, score.cost, score.signature, score.key = math.inf, math.inf, cost, signature, spare[0].key
     score.size = size + (spare[0].span > 1)
     return allowed and parameters <= MOST_PARAMETERS and cost < math.inf  # An exponent may have turned NaN.
 

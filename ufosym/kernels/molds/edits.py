@@ -7,7 +7,25 @@ import numpy as np
 from ufosym.kernels.compiling import brief_kernel, helper, kernel
 from ufosym.kernels.molds.canonical import append_node, copy_mold, rescale_children
 from ufosym.kernels.molds.nodes import BLOCK, DETACHED, IDENTITY, TERM, VARIABLE
-from ufosym.kernels.molds.surgery import FACTOR_EXPONENTS, ROOM_FOR_AN_EDIT, bend, enclose, enclose_sum, graft, pick
+from ufosym.kernels.molds.surgery import (
+    FACTOR_EXPONENTS,
+    ROOM_FOR_AN_EDIT,
+    enclose,
+    enclose_sum,
+    graft,
+    pick,
+    wrap_in_function,
+)
+
+# The odds of the edits. One uniform draw picks an edit at a node, and each number is where that edit's range ends.
+_WRAP_TERM, _ADD_FACTOR, _RELAX_TERM = 0.25, 0.5, 0.7  # The rest, up to _DROP, rescale the coefficient.
+_SWAP_VARIABLE, _SHIFT_VARIABLE = 0.12, 0.22  # The rest, up to _CHANGE_BASE, put the variable in a function.
+_WRAP_ARGUMENT, _WRAP_BLOCK = 0.15, 0.2  # The rest, up to _CHANGE_BASE, change the block's function.
+_CHANGE_BASE, _MOVE_FACTOR, _FACTOR_OR_DISTRIBUTE = 0.5, 0.58, 0.65  # The rest, up to _DROP, change the exponent.
+_DROP = 0.85  # Above this, any node is dropped.
+_HOIST, _WIDEN = 0.3, 0.1  # Odds that a block first takes an inner argument, or a linear form in all variables.
+_EVERYWHERE = 0.4  # Odds that an edit is made at every copy of a part.
+_SECOND_EDIT, _RELAX_OUTER_TERM, _FREE_COEFFICIENTS = 0.2, 0.35, 0.55  # What may follow the first edit.
 
 
 @brief_kernel
@@ -87,42 +105,42 @@ def _mutate(
     node, function, variable = mold[i], pick(functions, draws[11]), pick(variables, draws[11])
     scale = scales[i, 1]
     if node.kind == BLOCK:  # Each of these is followed by a change of function.
-        inner = _hoist(mold, parent, i, draws[16]) if draws[15] < 0.3 else i
+        inner = _hoist(mold, parent, i, draws[16]) if draws[15] < _HOIST else i
         if inner != i:
             scale, choice = scales[inner, 1], 0.5 * choice
-        elif draws[15] > 0.9:
+        elif draws[15] > 1.0 - _WIDEN:
             _add_linear_form(mold, i, variables)
             choice *= 0.5
     if mold[0].span + parent[i].span + ROOM_FOR_AN_EDIT > mold.size and i:
         node.parent = DETACHED
-    elif i == 0 or (node.kind == BLOCK and choice < 0.15):
+    elif i == 0 or (node.kind == BLOCK and choice < _WRAP_ARGUMENT):
         if mold[0].span + ROOM_FOR_AN_EDIT <= mold.size:
-            bend(mold, i, scale, function, library, draws)
-    elif choice > 0.85:
+            wrap_in_function(mold, i, scale, function, library, draws)
+    elif choice > _DROP:
         node.parent = DETACHED
     elif node.kind == TERM:
-        if choice < 0.25:
-            bend(mold, enclose(mold, i, True), scale * abs(node.number), function, library, draws)
-        elif choice < 0.5:
+        if choice < _WRAP_TERM:
+            wrap_in_function(mold, enclose(mold, i, True), scale * abs(node.number), function, library, draws)
+        elif choice < _ADD_FACTOR:
             append_node(mold, i, VARIABLE, variable, FACTOR_EXPONENTS[int(other * len(FACTOR_EXPONENTS))], 0)
-        elif choice < 0.7:
+        elif choice < _RELAX_TERM:
             relax(mold, i, library, variables)
         else:
             if node.free:
                 node.number *= math.exp(4.0 * other - 2.0) * (1.0 if draws[0] < 0.6 else -1.0)
             node.free = 1
-    elif choice > 0.65:
+    elif choice > _FACTOR_OR_DISTRIBUTE:
         whole = math.floor(2.0 * node.number + 0.5) / 2.0
         options = (whole + 1.0, whole - 1.0, -whole, 2.0 * whole, 0.5 * whole, whole + 0.5, node.number, node.number)
         node.number, node.free = options[int(other * 8)], other > 0.75
         mold[node.parent].free = 1
-    elif choice > 0.58:
+    elif choice > _MOVE_FACTOR:
         if node.parent == parent[i].parent:
             if node.index == IDENTITY and node.number == 1.0:
                 _distribute(mold, parent, i)
             else:
                 _factor_out(mold, parent, i)
-    elif choice > 0.5:  # Move or copy the factor to another term, or out over its whole sum.
+    elif choice > _CHANGE_BASE:  # Move or copy the factor to another term, or out over its whole sum.
         target = int(other * parent[0].span)
         if target and parent[target].kind != TERM:
             target = parent[target].parent
@@ -132,16 +150,18 @@ def _mutate(
             node.parent = DETACHED
         mold[graft(mold, target, parent, i)].number *= 1.0 if draws[1] < 0.7 else -1.0
     elif node.kind == VARIABLE:
-        if choice < 0.12:
+        if choice < _SWAP_VARIABLE:
             node.index = variable
-        elif choice < 0.22:
+        elif choice < _SHIFT_VARIABLE:
             shift = scales[i, 0] * (2.0 * other - 1.5) if draws[0] < 0.7 else (1.0 if other < 0.5 else -1.0)
             append_node(mold, enclose(mold, i, False), TERM, IDENTITY, shift, 1)
         else:
             inside = other < 0.5
-            bend(mold, enclose(mold, i, inside), scale**node.number if inside else scale, function, library, draws)
-    elif choice < 0.2:
-        bend(mold, enclose(mold, i, False), 1.0, function, library, draws)
+            wrap_in_function(
+                mold, enclose(mold, i, inside), scale**node.number if inside else scale, function, library, draws
+            )
+    elif choice < _WRAP_BLOCK:
+        wrap_in_function(mold, enclose(mold, i, False), 1.0, function, library, draws)
     else:  # Another function of the same argument, perhaps rescaled, perhaps with its constant dropped or added.
         node.index = function
         if draws[0] < 0.5:
@@ -174,17 +194,17 @@ def mutate(
         copy_mold(parent, mold)
         site = int(draws[k, 8] * parent[0].span)
         for i in range(parent[0].span):  # A part that recurs is often one quantity, and changes everywhere at once.
-            if i == site or (draws[k, 14] < 0.4 and i and site and parent[i].key == parent[site].key):
+            if i == site or (draws[k, 14] < _EVERYWHERE and i and site and parent[i].key == parent[site].key):
                 _mutate(mold, parent, scales, library, functions, variables, draws[k], i)
-        if draws[k, 12] < 0.2:
+        if draws[k, 12] < _SECOND_EDIT:
             site = int(draws[k + 1, 8] * parent[0].span)
             _mutate(mold, parent, scales, library, functions, variables, draws[k + 1], site)
-        elif draws[k, 12] < 0.35:
+        elif draws[k, 12] < _RELAX_OUTER_TERM:
             term = int(draws[k, 13] * parent[0].span)
             while parent[term].parent > 0:
                 term = parent[term].parent
             relax(mold, max(term, 1), library, variables)
-        elif draws[k, 12] < 0.55:
+        elif draws[k, 12] < _FREE_COEFFICIENTS:
             relax(mold, 0, library, variables[:0])
         count += 1
     return count

@@ -8,7 +8,15 @@ from ufosym.kernels.compiling import brief_kernel
 from ufosym.kernels.molds.canonical import append_node, copy_mold
 from ufosym.kernels.molds.nodes import BLOCK, EXP, IDENTITY, LOG, TERM, VARIABLE
 from ufosym.kernels.molds.screening import ADD
-from ufosym.kernels.molds.surgery import FACTOR_EXPONENTS, ROOM_FOR_AN_EDIT, bend, enclose, enclose_sum, graft, pick
+from ufosym.kernels.molds.surgery import (
+    FACTOR_EXPONENTS,
+    ROOM_FOR_AN_EDIT,
+    enclose,
+    enclose_sum,
+    graft,
+    pick,
+    wrap_in_function,
+)
 
 GROWTH_FORMS = 5
 _ARGUMENT_EXPONENTS = (0.5, 0.5, -1.0, -1.0, -0.5, 2.0)
@@ -87,7 +95,7 @@ def derive_features(
                 if choice > 0.3:
                     mold[block].index = IDENTITY if choice > 0.6 else LOG if choice < 0.4 else function
             if choice > 0.6 or (parent[i].kind == TERM and choice > 0.1):
-                bend(mold, block, scale, function, library, draw)
+                wrap_in_function(mold, block, scale, function, library, draw)
             elif draw[13] < 0.5:  # The same part at another rate or place.
                 twin = mold[mold[0].span - 1 - int(draw[0] * parent[i].span)]
                 if twin.free:

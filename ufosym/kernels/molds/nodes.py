@@ -18,6 +18,12 @@ DETACHED = -1
 CAPACITY = 128
 MOST_PARAMETERS = 47
 
+# Description lengths, in nats. The costs of functions and of variables are in their SYMBOL records.
+TERM_COST = 1.0
+FREE_COEFFICIENT_COST = 2.5
+OUTER_WEIGHT_COST = 1.5
+FREE_EXPONENT_COST = 4.0
+
 NODE = np.dtype(
     [
         *((name, "i4") for name in ("kind", "index", "parent", "span", "free")),
@@ -30,20 +36,22 @@ NODE = np.dtype(
 
 # `start` and `length` locate the symbol's instructions among the macros; a variable has `column` >= 0.
 # `anchor` is a point where a function is smooth and not flat, and `value` and `slope` are taken there.
-# `power_cost` is a surcharge for each unit by which the size of its exponent passes 1.
+# In nats: `cost` is that of one use, `exponent_cost` that of a free exponent, and `coefficient_cost` that of a free
+# coefficient in its argument. `power_cost` is a surcharge for each unit by which the size of its exponent passes 1.
 SYMBOL = np.dtype(
     [
-        *((name, "i4") for name in ("start", "length", "column", "never_negative", "allowed", "size")),
-        *((name, "f8") for name in ("cost", "anchor", "value", "slope", "power_cost")),
+        *((name, "i4") for name in ("start", "length", "column", "never_negative", "has_zero", "allowed", "size")),
+        *((name, "f8") for name in ("anchor", "value", "slope")),
+        *((name, "f8") for name in ("cost", "exponent_cost", "coefficient_cost", "power_cost")),
     ]
 )
 
-# What the search keeps beside each mold. `shape` hashes its functions, and `key` its structure and rough start.
+# What the search keeps beside each mold. `signature` hashes its functions, and `key` its structure and rough start.
 # A fit gives up if it cannot get below the error `bar`. `parent` is the cell of the population that it was bred from.
 SCORE = np.dtype(
     [
         *((name, "f8") for name in ("error", "cost")),
-        *((name, "i8") for name in ("size", "shape", "key", "parent")),
+        *((name, "i8") for name in ("size", "signature", "key", "parent")),
         ("bar", "f8"),
     ]
 )

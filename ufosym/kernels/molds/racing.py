@@ -1,4 +1,4 @@
-"""The choice of which candidates go on to the next stage of a race."""
+"""Successive halving: which candidates go on to a longer fit on more rows."""
 
 import math
 

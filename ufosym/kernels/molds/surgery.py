@@ -59,7 +59,9 @@ def pick(choices: np.ndarray, draw: float) -> int:
 
 
 @helper
-def bend(mold: np.ndarray, outer: int, scale: float, function: int, library: np.ndarray, draws: np.ndarray) -> None:
+def wrap_in_function(
+    mold: np.ndarray, outer: int, scale: float, function: int, library: np.ndarray, draws: np.ndarray
+) -> None:
     """Replace the sum u under `outer`, of root mean square `scale`, by a*f(k*u + p) + b, with or without k, p and b."""
     block = enclose_sum(mold, outer)
     term, symbol = mold[mold[block].parent], library[function]

@@ -15,13 +15,13 @@ import sympy as sp
 from ufosym.core.errors import ParseError, SettingError, UnsupportedError
 from ufosym.core.trees import size
 from ufosym.fitting.front import Front
-from ufosym.fitting.losses import Target, reweight
+from ufosym.fitting.likelihoods import Working, reweighted
 from ufosym.mold.generation import LARGEST_SIZE, Derivation, Grammar
 from ufosym.numerics.evaluation import Fitter, evaluate, fitting_table, run
 from ufosym.numerics.proofs import is_defined_between
 from ufosym.priors.grammar.sentences import PLACEHOLDER, SentenceReader
 from ufosym.priors.grammar.translation import derivation_of
-from ufosym.search.problem import Budget, Problem, Report, Result
+from ufosym.search.problem import Budget, Problem, Report, Result, Stop
 
 _TRIALS = 16_000  # Derivations tried for each unit of effort.
 _ROWS, _FINAL_ROWS = 256, 4096  # That the search looks at, and that rank its finalists. The best then see all.
@@ -90,13 +90,12 @@ class _Judge:
     """Fits derivations to some of a problem's rows."""
 
     def __init__(self, problem: Problem, grammar: Grammar, rows: np.ndarray) -> None:
-        self.grammar, self.reader = grammar, SentenceReader(problem.symbols)
-        self.X, self.y = problem.X[rows], problem.y[rows]
-        self.loss = "squared" if problem.loss == "auto" else problem.loss
-        self.weight = np.ones(len(rows)) if problem.weight is None else problem.weight[rows]
-        first = reweight("relative", self.y, self.y, self.weight) if self.loss == "relative" else self.weight
-        self.table = fitting_table(self.X, self.y, np.sqrt(first))
-        self.floor = _EXACT * float(first @ self.y**2) + 1e-300
+        self.grammar, self.reader = grammar, SentenceReader(problem.data.symbols)
+        self.data, self.likelihood = problem.data.take(rows), problem.likelihood
+        self.X, self.y = self.data.X, self.data.y
+        response, multiplier = self.likelihood.working(self.data)
+        self.table = fitting_table(self.X, response, multiplier)
+        self.floor = _EXACT * float(np.sum((multiplier * response) ** 2)) + 1e-300
 
     def cost(self, fitted: _Fitted) -> float:
         return len(self.y) / 2 * math.log(fitted.error) + fitted.length
@@ -118,11 +117,15 @@ class _Judge:
         program = self.reader.lower(shape, values)
         fitter = Fitter(program, bounds)
         fit = fitter.fit(self.table, steps=steps, tolerance=1e-4 if steps < 50 else 1e-14)
-        if self.loss not in ("squared", "relative"):
-            table = self.table.copy()
-            for _ in range(steps // 8 if fit.squared_error < np.inf else 0):
-                table[-1] = np.sqrt(reweight(self.loss, self.y, run(program, self.X)[:, 0], self.weight))
-                fit = fitter.fit(table, steps=3)
+        if not self.likelihood.is_least_squares and fit.squared_error < np.inf:
+
+            def solve(working: Working) -> np.ndarray:
+                nonlocal fit
+                fit = fitter.fit(fitting_table(self.X, *working), steps=3)
+                return run(program, self.X)[:, 0]
+
+            _, f = reweighted(self.likelihood, self.data, run(program, self.X)[:, 0], solve, len(places), steps // 8)
+            fit = fit._replace(squared_error=len(f) * self.likelihood.error(self.data, f) ** 2)
         length = 1.5 * len(program.code) + (len(places) - len(held)) * (1 + math.log(len(self.y)) / 2)
         fitted = _with_numbers(tree, iter(fit.values.tolist()))
         return _Fitted(fitted, max(fit.squared_error, self.floor), length + 0.1 * len(tokens), shape)
@@ -163,8 +166,7 @@ class _Search:
 
     def __init__(self, problem: Problem, grammar: Grammar, seed: int) -> None:
         self.problem, self.grammar, self.rng = problem, grammar, random.Random(seed)
-        rows = np.arange(len(problem.y)) if problem.weight is None else np.flatnonzero(problem.weight)
-        self.rows = np.random.default_rng(seed).permutation(rows)
+        self.rows = np.random.default_rng(seed).permutation(len(problem.data))
         self.judge = _Judge(problem, grammar, self.rows[:_ROWS])
         self.front: Front[_Fitted] = Front()
         self.niches: dict[int, list[_Fitted]] = {}
@@ -259,7 +261,7 @@ def _finalists(search: _Search, whole: _Judge, deadline: float) -> list[_Fitted]
 
 def _finish(search: _Search, deadline: float, interrupted: bool) -> tuple[Result, dict[sp.Expr, str]]:
     problem, whole = search.problem, _Judge(search.problem, search.grammar, np.sort(search.rows))
-    finalists, target = _finalists(search, whole, deadline), Target(whole.y, whole.weight)
+    finalists = _finalists(search, whole, deadline)
     texts: dict[sp.Expr, str] = {}
     rows: list[tuple[float, sp.Expr]] = []
     # A member's refit may no longer be admissible, so the members themselves come last.
@@ -268,7 +270,7 @@ def _finish(search: _Search, deadline: float, interrupted: bool) -> tuple[Result
             break
         expr, text = search.spelled(fitted) or (None, "")
         if expr is not None and expr not in texts and search.grammar.accepts(text):
-            error = target.misfit(evaluate(expr, problem.symbols, whole.X))
+            error = problem.likelihood.error(whole.data, evaluate(expr, problem.data.symbols, whole.X))
             if error < math.inf:
                 texts[expr] = text
                 rows.append((error, expr))
@@ -279,8 +281,13 @@ def _finish(search: _Search, deadline: float, interrupted: bool) -> tuple[Result
         )
     # A pole or a gap between the rows must be earned by halving the error.
     near = (row for row in rows if row[0] <= 2 * rows[0][0])
-    chosen = next((row for row in near if is_defined_between(row[1], problem.symbols, problem.X)), rows[0])
-    return Result(rows, chosen, interrupted=interrupted), texts
+    chosen = next((row for row in near if is_defined_between(row[1], problem.data.symbols, problem.data.X)), rows[0])
+    return Result(
+        rows,
+        chosen,
+        problem.likelihood,
+        Stop.INTERRUPTED if interrupted else Stop.EXACT if search.is_exact else Stop.BUDGET,
+    ), texts
 
 
 def discover_in_grammar(

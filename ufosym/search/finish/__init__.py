@@ -1,0 +1,1 @@
+"""From the search's best molds to the formulas that the user sees."""

@@ -1,0 +1,146 @@
+"""Turns a mold into the formula that its user would write: fitted to every row, rounded, simplified and centred."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+import sympy as sp
+
+from ufosym.algebra import simplify_on_domain
+from ufosym.core.errors import UnsupportedError
+from ufosym.core.substitution import joined, substitute
+from ufosym.core.trees import as_float, size
+from ufosym.fitting.likelihoods import Likelihood, Noise, Working, reweighted
+from ufosym.fitting.snapping import is_long, polish
+from ufosym.mold.conversion import from_sympy, to_sympy
+from ufosym.mold.tree import read
+from ufosym.numerics.evaluation import evaluate, fitting_table
+from ufosym.numerics.intervals import enclose
+from ufosym.search.finish.short_forms import with_short_numbers
+from ufosym.search.problem import Scored
+from ufosym.search.rounds import Search
+from ufosym.search.workspace import Candidate
+
+_U = sp.Symbol("u")
+_REWEIGHTED_ROWS, _FEWEST_ROUNDS, _MOST_ROUNDS = 200_000, 2, 60  # IRLS goes on for about so many rows in all.
+
+
+def _functions(expr: sp.Expr) -> set[type]:
+    return {call.func for call in expr.atoms(sp.Function, sp.Max, sp.Min)}
+
+
+def _length(expr: sp.Expr) -> float:
+    """Nodes, with a number of many digits counting as three."""
+    return size(expr) + 2 * sum(is_long(float(number)) for number in expr.atoms(sp.Float))
+
+
+def _with_centred_sigmoids(expr: sp.Expr, ranges: dict[sp.Symbol, tuple[float, float]]) -> sp.Expr:
+    """sympy writes 1 + exp(-0.15*(x - 43)) as 1 + 633*exp(-0.15*x). This puts a centre within the range back."""
+    centred = {}
+    for total in expr.atoms(sp.Add):
+        one, rest = total.as_coeff_Add()
+        factor, power = rest.as_coeff_Mul()
+        if one is sp.S.One and factor.is_Float and factor > 0 and power.func is sp.exp:
+            rate, x = power.args[0].as_coeff_Mul()
+            if x in ranges and ranges[x][0] < (centre := float(-sp.log(factor) / rate)) < ranges[x][1] and centre:
+                centred[rest] = joined(sp.exp, [joined(sp.Mul, [rate, x - as_float(centre)])])
+    return substitute(expr, centred) if centred else expr
+
+
+class Tidier:
+    """Formulas are over the search's variables until `finished` puts them over the table's columns."""
+
+    def __init__(self, search: Search) -> None:
+        self.problem, self.objective, self.whole = search.problem, search.objective, search.whole
+        self.variables = search.objective.sample.variables
+        self.ranges = dict(zip(self.variables.symbols, self.variables.ranges))
+        is_weighed = self.objective.noise or not self.problem.likelihood.is_open
+        self.likelihood: Likelihood = self.objective.likelihood if self.objective.noise else self.problem.likelihood
+        self._is_weighed = bool(is_weighed) or self.whole.weight is not None or self.whole.error is not None
+
+    def formula(self, candidate: Candidate) -> sp.Expr:
+        library, symbols, mold = self.objective.library, self.variables.symbols, read(candidate.nodes)
+        if candidate.error < self.objective.table.exact and not self.problem.pool.is_restricted:
+            if any(library.functions[part.symbol].name.endswith("shape") for part in mold.walk() if part.children):
+                with suppress(UnsupportedError):  # A shape is spelled out, so that its brackets can be rescaled too.
+                    mold = from_sympy(to_sympy(mold, symbols, library), symbols, library)
+            short = to_sympy(with_short_numbers(mold, library), symbols, library)
+            if self.allows(short):
+                return short
+        return self.objective.formula(candidate)
+
+    def allows(self, expr: sp.Expr) -> bool:
+        defined, test = self.variables.defined(expr), self.problem.admissible
+        return size(defined) <= self.problem.max_size and (test is None or test(defined))
+
+    def finished(self, expr: sp.Expr) -> Scored:
+        """The error is infinite unless every row has a value."""
+        if self.objective.noise and size(centred := _with_centred_sigmoids(expr, self.ranges)) <= self.problem.max_size:
+            expr = centred if self.problem.admissible is None else expr
+        expr, data = self.variables.defined(expr), self.problem.data
+        present = expr.free_symbols
+        used = [k for k, symbol in enumerate(data.symbols) if symbol in present]
+        f = evaluate(
+            expr, [data.symbols[k] for k in used], data.X if len(used) == len(data.symbols) else data.X[:, used]
+        )
+        return self.problem.likelihood.error(data, f), expr
+
+    def rounded(self, expr: sp.Expr) -> sp.Expr:
+        """With its constants rounded on the sample, if it stays admissible."""
+        if self.problem.pool.limited_kinds:
+            return expr
+        short, _ = polish(expr, self.variables.symbols, self.objective.table.array)
+        return short if size(short) <= size(expr) and self.allows(short) else expr
+
+    def _refitted(self, expr: sp.Expr, symbols: list[sp.Symbol], X: np.ndarray) -> tuple[sp.Expr, np.ndarray]:
+        """The formula fitted to every row, and the last least-squares problem of that fit."""
+        whole = self.whole
+        if not self._is_weighed:  # An exact formula's rounding errors go with the size of its values.
+            floor = np.median(np.abs(self.objective.sample.data.y)) or 1.0
+            return expr, fitting_table(X, whole.y, floor / (np.abs(whole.y) + floor) / floor)
+
+        def table_of(working: Working) -> np.ndarray:
+            size = np.abs(working.multiplier * working.response).max() or 1.0
+            return fitting_table(X, working.response, working.multiplier / size)
+
+        def solve(working: Working) -> np.ndarray:
+            nonlocal expr
+            expr, _ = polish(expr, symbols, table_of(working), snap=False)
+            return evaluate(expr, symbols, X)
+
+        f = evaluate(expr, symbols, X)
+        if not self.likelihood.is_least_squares:
+            rounds = min(max(_REWEIGHTED_ROWS // len(whole), _FEWEST_ROUNDS), _MOST_ROUNDS)
+            count = len(expr.atoms(sp.Float))
+            self.likelihood, f = reweighted(self.likelihood, whole, f, solve, count, rounds, tolerance=1e-3)
+        return expr, table_of(self.likelihood.working(whole, f))
+
+    def tidied(self, expr: sp.Expr) -> sp.Expr:
+        """Refit, round and simplify, unless that takes the formula out of what is admissible."""
+        if self.problem.pool.limited_kinds:
+            return expr
+        present = expr.free_symbols
+        used = [k for k, symbol in enumerate(self.variables.symbols) if symbol in present]
+        symbols = [self.variables.symbols[k] for k in used]
+        fitted, table = self._refitted(expr, symbols, self.variables.values(self.whole.X, used).T)
+        # A median's working weights say nothing of its standard errors, which rounding goes by.
+        snap = not isinstance(self.likelihood, Noise) or self.likelihood.for_search() == self.likelihood
+        rounded, _ = polish(fitted, symbols, table, snap)
+        ranges = {symbol: self.ranges[symbol] for symbol in symbols}
+        short = simplify_on_domain(rounded, ranges)
+        known = [expr, *(entry.form(_U) for entry in self.problem.pool.entries)]
+        if _functions(short) - set().union(*map(_functions, known)):
+            short = rounded
+        if short != rounded and short.has(sp.Float):
+            short, _ = polish(short, symbols, table, snap)
+        options = [*sorted((rounded, short), key=_length), fitted]
+        if self.objective.noise and enclose(expr, ranges).defined:  # Rounding must not move a pole into the range.
+            options = [option for option in options if enclose(option, ranges).defined]
+        return next((option for option in options if self.allows(option)), expr)
+
+    def noise_of(self, expr: sp.Expr) -> Likelihood:
+        """The likelihood, fitted to a finished formula's residuals on the sample."""
+        data = self.objective.sample.data
+        likelihood = self.likelihood if self._is_weighed else self.objective.likelihood
+        f = evaluate(expr, data.symbols, data.X)
+        return likelihood.fitted(data, f, len(expr.atoms(sp.Float))) if math.isfinite(f.sum()) else likelihood

@@ -1,0 +1,79 @@
+"""Learns the noise together with the formula: the likeliest pair of the two is what the search goes on under."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ufosym.fitting.digits import UNIFORM_DEVIATION, Digits
+from ufosym.fitting.likelihoods import Likelihood, Noise, Working, reweighted
+from ufosym.fitting.likelihoods.base import root_mean_square
+from ufosym.fitting.likelihoods.spreads import FromMedian
+from ufosym.fitting.likelihoods.unknown import rounding_noise
+from ufosym.search import settings
+from ufosym.search.objective.objective import Objective
+from ufosym.search.objective.sample import Sample
+from ufosym.search.objective.score import short_of_exact
+from ufosym.search.workspace import Candidate, Table, Workspace
+
+
+def before_noise(declared: Likelihood, sample: Sample) -> Likelihood:
+    """What the rows are weighed by while no noise has been found."""
+    data = sample.data
+    is_open = declared.is_open and data.weight is None and data.error is None
+    return Noise(FromMedian.of(data.y)) if is_open else declared
+
+
+def working_table(likelihood: Likelihood, sample: Sample, f: np.ndarray | None = None) -> Table:
+    return Table.of(sample.inputs, likelihood.for_search().working(sample.data, f))
+
+
+def _refitted(
+    start: Likelihood, sample: Sample, space: Workspace, candidate: Candidate
+) -> tuple[Candidate, np.ndarray]:
+    """The candidate after a few rounds of IRLS, and its values."""
+
+    def solve(working: Working) -> np.ndarray:
+        nonlocal candidate
+        if np.isfinite(working.multiplier).all():
+            table = Table.of(sample.inputs, working)
+            candidate = space.refit(candidate.nodes, table, candidate.origin, steps=6) or candidate
+        space.spent += 3e5 + 100.0 * len(sample.data)
+        return space.values(candidate.nodes, sample.inputs)
+
+    f = space.values(candidate.nodes, sample.inputs)
+    rounds = settings.REVIEW_ROUNDS
+    _, f = reweighted(start.for_search(), sample.data, f, solve, candidate.parameters, rounds, tolerance=0.3)
+    return candidate, f
+
+
+def _rounding_of_inputs(sample: Sample, space: Workspace, candidate: Candidate, f: np.ndarray) -> float:
+    """The root mean square of what the rounding of the inputs does to a formula's values."""
+    moves, variables = [0.0], sample.variables
+    for k in space.library.columns_of(candidate.nodes).tolist():
+        if variables.symbols[k] not in variables.indicators:
+            column, inputs = sample.data.X[:, variables.columns[k]], sample.inputs.copy()
+            inputs[k] += UNIFORM_DEVIATION * Digits.of(column).step(column)
+            moves.append(root_mean_square(np.nan_to_num(space.values(candidate.nodes, inputs) - f)))
+    return float(np.hypot.reduce(moves))
+
+
+def likeliest(
+    declared: Likelihood, objective: Objective, space: Workspace, candidates: Sequence[Candidate]
+) -> tuple[Likelihood, Candidate, np.ndarray] | None:
+    """The noise, the refitted formula and its values. None if no candidate has a likelihood at all."""
+    sample, data, options = objective.sample, objective.sample.data, []
+    for start in declared.starts(data):
+        for candidate in candidates:
+            candidate, f = _refitted(start, sample, space, candidate)
+            if np.isfinite(f).all():
+                noise = declared.learned(data, short_of_exact(data.y, f), candidate.parameters)
+                space.spent += 2e6 + 1500.0 * len(data)
+                options.append((objective.under(noise).score(space, candidate).total, noise, candidate, f))
+    if not any(option[0] < np.inf for option in options):
+        return None
+    _, noise, candidate, f = min(options, key=lambda option: option[0])
+    if declared.is_open and data.digits.is_rounded and not len(noise.outliers(data, f)):
+        rounding = rounding_noise(data, f, _rounding_of_inputs(sample, space, candidate, f), candidate.parameters)
+        noise = noise if rounding is None else replace(rounding, cost=0.0)
+    return noise, candidate, f

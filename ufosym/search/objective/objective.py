@@ -1,0 +1,122 @@
+"""What all islands share, and the one way in which their finds are fitted and scored on the whole sample."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+
+from ufosym.fitting.likelihoods import Likelihood
+from ufosym.kernels.molds.nodes import BLOCK, TERM, VARIABLE
+from ufosym.mold.conversion import to_sympy
+from ufosym.mold.library import Library
+from ufosym.mold.pool import Pool
+from ufosym.mold.tree import read, total, write
+from ufosym.numerics.intervals import Interval
+from ufosym.search import settings
+from ufosym.search.objective import risks
+from ufosym.search.objective.admissibility import conformed
+from ufosym.search.objective.poles import is_defined
+from ufosym.search.objective.sample import Sample
+from ufosym.search.objective.score import Score, clean_score, noisy_score, structure_cost
+from ufosym.search.workspace import Candidate, Table, Workspace
+
+_WAVES = ("sin", "cos", "tan", "csc", "sec", "cot", "sinc")
+
+
+@dataclass(frozen=True)
+class Objective:
+    """`table` is the least-squares problem that stands for the `likelihood` near the best formula.
+
+    `noise` is the error that has been taken for noise, and zero while the data count as clean. `test` is the user's
+    own, once it is enforced. A formula whose score is sure to be above `bar` is not scored in full.
+    """
+
+    sample: Sample
+    library: Library
+    pool: Pool
+    max_size: int
+    likelihood: Likelihood
+    table: Table
+    noise: float = 0.0
+    test: Callable[[sp.Expr], bool] | None = None
+    bar: float = math.inf
+
+    @property
+    def is_restricted(self) -> bool:
+        return self.test is not None or self.pool.is_restricted
+
+    def has_room_for(self, candidate: Candidate) -> bool:
+        count = self.sample.data.setting_count
+        most = max(count - max(settings.SPARE_SETTINGS, count // 3), count // 2, 1)
+        return candidate.size <= self.max_size and candidate.parameters <= most
+
+    def formula(self, candidate: Candidate) -> sp.Expr:
+        """Over the sample's variables."""
+        return to_sympy(read(candidate.nodes), self.sample.variables.symbols, self.library)
+
+    def passes(self, candidate: Candidate, test: Callable[[sp.Expr], bool] | None) -> bool:
+        return test is None or test(self.sample.variables.defined(self.formula(candidate)))
+
+    def judge(self, space: Workspace, found: Iterable[Candidate]) -> list[Candidate]:
+        """The admissible ones, fitted and scored on the whole sample."""
+        own, space.library, judged = space.library, self.library, []
+        for candidate in found:
+            fitted = space.refit(candidate.nodes, self.table, candidate.origin)
+            if fitted and self.pool.is_restricted:
+                fitted = conformed(self.pool, fitted, space, self.table)
+            if fitted and self.has_room_for(fitted):
+                space.spent += 2e5 * len(fitted.nodes) * (self.test is not None)
+                if self.passes(fitted, self.test):
+                    fitted.score = self.score(space, fitted)
+                    judged.append(fitted)
+        space.library = own
+        return judged
+
+    def under(self, likelihood: Likelihood) -> "Objective":
+        """For scoring formulas in full under another kind of noise."""
+        return replace(self, likelihood=likelihood, noise=self.noise or 1.0, bar=math.inf)
+
+    def structure(self, candidate: Candidate) -> float:
+        nodes, library, columns = candidate.nodes, self.library, self.sample.variables.columns
+        uses = nodes["index"][nodes["kind"] == VARIABLE] - library.first_variable
+        if not self.noise:  # A law is about a column itself, unless an origin spares it a constant.
+            return candidate.cost + int((uses >= library.columns).sum())
+        terms = int(((nodes["parent"] == 0) & (nodes["span"] > 1)).sum())
+        choices = [k if k < library.columns else columns.index(columns[k]) for k in uses.tolist()]
+        return structure_cost(candidate.cost, choices, terms, library.columns, library.prices.column_choice)
+
+    def score(self, space: Workspace, candidate: Candidate) -> Score:
+        data, nodes, structure = self.sample.data, candidate.nodes, self.structure(candidate)
+        if not self.noise:
+            return clean_score(candidate.error, self.table.exact, structure, candidate.parameters, data)
+        if self.bar < math.inf:
+            f = space.values(nodes, self.sample.inputs)
+            misfit = self.likelihood.fitted(data, f, candidate.parameters).negative_log(data, f)
+            space.spent += 1.5e5 + 60.0 * len(data)
+            if not misfit + structure + candidate.parameters < self.bar:
+                return Score(misfit, structure, candidate.parameters * math.log(len(data)))
+        values, slopes = space.linearised(nodes, self.sample.probed)
+        score = noisy_score(data, self.likelihood, values, slopes, structure, candidate.error)
+        space.spent += 4e5 + slopes.size * 25.0
+        exponents = nodes["number"][nodes["kind"] != TERM]
+        has_pole = self.has_pole(space, candidate)
+        named = risks.of_parts(data, candidate.error, has_pole, self._phases(space, nodes), exponents)
+        return score._replace(risks={**score.risks, **named})
+
+    @cached_property
+    def _box(self) -> list[Interval]:
+        return [Interval(*ends) for ends in self.sample.variables.ranges]
+
+    def has_pole(self, space: Workspace, candidate: Candidate) -> bool:
+        space.spent += 1e4 * len(candidate.nodes)
+        return not is_defined(candidate.nodes, self.library, self._box)
+
+    def _phases(self, space: Workspace, nodes: np.ndarray) -> Iterable[np.ndarray]:
+        """The argument of each wave, on the sample's rows."""
+        for at in np.flatnonzero(nodes["kind"] == BLOCK).tolist():
+            is_wave = self.library.functions[nodes["index"][at]].name in _WAVES
+            if is_wave and space.load([write(total(*read(nodes, at).children))]):
+                yield space.tabulate(space.molds[:1], self.sample.inputs)[0]

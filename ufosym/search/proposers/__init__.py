@@ -1,0 +1,20 @@
+"""The ways to make new molds. A proposer is a function of a `Race`, named here, with a share in `settings.Style`."""
+
+from collections.abc import Callable
+
+from ufosym.search.islands.race import Race
+from ufosym.search.proposers.breaks import add_break
+from ufosym.search.proposers.local import add_shape, breed, grow_leader
+from ufosym.search.proposers.refills import refill, try_argument, try_recurring_part
+
+Proposer = Callable[[Race], None]
+
+PROPOSERS: dict[str, Proposer] = {
+    "breed": breed,
+    "grow": grow_leader,
+    "refill": refill,
+    "argument": try_argument,
+    "recurring part": try_recurring_part,
+    "shape": add_shape,
+    "break": add_break,
+}

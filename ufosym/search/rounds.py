@@ -1,0 +1,280 @@
+"""The search: short deterministic rounds, in which islands advance side by side and report to one set of standings."""
+
+import math
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ufosym.core.errors import UnsupportedError
+from ufosym.fitting.likelihoods import EXACT, Noise
+from ufosym.fitting.likelihoods.base import root_mean_square
+from ufosym.mold.conversion import from_sympy, functions_in
+from ufosym.mold.library import Library
+from ufosym.mold.shapes import shapes_of
+from ufosym.mold.tree import write
+from ufosym.search import settings
+from ufosym.search.islands.runners import Runner
+from ufosym.search.islands.scheduler import ROLES, Scheduler
+from ufosym.search.objective.noise import before_noise, likeliest, working_table
+from ufosym.search.objective.objective import Objective
+from ufosym.search.objective.sample import Sample, Variables
+from ufosym.search.problem import Problem, Stop
+from ufosym.search.standings import Standings
+from ufosym.search.workspace import Candidate, Workspace, workspace_for
+
+_CHUNK = 16384  # Rows of a large table that are evaluated at a time.
+_SAME_WEIGHTS = 0.15  # A spread in the log of the ratio of two sets of weights, below which islands need not restart.
+
+
+def library_for(problem: Problem, variables: Variables) -> Library:
+    """The pool's functions and shapes, and any others that the guesses hold."""
+    lows, held = [low for low, _ in variables.ranges], [f for guess in problem.guesses for f in functions_in(guess)]
+    signs, zeros = [low >= 0 for low in lows], [low == 0 for low in lows]
+    return Library(problem.pool.entries, signs, held, shapes_of(problem.pool), zeros, len(lows) - len(variables.twins))
+
+
+class Search:
+    """Work is counted in estimated nanoseconds of one core, so that no decision reads a clock.
+
+    `whole` is the table that the search answers for, and `gains` are the nats that each proposer has won.
+    """
+
+    def __init__(self, problem: Problem, seed: int, islands: int = ROLES, state: dict[str, Any] | None = None) -> None:
+        self.problem = problem
+        self.rounds = int(state["rounds"]) if state else 0
+        self.rng = np.random.default_rng([seed, self.rounds])
+        self.whole = problem.data.without_copies() if isinstance(problem.likelihood, Noise) else problem.data
+        variables = Variables(self.whole)
+        self._library = library_for(problem, variables)
+        self.objective = self._clean(
+            Sample(self.whole, variables, self.whole.draw_rows(settings.SAMPLE_ROWS, self.rng))
+        )
+        self._arrivals = list(self._library.from_json(state["molds"] if state else ()))
+        for guess in problem.guesses:
+            with suppress(UnsupportedError):  # The estimator still weighs it against the result.
+                self._arrivals.append(write(from_sympy(guess, variables.symbols, self._library)))
+        self._starts = self._arrivals.copy()
+        self.standings = Standings()
+        self.gains: dict[str, float] = defaultdict(float)
+        self.spent = self._spent_at_last_gain = self._spent_at_last_review = 0.0
+        self._flat_rounds, self._has_been_flat, self._enlargements = 0, False, 0
+        self._scheduler = Scheduler(islands, self.objective, self.rng)
+
+    def _clean(self, sample: Sample) -> Objective:
+        problem = self.problem
+        likelihood = before_noise(problem.likelihood, sample)
+        table = working_table(likelihood, sample)
+        return Objective(sample, self._library, problem.pool, problem.max_size, likelihood, table)
+
+    @property
+    def space(self) -> Workspace:
+        return workspace_for(self.objective.library)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.standings.is_exact(self.objective.table)
+
+    def state(self) -> dict[str, Any]:
+        return {"rounds": self.rounds, "spent": self.spent, "molds": self._library.to_json(self._molds())}
+
+    def _molds(self) -> list[np.ndarray]:
+        standings = self.standings
+        return [found.nodes for found in dict.fromkeys([*(m.item for m in standings.front), *standings.leaders[:3]])]
+
+    def advance(self, run: Runner) -> None:
+        """One round."""
+        if self.standings:
+            self._review()
+        objective, standings = self.objective, self.standings
+        before = standings.best.score.total if standings else math.inf
+        rough = objective.noise > settings.ROUGH_ERROR or (objective.noise and self._has_few_settings)
+        settled = self._has_been_flat or bool(rough and self.spent > settings.SETTLED_WORK)
+        objective = replace(objective, bar=before + settings.CONTENDING)
+        broad = self.spent > settings.QUICK_WORK
+        islands = self._scheduler.staffed(objective, settled, broad, self._molds(), self._columns)
+        islands[0].immigrants, self._arrivals = islands[0].immigrants + self._arrivals, []
+        quota = min(settings.FIRST_QUOTA + self.spent * settings.QUOTA_GROWTH / len(islands), settings.LARGEST_QUOTA)
+        # An exact fit needs only to be shortened, by the first island. If it leaves outliers, all go on searching.
+        is_done = self.is_exact and not objective.noise
+        for place, (island, found, spent) in enumerate(run(islands[:1] if is_done else islands, quota)):
+            self._scheduler.islands[place] = island
+            self.spent += spent
+            self._arrivals += [candidate.nodes for candidate in found if self._enter(candidate) and place]
+            if self.is_exact and not objective.noise:
+                # Later islands are ignored, so it does not matter whether a thread had begun them.
+                self._scheduler.islands[place + 1 :] = [None] * (len(islands) - place - 1)
+                break
+        if standings and (standings.best.score.total < before - settings.LEAST_GAIN):
+            self._spent_at_last_gain = self.spent
+        self.rounds += 1
+
+    def _enter(self, candidate: Candidate) -> bool:
+        if self.standings and (gain := self.standings.best.score.total - candidate.score.total) > 0:
+            self.gains[candidate.origin] += gain if gain < math.inf else 0.0
+        return self.standings.add(candidate)
+
+    @property
+    def _has_few_settings(self) -> bool:
+        return self.objective.sample.data.setting_count <= settings.FEW_SETTINGS
+
+    def stop(self) -> Stop | None:
+        """Why the search may end now: a fit is exact or at the noise, and no shorter one has turned up for a while."""
+        if not self.standings:
+            return None
+        idle, best, objective = self.spent - self._spent_at_last_gain, self.standings.best, self.objective
+        if (self.is_exact and not objective.noise) or not len(objective.sample.varying):
+            # The longer a formula, the likelier that it has a shorter spelling.
+            patience = (1e7 + 4e5 * max(best.cost - 14, 0) ** 1.5) * min(best.parameters - 1 + (best.cost > 25), 5)
+            reason = Stop.EXACT if self.is_exact else Stop.NOISE_FLOOR
+        elif objective.noise and (self._flat_rounds >= settings.FLAT_ROUNDS or self._has_few_settings or self.is_exact):
+            evidence = min(objective.sample.data.setting_count / settings.FEW_SETTINGS, 1.0) ** 0.5
+            patience = settings.NOISE_PATIENCE * evidence * (best.cost + 5) * (1 + settings.ROUGHNESS * best.error)
+            patience, reason = (
+                max(patience, self._spent_at_last_gain),
+                Stop.EXACT if self.is_exact else Stop.NOISE_FLOOR,
+            )
+        else:
+            return None
+        return None if idle < patience or self.check_on_all_rows() or self.check_constraints() else reason
+
+    def _review(self) -> None:
+        """Take a flat front, or a lasting rough fit, for noise until a fit breaks well below it.
+
+        The noise is learned anew at each such turn, and whenever the work has doubled.
+        """
+        standings, table, noise = self.standings, self.objective.table, self.objective.noise
+        error = max(standings.least_error, table.exact if noise else 0.0)
+        is_outscored = noise and standings.best.cost < standings.front.members[-1].complexity - settings.FLAT_COST
+        self._flat_rounds = self._flat_rounds + 1 if standings.is_flat(table) or is_outscored else 0
+        flat = self._flat_rounds >= settings.FLAT_ROUNDS
+        least_rough = table.exact if self._has_few_settings else settings.ROUGH_ERROR
+        rough = error > least_rough and self.spent > settings.FIRST_REVIEW
+        noisy = flat or rough or 0 < noise < settings.BREAKTHROUGH * error
+        turned = noisy != bool(noise) or (noisy and noise > settings.BREAKTHROUGH * error)
+        self._has_been_flat = flat or (self._has_been_flat and not turned)
+        is_due = self.spent > 2 * self._spent_at_last_review
+        if turned or (is_due and (noisy or not self.problem.likelihood.is_least_squares)):
+            self._learn_noise(noisy, turned)
+            if noisy:
+                self.check_on_all_rows()
+
+    def _contenders(self) -> list[Candidate]:
+        """The best formula, and the best of those that are much simpler. Either may show the noise as it is."""
+        found = [self.standings.best]
+        for candidate in self.standings.candidates:
+            if candidate.parameters < found[-1].parameters and len(found) < settings.REVIEWED:
+                found.append(candidate)
+        return found
+
+    def _learn_noise(self, noisy: bool, turned: bool) -> None:
+        old, space, declared = self.objective, self.space, self.problem.likelihood
+        space.spent, self._spent_at_last_review = 0.0, self.spent
+        objective, extra = replace(self._scheduler.clean, test=old.test), []
+        if noisy or not declared.is_least_squares:
+            rows = len(old.sample.data)
+            priced = replace(old, library=self._library.priced(settings.prices_for(self.standings.best.error, rows)))
+            found = likeliest(declared, priced, workspace_for(priced.library), self._contenders())
+            if found is None:
+                return
+            likelihood, leader, f = found
+            table = working_table(likelihood, old.sample, f)
+            error = max(float(np.mean((table.multiplier * (table.target - f)) ** 2)), table.exact)
+            noise = error * (noisy and (error > table.exact or bool(len(likelihood.outliers(old.sample.data, f)))))
+            objective, extra = replace(objective, likelihood=likelihood, table=table, noise=noise), [leader]
+            if noise:
+                objective = replace(objective, library=self._library.priced(settings.prices_for(noise, rows)))
+            elif declared.is_least_squares:
+                objective = replace(self._scheduler.clean, test=old.test)
+        follows = not declared.is_least_squares  # Such a loss sets the weights of the clean islands too.
+        if follows:
+            self._scheduler.clean = replace(self._scheduler.clean, table=objective.table)
+        ratios = np.log(np.maximum(objective.table.multiplier, 1e-300) / np.maximum(old.table.multiplier, 1e-300))
+        moved = turned or objective.library.prices != old.library.prices or not np.std(ratios) < _SAME_WEIGHTS
+        self._adopt(objective, extra)
+        self.spent += space.spent
+        if moved:
+            self._scheduler.dismiss(everyone=follows)
+        if turned:
+            self._spent_at_last_gain = self.spent
+
+    def _adopt(self, objective: Objective, extra: list[Candidate]) -> None:
+        """Judge all that has been found anew."""
+        self.objective, known = objective, [*extra, *self.standings.candidates]
+        self.standings = Standings()
+        for candidate in known:  # The best come first, and set a bar that spares most others a full score.
+            bar = self.standings.best.score.total + settings.CONTENDING if self.standings else math.inf
+            for judged in replace(objective, bar=bar).judge(self.space, [candidate]):
+                self.standings.add(judged)
+
+    def values_on_all_rows(self, candidate: Candidate) -> np.ndarray:
+        variables, X = self.objective.sample.variables, self.whole.X
+        used, values = self._library.columns_of(candidate.nodes).tolist(), np.empty(len(X))
+        inputs = np.zeros((len(variables.symbols), min(len(X), _CHUNK)))
+        for start in range(0, len(X), _CHUNK):
+            part = X[start : start + _CHUNK]
+            inputs[used, : len(part)] = variables.values(part, used)
+            values[start : start + _CHUNK] = self.space.values(candidate.nodes, inputs)[: len(part)]
+        return values
+
+    def check_on_all_rows(self) -> bool:
+        """Bring rows that the best formula misses badly into the sample. Returns whether there were any."""
+        objective, whole = self.objective, self.whole
+        if len(objective.sample.rows) == len(whole) or self._enlargements >= settings.MOST_ENLARGEMENTS:
+            return False
+        if not self.standings:
+            return False
+        f = self.values_on_all_rows(self.standings.best)
+        spread = replace(objective.likelihood, tail=Noise().tail) if isinstance(objective.likelihood, Noise) else None
+        response, multiplier = (spread or objective.likelihood).working(whole, f)
+        least = 10 * EXACT * root_mean_square((multiplier * response)[objective.sample.rows])
+        sample = objective.sample.enlarged(whole, np.abs(multiplier * (response - f)), least, self.rng)
+        if sample is None:
+            return False
+        self._enlargements += 1
+        self._scheduler.clean = self._clean(sample)
+        self._restart(replace(self._scheduler.clean, test=objective.test))
+        return True
+
+    def check_constraints(self) -> bool:
+        """From now on test every formula, if the best one fails the user's test. Returns whether that is so."""
+        test = self.problem.admissible
+        if test is None or self.objective.test is not None:
+            return False
+        if self.standings and self.objective.passes(self.standings.best, test):
+            return False
+        self._arrivals += [*self._starts, *self._molds()]
+        self._restart(replace(self.objective, test=test))
+        return True
+
+    def _restart(self, objective: Objective) -> None:
+        self._adopt(objective, [])
+        self._scheduler.dismiss(everyone=True)
+        self._flat_rounds, self._has_been_flat, self._spent_at_last_gain = 0, False, self.spent
+
+    def conclude(self, hurried: bool) -> None:
+        """However the search ended, the choice needs the constraints to hold and the noise to be known."""
+        self.check_on_all_rows()
+        self.check_constraints()
+        if not self.standings or (hurried and self.objective.noise):
+            return
+        if self.objective.noise or self.standings.best.error > self.objective.table.exact:
+            self._learn_noise(noisy=True, turned=False)
+            self.check_constraints()
+
+    def _columns(self) -> np.ndarray:
+        """The varying columns, the most promising first if there are many: those in use, then the relevant ones."""
+        sample = self.objective.sample
+        if len(sample.varying) - len(sample.variables.twins) <= settings.FOCUS:
+            return sample.varying
+        scores, residual = np.zeros(len(sample.inputs)), self.objective.table.target
+        if self.standings:
+            best = self.standings.best
+            residual = residual - self.space.values(best.nodes, sample.inputs)
+            scores[self._library.columns_of(best.nodes)] = 1.0
+        relevance = sample.relevance(residual)
+        jitter = self.rng.random(len(scores)) * 0.3 * (scores + 0.1) * bool(self.standings)
+        scores += relevance / (relevance.max() or 1.0) + jitter
+        return sample.varying[np.argsort(-scores[sample.varying], kind="stable")]

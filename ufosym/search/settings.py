@@ -1,0 +1,172 @@
+"""The search's tuned numbers. Work is in estimated nanoseconds of one core, costs are in nats, and an error is the
+share of the weighted variance that a formula leaves unexplained.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ufosym.mold.library import Prices
+
+# The budget.
+WORK_PER_EFFORT = 1e10
+CHECKPOINT_WORK = 4e9
+FIRST_QUOTA, LARGEST_QUOTA = 1.5e7, 1.5e8  # An island's work in a round: short at first, so that an easy law ends soon.
+QUOTA_GROWTH = 1 / 8  # A round adds this share of the work so far.
+QUICK_WORK = 7e8  # Most laws are found within this much. After it, islands search more broadly.
+ISLAND_PATIENCE = 1.2e9  # An island that gains nothing for this long gives way to a new one.
+UNCONSTRAINED_SHARE = 0.4  # Of the budget. Until then constraints are tested only on a formula that would be returned.
+
+# The rows and columns.
+SAMPLE_ROWS = 2048
+MISSED_ROWS, MOST_ENLARGEMENTS = 64, 4  # Badly missed rows that join the sample at a time, and how often they may.
+MISSED_RANK, MISSED_FACTOR = 16, 4.0  # A bad miss is this many times the 16th largest in the sample.
+FOCUS = 10  # Columns that one island combines freely. The others come in one at a time.
+FAR_FROM_ZERO = 10.0  # A column whose middle is this many ranges from zero is also offered from an origin of its own.
+SPARE_SETTINGS = 3  # A formula leaves at least so many settings, or a third of them, to judge it by.
+
+# When data count as noisy.
+ROUGH_ERROR = 0.003  # An error that stays above this is taken for noise without waiting for a flat front.
+LAWLESS_ERROR = 0.1  # Above this, a large table is taken to have trends and no law.
+FEW_SETTINGS = 40  # On so few, the front never goes flat, as each further constant fits some of the noise.
+FIRST_REVIEW, SETTLED_WORK = 1.2e8, 5e8  # Work before a rough fit is taken for noise, and before most islands agree.
+FLAT_ROUNDS, FLAT_COST, FLAT_GAIN = 3, 12.0, 1.06  # Flat: for 3 rounds, the last 12 nats have gained under 6%.
+BREAKTHROUGH = 4.0  # An error this many times below what was taken for noise shows that it was not noise.
+REVIEWED, REVIEW_ROUNDS = 3, 4  # Formulas that are refitted under each kind of noise, and the rounds of IRLS for each.
+
+# When to stop.
+CLIFF, CLIFF_COST = 1e7, 5.0  # A law's error is this far below that of any formula 5 nats cheaper.
+LEAST_GAIN = 0.5  # In the score. Less is no progress.
+NOISE_PATIENCE = 5e7  # Work without progress, for each nat of the best formula, before the noise floor is accepted.
+LEADERS, CONTENDING = 24, 25.0  # The best formulas that are kept, and how far behind one may lie to be scored in full.
+
+# The structure priors. Under noise the score charges a constant for its digits, so its flat price is lower.
+LAW_PRICES = Prices()
+MEASURED_PRICES = Prices(
+    exponent=2.5,
+    surcharge=1.5,
+    functions={"identity": 1.0, "exp": 1.8, "log": 1.8, "hinge": 4.0},
+    coefficients={"exp": 0.7, "identity": 1.5, "log": 1.5, "hinge": 1.0},
+    shape_coefficient=0.3,
+)
+# Where no law explains a table, plain terms and hinges predict well, and curves and high powers run wild on new rows.
+TREND_PRICES = Prices(
+    variable=0.5,
+    column_choice=0.35,
+    power=4.0,
+    surcharge=5.0,
+    functions={"identity": 3.0, "log": 1.5, "hinge": 0.3},
+    coefficients={"hinge": 1.0},
+    shape_coefficient=1.0,
+    shape_surcharge=3.0,
+)
+ANY_RELATION_COST = 3.0  # The prior odds are 20 to 1 for a constant against any one formula of the same cost.
+NODE_COST = 1.5  # Of a formula that does not fit the mold.
+EXACT_CONSTANT_COST = 4.0  # A law's constants are mostly short numbers, however precise the fit.
+EXACT_SETTINGS = 60  # On fewer than about this many, though, a constant pays for all of its digits.
+
+# The risks, which `objective/risks.py` explains.
+PROBES, FEWEST_PROBES = 512, 96
+JITTER, MARGIN = 0.2, 0.1  # How far new rows may lie: along a column's ranks, and beyond its range.
+USUAL_LEVERAGE = 0.9  # The end of a sweep has as much as this under a sound formula.
+POLE_COST, BEYOND_COST, WAVE_COST, ODD_EXPONENT_COST, TOO_CLOSE_COST = 8.0, 3.0, 20.0, 8.0, 4.0
+ROUGHNESS = 4.0  # A flaw multiplies the expected squared error by up to 1 + 4 * error, and by 2 at most.
+SLOW_WAVE, FAST_WAVE = 0.7, 2.0  # Radians between neighbouring settings: nine to a period, and three.
+SMALLEST_EXPONENT, LARGEST_EXPONENT = 0.03, 12.0
+
+CLEAN_RATE = 0.05  # On clean data, the log of squared error that one nat must buy.
+
+
+@dataclass(frozen=True)
+class Style:
+    """How an island spends its work.
+
+    `strategy` gives each proposer's share of the work, and `exact_strategy` the same once a fit is exact and needs only
+    to be shortened. Candidates race on `rows` rows, and the finalists are scored on `final_rows`.
+    """
+
+    strategy: Mapping[str, float]
+    exact_strategy: Mapping[str, float] = field(default_factory=lambda: {"refill": 0.6, "grow": 0.3, "argument": 0.1})
+    rows: int = 48
+    final_rows: int = 192
+    noisy: bool = False
+    greedy: bool = False  # Grow long sums term by term, instead of looking for the one exact structure.
+    mutants: int = 170  # Random edits of a parent, where no population makes them.
+    sites: int = 1000  # Places in a parent at which features are screened.
+    sampled_groups: int = 96  # Vectors of random features that are screened for a parent.
+    grown: int = 14  # The best-screened features of each bank, which are fitted.
+    first_steps: int = 10  # Of Levenberg-Marquardt, for all candidates.
+    later_steps: int = 18  # For the `semifinalists`.
+    semifinalists: int = 16
+
+    def broadened(self) -> "Style":
+        """For a search that the quick moves have not ended: more features and edits for each parent."""
+        if self.greedy:
+            return self
+        counts = {name: 5 * getattr(self, name) // 2 for name in ("mutants", "sampled_groups")}
+        return replace(self, grown=self.grown + 6, semifinalists=self.semifinalists + 10, **counts)  # type: ignore[arg-type]
+
+    def rate(self, rows: int) -> float:
+        """The log of squared error that one nat of description must buy."""
+        return 2 / rows if self.noisy else CLEAN_RATE
+
+
+CLEAN = Style({"breed": 0.6, "grow": 0.2, "refill": 0.11, "argument": 0.05, "recurring part": 0.04})
+NOISY = Style(
+    {"breed": 0.52, "grow": 0.2, "refill": 0.1, "argument": 0.04, "recurring part": 0.02, "shape": 0.1, "break": 0.02},
+    rows=256,
+    final_rows=1024,
+    noisy=True,
+    mutants=110,
+    sampled_groups=64,
+    grown=10,
+    semifinalists=12,
+)
+ROUGH = Style(
+    {"grow": 0.5, "refill": 0.3, "shape": 0.12, "break": 0.08},
+    rows=1024,
+    final_rows=2048,
+    noisy=True,
+    greedy=True,
+    mutants=20,
+    sites=10,
+    sampled_groups=32,
+    grown=4,
+    first_steps=1,
+    later_steps=5,
+    semifinalists=4,
+)
+
+# The races.
+FINALISTS = 5
+LOOSE_SHARE = 0.6  # Of a beam's molds, which start with every coefficient free. Rounding fixes those that were right.
+HEAT_TOLERANCE = 0.3  # A first fit goes on only while a step can gain this share of the error.
+RIVAL_MARGIN = (
+    5.0  # Under noise, an island also reports what lies this many nats behind its front, as risks may decide.
+)
+CLEAN_PROGRESS, NOISY_PROGRESS = 0.1, 0.003  # In the mean log error of an island's front.
+
+# The archive of an island's leaders.
+DEAREST_LAW = 55  # On clean data, dearer models are mostly approximations, and get few turns.
+TURN_HANDICAP, SIGNATURE_HANDICAP = 4.0, 1.5  # In log error: for each turn, and for the log of the turns of its like.
+
+# The population.
+CELLS, PARENTS, CHILDREN = 2048, 48, 700
+PARENT_COSTS, DEAREST_ELITE = (10, 55), 70  # The range of caps on a parent's cost, and the cost of any member.
+MUTANTS, FEATURE_GROUPS, GROWTHS = 10, 10, 2  # For each parent.
+REACH = 300.0  # Times the least error at its cost: a fit that cannot get this close is given up.
+
+# The beams.
+PAIRED, MULTIPLIED = 500, 160  # The cheapest features, which are tried in all pairs and in all products of two.
+POLYNOMIAL_TERMS = 30
+
+# The user's front.
+SHORT = 14  # Formulas below this size are the ones that people read, and each such size gets a best of its own.
+FEWEST_ROWS, MOST_ROWS = 6, 20
+
+
+def style_for(noise: float, rows: int) -> Style:
+    return CLEAN if not noise else ROUGH if noise >= ROUGH_ERROR and rows > NOISY.rows else NOISY
+
+
+def prices_for(noise: float, rows: int) -> Prices:
+    return LAW_PRICES if not noise else TREND_PRICES if noise > LAWLESS_ERROR and rows > NOISY.rows else MEASURED_PRICES
