@@ -176,7 +176,8 @@ class Search:
         if noisy or not declared.is_least_squares:
             rows = len(old.sample.data)
             priced = replace(old, library=self._library.priced(settings.prices_for(self.standings.best.error, rows)))
-            found = likeliest(declared, priced, workspace_for(priced.library), self._contenders())
+            closest = self.standings.front.members[-1].item
+            found = likeliest(declared, priced, workspace_for(priced.library), self._contenders(), closest)
             if found is None:
                 return
             likelihood, leader, f = found

@@ -86,17 +86,21 @@ class Shared(Independent):
 
 @dataclass(frozen=True)
 class Serial(Independent):
-    """Each error follows the last, as in AR(1), along the input `column` or, for None, along the table's rows."""
+    """Each error follows the last, as in AR(1), along the input `column` or, for None, along the table's rows.
+
+    No estimate of the `correlation` goes above `highest`.
+    """
 
     column: int | None = None
     correlation: float = 0.0
+    highest: float = _HIGHEST_CORRELATION
 
     def fitted(self, data: Dataset, z: np.ndarray, constants: int) -> Self:
         """Burg's estimate, with the first-order correction for what the fitted constants take out of it."""
         z = z[data.order(self.column)] / (np.abs(z).max() or 1.0)
         found = 2 * (z[1:] @ z[:-1]) / (z[1:] @ z[1:] + z[:-1] @ z[:-1] or 1.0)
         found += min(constants * (1 + found) / len(z), (1 - found) / 2)
-        return replace(self, correlation=min(max(float(found), 0.0), _HIGHEST_CORRELATION))
+        return replace(self, correlation=min(max(float(found), 0.0), self.highest))
 
     def whitened(self, data: Dataset, values: np.ndarray) -> np.ndarray:
         order, whitened = data.order(self.column), np.empty_like(values)

@@ -54,17 +54,20 @@ def _spreads(data: Dataset, f: np.ndarray) -> Iterator[Noise]:
         yield Noise(Logarithmic(), cost=CHOICE_COST - 1 + SPREAD_MARGIN * len(data))
 
 
-def _dependences(noise: Noise, data: Dataset, f: np.ndarray, constants: int) -> Iterator[Noise]:
-    """Replicates always may share an error. A correlation must be clear in the residuals."""
-    yield replace(noise, dependence=Shared()) if data.setting_count < len(data) else noise
+def serial(noise: Noise, data: Dataset, f: np.ndarray, constants: int) -> Noise | None:
+    """The noise with errors that follow one another along the table or an input, if that is likelier."""
     if data.setting_count < FEWEST_FOR_SERIES:
-        return
+        return None
     columns = [k for k in range(data.X.shape[1]) if k not in data.categories]
     orders = [None, *(columns if len(columns) <= _SWEPT_COLUMNS else [])]
     z = noise.residuals(data, f)
     series = max((Serial(order).fitted(data, z, constants) for order in orders), key=lambda found: found.correlation)
-    if series.correlation > LEAST_CORRELATION:
-        yield replace(noise, dependence=series, cost=noise.cost + CHOICE_COST + math.log(len(orders)))
+    if not series.correlation > LEAST_CORRELATION:
+        return None
+    cost = noise.cost + CHOICE_COST + math.log(len(orders))
+    options = (option.fitted(data, f, constants) for option in (noise, replace(noise, dependence=series, cost=cost)))
+    best = min(options, key=lambda option: option.negative_log(data, f))
+    return best if isinstance(best.dependence, Serial) else None
 
 
 def _outliers_cluster(noise: Noise, data: Dataset, f: np.ndarray) -> bool:
@@ -73,6 +76,25 @@ def _outliers_cluster(noise: Noise, data: Dataset, f: np.ndarray) -> bool:
     far = np.flatnonzero(np.abs(u) > 4)
     beside = u[data.neighbours[far, :2]] * np.sign(u[far])[:, None] > 3
     return len(far) > 2 and beside.any(axis=1).mean() > MOST_CLUSTERED
+
+
+def unordered_noise(data: Dataset, f: np.ndarray, constants: int) -> Noise:
+    """The likeliest spread and tail. Replicates always may share an error."""
+
+    def length(noise: Noise) -> float:
+        return noise.negative_log(data, f)
+
+    spreads = list(_spreads(data, f))
+    options = [min((noise.fitted(data, f, constants) for noise in spreads), key=length)]
+    if _allows_tails(data):
+        costs = {Contaminated(): CHOICE_COST, StudentT(): CHOICE_COST + TAIL_MARGIN * len(data)}
+        robust = (replace(noise, tail=tail, cost=noise.cost + costs[tail]) for noise in spreads for tail in costs)
+        best = min((noise.fitted(data, f, constants) for noise in robust), key=length)
+        if length(best) < length(options[0]) and not _outliers_cluster(best, data, f):
+            options.append(best)
+    if data.setting_count < len(data):
+        options = [replace(noise, dependence=Shared()).fitted(data, f, constants) for noise in options]
+    return min(options, key=length)
 
 
 @dataclass(frozen=True)
@@ -92,7 +114,7 @@ class UnknownNoise(Noise):
         return starts
 
     def learned(self, data: Dataset, f: np.ndarray, constants: int = 0) -> Noise:
-        """The likeliest spread under each tail, and then the likeliest dependence under each of those.
+        """The likeliest spread and tail, and then the likeliest dependence.
 
         >>> x = np.linspace(1, 100, 200)
         >>> data = Dataset(x[:, None], x * np.exp(np.random.default_rng(0).normal(0, 0.3, 200)))
@@ -100,19 +122,8 @@ class UnknownNoise(Noise):
         'log-normal, a factor of 1.33 either way'
         """
 
-        def length(noise: Noise) -> float:
-            return noise.negative_log(data, f)
-
-        spreads = list(_spreads(data, f))
-        options = [min((noise.fitted(data, f, constants) for noise in spreads), key=length)]
-        if _allows_tails(data):
-            costs = {Contaminated(): CHOICE_COST, StudentT(): CHOICE_COST + TAIL_MARGIN * len(data)}
-            robust = (replace(noise, tail=tail, cost=noise.cost + costs[tail]) for noise in spreads for tail in costs)
-            best = min((noise.fitted(data, f, constants) for noise in robust), key=length)
-            if length(best) < length(options[0]) and not _outliers_cluster(best, data, f):
-                options.append(best)
-        joint = (noise for option in options for noise in _dependences(option, data, f, constants))
-        return min((noise.fitted(data, f, constants) for noise in joint), key=length)
+        noise = unordered_noise(data, f, constants)
+        return serial(noise, data, f, constants) or noise
 
 
 def rounding_noise(data: Dataset, f: np.ndarray, from_inputs: float, constants: int) -> Noise | None:

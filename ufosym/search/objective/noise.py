@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from ufosym.fitting.digits import UNIFORM_DEVIATION, Digits
-from ufosym.fitting.likelihoods import Likelihood, Noise, Working, reweighted
+from ufosym.fitting.likelihoods import Likelihood, Noise, UnknownNoise, Working, reweighted
 from ufosym.fitting.likelihoods.base import root_mean_square
+from ufosym.fitting.likelihoods.dependence import Serial
 from ufosym.fitting.likelihoods.spreads import FromMedian
-from ufosym.fitting.likelihoods.unknown import rounding_noise
+from ufosym.fitting.likelihoods.unknown import rounding_noise, serial, unordered_noise
 from ufosym.search import settings
 from ufosym.search.objective.objective import Objective
 from ufosym.search.objective.sample import Sample
@@ -59,21 +60,35 @@ def _rounding_of_inputs(sample: Sample, space: Workspace, candidate: Candidate, 
 
 
 def likeliest(
-    declared: Likelihood, objective: Objective, space: Workspace, candidates: Sequence[Candidate]
+    declared: Likelihood, objective: Objective, space: Workspace, candidates: Sequence[Candidate], closest: Candidate
 ) -> tuple[Likelihood, Candidate, np.ndarray] | None:
-    """The noise, the refitted formula and its values. None if no candidate has a likelihood at all."""
+    """The noise, the refitted formula and its values. None if no candidate has a likelihood at all.
+
+    Any smooth misfit looks like correlated noise. So only what even the `closest` fit leaves is taken for that.
+    """
     sample, data, options = objective.sample, objective.sample.data, []
+    is_measured = isinstance(declared, UnknownNoise)
+    learned = unordered_noise if is_measured else declared.learned
     for start in declared.starts(data):
         for candidate in candidates:
             candidate, f = _refitted(start, sample, space, candidate)
             if np.isfinite(f).all():
-                noise = declared.learned(data, short_of_exact(data.y, f), candidate.parameters)
+                noise = learned(data, short_of_exact(data.y, f), candidate.parameters)
                 space.spent += 2e6 + 1500.0 * len(data)
                 options.append((objective.under(noise).score(space, candidate).total, noise, candidate, f))
     if not any(option[0] < np.inf for option in options):
         return None
     _, noise, candidate, f = min(options, key=lambda option: option[0])
-    if declared.is_open and data.digits.is_rounded and not len(noise.outliers(data, f)):
-        rounding = rounding_noise(data, f, _rounding_of_inputs(sample, space, candidate, f), candidate.parameters)
-        noise = noise if rounding is None else replace(rounding, cost=0.0)
+    if not (is_measured and isinstance(noise, Noise)):
+        return noise, candidate, f
+    if data.digits.is_rounded and not len(noise.outliers(data, f)):
+        from_inputs = _rounding_of_inputs(sample, space, candidate, f)
+        if rounding := rounding_noise(data, f, from_inputs, candidate.parameters):
+            return rounding, candidate, f
+    closest, nearest = _refitted(noise, sample, space, closest)
+    series = serial(noise, data, short_of_exact(data.y, nearest), closest.parameters)
+    if series and isinstance(found := series.dependence, Serial) and closest.error < settings.LAWLESS_ERROR:
+        noise = replace(series, dependence=replace(found, highest=found.correlation)).fitted(
+            data, f, candidate.parameters
+        )
     return noise, candidate, f
