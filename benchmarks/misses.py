@@ -20,14 +20,16 @@ import judge
 import numpy as np
 from numba import njit
 
-from ufosym.core.errors import LimitError, UnsupportedError
-from ufosym.mold.tree import Sum
+from ufosym.core.errors import UnsupportedError
+from ufosym.fitting.dataset import Dataset
+from ufosym.mold.conversion import from_sympy
+from ufosym.mold.tree import trimmed, write
 from ufosym.search import discovery
 from ufosym.search.problem import Budget, Problem
 from ufosym.search.rounds import Search
-from ufosym.search.workspace import Workshop, trimmed
+from ufosym.search.workspace import Workspace
 
-EXACT, MOST_STARTS = 1e-20, 500
+MOST_STARTS = 500
 
 
 @njit
@@ -45,40 +47,40 @@ def structures(molds, picks):
     return hashes
 
 
-def structure_of(law, shop):
+def structure_of(law, space):
     try:
-        allowed = shop.load([shop.library.to_nodes(Sum.from_sympy(law.expr, law.symbols))])
-    except (KeyError, LimitError, UnsupportedError):
+        allowed = space.load([write(from_sympy(law.expr, law.symbols, space.library))])
+    except UnsupportedError:
         return None
-    return structures(shop.molds, np.arange(1))[0] if allowed else None
+    return structures(space.molds, np.arange(1))[0] if allowed else None
 
 
 def cause(law, options):
     """None if the law is recovered."""
-    problem = Problem(*law.sample(500, options.seed), tuple(law.symbols))
-    search, starts, fit = Search(problem, options.seed), [], Workshop.fit
-    shop, table = Workshop(search.library), search.observations.table
-    wanted = structure_of(law, shop)
+    problem = Problem(Dataset(*law.sample(500, options.seed), tuple(law.symbols)))
+    search, starts, fit = Search(problem, options.seed), [], Workspace.fit
+    space, table = Workspace(search.objective.library), search.objective.table
+    wanted = structure_of(law, space)
 
-    def watched(shop, picks, *settings):
-        starts.extend(trimmed(shop.molds[k]) for k in picks[structures(shop.molds, picks) == wanted])
-        fit(shop, picks, *settings)
+    def watched(space, picks, *settings):
+        starts.extend(trimmed(space.molds[k]) for k in picks[structures(space.molds, picks) == wanted])
+        return fit(space, picks, *settings)
 
-    with patch.object(Workshop, "fit", watched):
+    with patch.object(Workspace, "fit", watched):
         result = discovery.discover(problem, Budget(options.effort), options.seed)
     error, chosen = result.chosen
-    if error < 1e-3 * problem.y.std() and judge.recovered(chosen, law):
+    if error < 1e-3 * problem.data.y.std() and judge.recovered(chosen, law):
         return None
-    if any(error < 1e-8 * problem.y.std() and judge.recovered(expr, law) for error, expr in result.front):
+    if any(error < 1e-8 * problem.data.y.std() and judge.recovered(expr, law) for error, expr in result.front):
         return "wrong member chosen"
-    if error < 1e-13 * problem.y.std():
+    if error < 1e-13 * problem.data.y.std():
         return "right fit not tidied"
     if wanted is None:
         return "outside the pool"
     if not starts:
         return "never proposed"
-    fits = shop.refit(starts[:MOST_STARTS], table, search.observations.floor, steps=300)
-    return "fit abandoned early" if any(fit.error < EXACT for fit in fits) else "bad starting values"
+    fits = filter(None, (space.refit(start, table, steps=300) for start in starts[:MOST_STARTS]))
+    return "fit abandoned early" if any(fit.error < table.exact for fit in fits) else "bad starting values"
 
 
 def main():

@@ -19,6 +19,7 @@ CHOICE_COST = 3.0
 SPREAD_MARGIN, TAIL_MARGIN = 0.12, 0.05
 FEWEST_FOR_TAILS, FEWEST_FOR_SERIES = 10, 25  # Settings. On fewer, neither can be told from a wrong formula.
 LEAST_CORRELATION = 0.3  # Weaker correlation changes the evidence by less than a factor of two.
+LARGEST_DRIFT = 0.3  # Of the target's standard deviation.
 MOST_TIES = 1 / 3  # Where one value of y is commoner than this, the rest are the signal and not mistakes.
 MOST_CLUSTERED = 0.4  # If more outliers than this lie beside their like, they are a feature that the formula lacks.
 _FLOORS = 12  # Tried for proportional noise.
@@ -59,7 +60,9 @@ def serial(noise: Noise, data: Dataset, f: np.ndarray, constants: int) -> Noise 
     if data.setting_count < FEWEST_FOR_SERIES:
         return None
     columns = [k for k in range(data.X.shape[1]) if k not in data.categories]
-    orders = [None, *(columns if len(columns) <= _SWEPT_COLUMNS else [])]
+    # Along an input, a large smooth residual is more likely an effect that the formula lacks.
+    may_be_swept = len(columns) <= _SWEPT_COLUMNS and root_mean_square(data.y - f) < LARGEST_DRIFT * np.std(data.y)
+    orders = [None, *(columns if may_be_swept else [])]
     z = noise.residuals(data, f)
     series = max((Serial(order).fitted(data, z, constants) for order in orders), key=lambda found: found.correlation)
     if not series.correlation > LEAST_CORRELATION:

@@ -87,7 +87,7 @@ def likeliest(
             return rounding, candidate, f
     closest, nearest = _refitted(noise, sample, space, closest)
     series = serial(noise, data, short_of_exact(data.y, nearest), closest.parameters)
-    if series and isinstance(found := series.dependence, Serial) and closest.error < settings.LAWLESS_ERROR:
+    if series and isinstance(found := series.dependence, Serial):
         noise = replace(series, dependence=replace(found, highest=found.correlation)).fitted(
             data, f, candidate.parameters
         )
