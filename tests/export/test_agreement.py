@@ -10,8 +10,8 @@ import sympy as sp
 
 from ufosym import lambdify, to_c, to_fortran, to_python
 from ufosym.core.routine import Routine
-from ufosym.export.reference import OutOfRange, Reference
-from ufosym.export.verification import agrees
+from ufosym.export.source.reference import OutOfRange, Reference
+from ufosym.export.source.verification import agrees
 from ufosym.functions.table import FUNCTIONS
 from ufosym.numerics.evaluation import evaluate
 

@@ -1,6 +1,8 @@
 import gc
 import math
+import os
 import pickle
+import subprocess
 import sys
 import weakref
 
@@ -14,7 +16,7 @@ from scipy.optimize import curve_fit
 
 from ufosym import lambdify
 from ufosym.core.errors import DataError
-from ufosym.export import arrays, native, ufuncs
+from ufosym.export.compiled import arrays, native, replay
 
 x, y = sp.symbols("x y")
 rng = np.random.default_rng(0)
@@ -126,17 +128,17 @@ def test_code_is_freed_with_the_function(monkeypatch):
         handles.append(weakref.ref(handle))
         return address, handle
 
-    monkeypatch.setattr(ufuncs, "load", load)
+    monkeypatch.setattr(replay, "load", load)
     f = lambdify(x, x + 1)
     f(np.zeros(1_000_001))
-    assert [handle() is None for handle in handles] == [False, False]
+    assert [handle() is None for handle in handles] == [False]
     del f
-    assert [handle() for handle in handles] == [None, None]
+    assert [handle() for handle in handles] == [None]
 
 
 @pytest.mark.parametrize("gradient", [False, True])
 def test_numbers_and_both_kernels_agree_to_the_bit(monkeypatch, gradient):
-    monkeypatch.setattr(arrays, "_ROWS_BEFORE_OPTIMISING", len(TABLE))
+    monkeypatch.setattr(arrays, "_ROWS_BEFORE_COMPILING", len(TABLE))
     f = lambdify([x, y], "0.3*x^y + tan(x)*exp(400*y) - log(y)/gamma(x) + max(x, 1.1*y)", gradient=gradient)
     flat = (lambda result: np.r_[[result[0]], result[1]]) if gradient else np.asarray
     quick, optimised = (flat(f(*TABLE.T[:2])) for _ in range(2))
@@ -165,3 +167,16 @@ def test_curve_fit_can_count_the_parameters():
 
 def test_a_copy_compiles_again():
     assert pickle.loads(pickle.dumps(lambdify(x, x + 1)))(2) == 3
+
+
+def test_without_fma():
+    code = """if 1:
+        import numpy as np, ufosym
+        from ufosym.kernels.vector.lanes import Lanes
+        x = np.r_[np.random.default_rng(0).uniform(0.1, 60, 3000), np.arange(1, 300) * np.pi / 2, 4e5, 1e7]
+        got = ufosym.lambdify("x", ["sin(x)", "cos(x)", "tan(x)", "exp(-x)", "log(x)", "x^12.3"])(x)
+        np.testing.assert_allclose(got, [np.sin(x), np.cos(x), np.tan(x), np.exp(-x), np.log(x), x**12.3], rtol=1e-15)
+        assert Lanes.has_fma == (not platform.machine().lower().startswith(("x86", "amd64")))
+    """
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    subprocess.run([sys.executable, "-c", "import platform\n" + code], env=environment, check=True)

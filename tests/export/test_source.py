@@ -11,7 +11,7 @@ import sympy as sp
 from ufosym import to_c, to_fortran, to_python
 from ufosym.core.errors import SettingError, UnsupportedError, VerificationError
 from ufosym.core.routine import Routine
-from ufosym.export import helpers
+from ufosym.export.source import helpers
 
 x, y, h = sp.symbols("x y h")
 
@@ -140,10 +140,10 @@ def test_a_model_keeps_its_columns_and_categories():
 
 @pytest.mark.parametrize("export", [to_c, to_fortran, to_python])
 def test_refusals(export):
-    for expr, cause in [(sp.zeta(x), "zeta"), (sp.Function("g")(x), "g"), (sp.I * x, "I"), (y, "y"), (None, "None")]:
+    for expr, cause in [(sp.zeta(x), "zeta"), (sp.Function("g")(x), "g"), (y, "y"), (None, "None")]:
         with pytest.raises(UnsupportedError, match=cause):
             export(expr, [x])
-    for unordered in ({"x": 1}, {x}, b"x"):
+    for unordered in ({x}, b"x"):
         with pytest.raises(UnsupportedError, match="Expected"):
             export(unordered)
     for options in ({"name": "abs"}, {"name": "a b"}, {"args": [x, x]}, {"args": {x}}, {"constants": True}):

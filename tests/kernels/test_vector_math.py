@@ -2,11 +2,16 @@ import mpmath
 import numpy as np
 import pytest
 import sympy as sp
+from sympy.codegen import cfunctions
 
 from ufosym.numerics.evaluation import evaluate
 
 x, y = sp.symbols("x y")
 rng = np.random.default_rng(0)
+
+
+def function(name):
+    return getattr(cfunctions if name in ("expm1", "log1p") else sp, name)
 
 
 def spread(low, high, count=600):
@@ -31,6 +36,8 @@ GROWTH = np.r_[rng.uniform(-3, 3, 900), both_signs(spread(1e-20, 710))]
 POINTS = {
     "exp": np.r_[rng.uniform(-745, 709.7, 900), both_signs(spread(1e-20, 3))],
     "log": np.r_[spread(1e-320, 1e308), rng.uniform(0.5, 2, 900), 1 + both_signs(spread(1e-15, 0.1))],
+    "expm1": GROWTH[GROWTH < 709],
+    "log1p": np.r_[UNIT, spread(1, 1e300)],
     "sin": ANGLES,
     "cos": ANGLES,
     "tan": ANGLES,
@@ -46,7 +53,7 @@ POINTS = {
 @pytest.mark.parametrize("name", POINTS)
 def test_within_four_ulp(name):
     points = POINTS[name]
-    assert ulps(evaluate(getattr(sp, name)(x), [x], points[:, None]), getattr(mpmath, name), points) <= 4
+    assert ulps(evaluate(function(name)(x), [x], points[:, None]), getattr(mpmath, name), points) <= 4
 
 
 def test_power_within_four_ulp():
@@ -55,12 +62,19 @@ def test_power_within_four_ulp():
     assert ulps(evaluate(x**y, [x, y], np.c_[base, exponent]), mpmath.power, base, exponent) <= 4
 
 
+@pytest.mark.parametrize(("form", "truth"), [(sp.atan2, np.arctan2), (cfunctions.hypot, np.hypot)])
+def test_two_legs_of_any_size(form, truth):
+    legs = np.r_[rng.normal(size=600), both_signs(spread(1e-300, 1e300)), [0.0, 1, -1, np.inf] * 50]
+    a, b = legs, rng.permutation(legs)
+    np.testing.assert_allclose(evaluate(form(x, y), [x, y], np.c_[a, b]), truth(a, b), rtol=9e-16)
+
+
 @pytest.mark.parametrize("name", POINTS)
 def test_edges_match_numpy(name):
     points = np.array([np.nan, np.inf, -np.inf, 0.0, -2.0, 800.0, -800.0])
     with np.errstate(all="ignore"):
         want = getattr(np, name)(points)
-    np.testing.assert_allclose(evaluate(getattr(sp, name)(x), [x], points[:, None]), want, rtol=1e-15)
+    np.testing.assert_allclose(evaluate(function(name)(x), [x], points[:, None]), want, rtol=1e-15)
 
 
 def test_power_keeps_real_arithmetic():

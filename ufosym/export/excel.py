@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ufosym.core.errors import LimitError, SettingError
-from ufosym.export.graph import Graph, Step
-from ufosym.export.printing import ATOM, LIBM, OPERATORS, PRODUCT, Text, bracketed, joined
+from ufosym.core.errors import LimitError, SettingError, UnsupportedError
+from ufosym.export.graph import Code, Graph, Step
+from ufosym.export.slopes import without_calls
+from ufosym.export.source.printing import ATOM, LIBM, OPERATORS, PRODUCT, Text, bracketed, joined
 from ufosym.export.subject import read
 
 LONGEST_FORMULA = 8192
@@ -18,6 +19,16 @@ _CELL = re.compile(r"(([\w.]+|'[^'\[\]|]+')!)?(\$?[A-Za-z]{1,3}\$?\d+|[A-Za-z_][
 _FUNCTIONS = {name: name.upper() for name in (*LIBM, "abs", "sign", "mod", "min", "max", "gamma", "power")}
 _FUNCTIONS |= {"log": "LN", "floor": "INT", "loggamma": "GAMMALN", "select": "IF"}
 _OPERATORS = OPERATORS | {"equal": ("=", OPERATORS["equal"][1])}
+
+
+class _PlainGraph(Graph):
+    """Excel has no log1p or expm1, and their stand-ins would make log(1 + x) hard to read."""
+
+    def _is_one_plus(self, node: Any) -> bool:
+        return False
+
+    def _less_one(self, terms: Any) -> None:
+        return None
 
 
 def _number(value: float) -> Text:
@@ -42,6 +53,22 @@ def _text(step: Step, operands: Sequence[Text]) -> Text:
             return f"POWER({texts[0]},2)", ATOM  # Not ^, which binds less tightly than a minus sign in Excel.
         case "both":
             return f"IF(IFERROR({texts[0]},1),IF({texts[1]},{texts[0]},0),0)", ATOM
+        case "expm1":
+            return f"TANH({bracketed(operands[0], ATOM)}/2)*(EXP({texts[0]})+1)", PRODUCT
+        case "log1p":
+            a = bracketed(operands[0], ATOM)
+            return f"IF(ABS({a})<1E-10,{a}-{a}*{a}/2,LN(1+{a})*({a}/((1+{a})-1)))", ATOM
+        case "hypot":
+            return f"SQRT(SUMSQ({','.join(texts)}))", ATOM
+        case "lookup":
+            *entries, default = (_number(entry)[0] for entry in number)
+            key = bracketed(operands[0], ATOM)
+            return (
+                f"IF(AND({key}>=0,{key}<{len(entries)},{key}=INT({key})),INDEX({{{','.join(entries)}}},{key}+1),{default})".replace(
+                    "NA(),", "#N/A,"
+                ).replace("NA()}", "#N/A}"),
+                ATOM,
+            )
         case "atan2":
             texts.reverse()
         case _ if name in _OPERATORS:
@@ -68,6 +95,7 @@ def _formula(graph: Graph, output: int, cells: Sequence[str], share: bool) -> st
         if step.name == "variable":
             texts[register] = cells[int(step.number)], ATOM
             continue
+        step = step._replace(number=graph.tables[step.number]) if step.name == "lookup" else step
         text, level = _text(step, [texts[operand] for operand in step.operands])
         if step.name in ("less", "less_equal", "equal") and register == output:
             text = f"IF({text},1,0)"
@@ -107,10 +135,14 @@ def to_excel(expr: Any, args: Any = None, *, cells: Sequence[str] | Mapping[Any,
     >>> to_excel("exp(-x^2) + log(y)")
     '=EXP(-POWER(A2,2))+LN(B2)'
     """
-    routine = read(expr, args).routine
+    subject = read(expr, args)
+    if subject.holds_imaginary_unit:
+        raise UnsupportedError("A formula that holds I is not supported in Excel.")
+    routine, formulas = subject.routine, []
     references = _cells([str(symbol) for symbol in routine.inputs], cells)
-    graph, formulas = Graph(routine.inputs), []
-    for output in graph.run(routine):
+    lowered = _PlainGraph(routine.inputs)
+    graph, outputs = without_calls(Code(lowered, lowered.run(routine)))
+    for output in outputs:
         formula = _formula(graph, output, references, False) or _formula(graph, output, references, True)
         if formula is None:
             raise LimitError(

@@ -1,148 +1,158 @@
-"""The lowered program as plain steps, which the exports extend with slopes and replay or print."""
+"""The lowered program as plain steps, which the exports differentiate, optimise, and then replay or print."""
 
-import math
-from collections.abc import Sequence
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import sympy as sp
 
 from ufosym.core.routine import Routine
-from ufosym.functions.primitives import PRIMITIVES, Definition
+from ufosym.functions.primitives import ALGORITHMS, REDUCTIONS, Definition, definition
 from ufosym.kernels.programs.program import FIXED
+from ufosym.numerics.cost import cost_of
 from ufosym.numerics.lowering import Assembler
 
-_VALUE, _A, _B = sp.symbols("value a b", cls=sp.Dummy)
-_FLAT = {"variable", "constant", "sign", "floor", "less", "less_equal", "equal", "both"}
-_CHOOSING = {"select", "min", "max"}
-_FUNCTIONS = {name: function for function, name in PRIMITIVES.items()}
-# sympy differentiates the other primitives. Its forms of these hold re and im, or lose digits.
-_SLOPES = {
-    "divide": lambda: (1 / _B, -_VALUE / _B),
-    "sqrt": lambda: (1 / (2 * _VALUE),),
-    "abs": lambda: (sp.sign(_A),),
-    "tanh": lambda: (sp.cosh(_A) ** -2,),
-    "acosh": lambda: (1 / (sp.sqrt(_A - 1) * sp.sqrt(_A + 1)),),
-    "mod": lambda: (sp.S.One, (_VALUE - _A) / _B),
-}
+SPECIAL = {function.__name__: function for function in (*REDUCTIONS, *ALGORITHMS)}
+COMPARISONS = ("less", "less_equal", "equal")
 
 
 class Step(NamedTuple):
-    """An operation of kernels/programs/program.py, or one of two that slopes need.
+    """An operation of kernels/programs/program.py, or one of these.
 
     chain(a, b) is a*b, but zero wherever a is, even if b is NaN. defined(a, b) is b, but NaN wherever a is.
-    A variable's `number` is its place among the inputs.
+    A variable's `number` is its place among the inputs, and a lookup's the place of its table.
+    "special" calls a function that has a definition, and "own" a routine of the user's. Their `number` is a `Call`.
     """
 
     name: str
     operands: tuple[int, ...] = ()
-    number: float = 0.0
+    number: Any = 0.0
 
 
-@cache
-def _slopes(name: str, arity: int) -> tuple[Definition, ...]:
-    parameters = (_A, _B)[:arity]
-    if name in _SLOPES:
-        slopes = _SLOPES[name]()
-    else:
-        call = _FUNCTIONS[name](*parameters)
-        slopes = tuple(call.diff(parameter).xreplace({call: _VALUE}) for parameter in parameters)
-    return tuple(Definition((_VALUE, *parameters), {}, slope) for slope in slopes)
+class Call(NamedTuple):
+    """A function, differentiated in turn by the arguments at `places`."""
+
+    function: str
+    places: tuple[int, ...] = ()
 
 
 class Graph(Assembler):
-    """Step i computes register i. Steps that no result needs may be left over."""
+    """Step i computes register i. Steps that no result needs may be left over.
 
-    def __init__(self, inputs: Sequence[sp.Basic]) -> None:
+    The formula gave each register of `grouped` a name or brackets, so its terms and factors are not to be mixed
+    with others. `tables` holds the entries of each lookup, with the default last.
+    """
+
+    def __init__(self, inputs: Sequence[sp.Basic] = (), own_functions: Collection[str] = ()) -> None:
         super().__init__(inputs)
         self.steps: list[Step] = []
+        self.grouped: set[int] = set()
+        self.labels: dict[int, str] = {}
+        self.tables: list[tuple[float, ...]] = []
+        self._own_functions, self._is_defining = own_functions, False
         self._places: dict[Step, int] = {}
 
-    def emit(self, name: str, *operands: int, number: float = 0.0, column: int = FIXED) -> int:
-        step = Step(name, (), operands[0]) if name == "variable" else Step(name, operands, number)
-        if step not in self._places:
-            self._places[step] = len(self.steps)
+    def add(self, step: Step) -> int:
+        register = self._places.setdefault(step, len(self.steps))
+        if register == len(self.steps):
             self.steps.append(step)
-        return self._places[step]
+        return register
+
+    def emit(self, name: str, *operands: int, number: Any = 0.0, column: int = FIXED) -> int:
+        return self.add(Step(name, (), operands[0]) if name == "variable" else Step(name, operands, number))
 
     def constant(self, number: float) -> int:
-        return self.emit("constant", number=float(number))
+        return self.add(Step("constant", (), float(number)))
 
     def literal(self, register: int) -> float | None:
         step = self.steps[register]
         return step.number if step.name == "constant" else None
 
+    def lookup(self, key: int, entries: Sequence[float], default: float) -> int:
+        self.tables.append((*entries, default))
+        return self.emit("lookup", key, number=len(self.tables) - 1)
+
+    def call(self, function: type, *registers: int) -> int:
+        """A long definition stays one step, which the optimiser leaves alone and source text calls."""
+        body = definition(function, len(registers))
+        if body.steps or body.result.is_Piecewise:
+            return self.emit("special", *registers, number=Call(function.__name__))
+        return self.inline(body, registers)
+
+    def assign(self, assignments: Iterable[tuple[sp.Symbol, sp.Expr]]) -> None:
+        for symbol, value in assignments:
+            super().assign([(symbol, value)])
+            self.grouped.add(self.known[symbol])
+
+    def _is_supported(self, node: sp.Basic) -> bool:
+        return self._is_own(node) or super()._is_supported(node)
+
+    def _is_own(self, node: sp.Basic) -> bool:
+        return node.is_Function and node.func.__name__ in self._own_functions and not self._is_defining
+
+    def inline(self, body: Definition, registers: Sequence[int]) -> int:
+        was_defining, self._is_defining = self._is_defining, True
+        register = super().inline(body, registers)
+        self._is_defining = was_defining
+        return register
+
+    def _register(self, node: sp.Basic) -> int:
+        register = super()._register(node)
+        if node.is_Mul:  # A term of a sum has no register of its own, so this is an argument or in brackets.
+            self.grouped.add(register)
+        return register
+
+    def _lower(self, node: sp.Basic) -> int:
+        if self._is_own(node):
+            return self.emit("own", *map(self._register, node.args), number=Call(node.func.__name__))
+        register = super()._lower(node)
+        if node.is_Add:
+            self.grouped.add(register)
+        return register
+
     def run(self, routine: Routine) -> list[int]:
         """The registers of the routine's outputs."""
         self.assign(routine.assignments)
+        named = (symbol for symbol, _ in routine.assignments if symbol.is_Symbol and not symbol.is_Dummy)
+        self.labels = {self.known[symbol]: symbol.name for symbol in named}
         return [self.lower(output) for output in routine.outputs]
 
-    def needed(self, results: Sequence[int]) -> list[int]:
+    def needed(self, results: Iterable[int]) -> list[int]:
         """The registers that the results depend on, in order."""
         live = set(results)
-        for register in range(max(results, default=-1), -1, -1):
+        for register in range(max(live, default=-1), -1, -1):
             if register in live:
                 live.update(self.steps[register].operands)
         return sorted(live)
 
-    def jacobian(self, outputs: Sequence[int], inputs: int) -> list[int]:
-        """Each output's slopes in turn, by the first so many inputs."""
-        variables = [self.emit("variable", place) for place in range(inputs)]
-        return [slope for output in outputs for slope in self.gradient(output, variables)]
+    def cost(self, results: Iterable[int]) -> int:
+        return cost_of(self.steps[register].name for register in self.needed(results))
 
-    def gradient(self, output: int, variables: Sequence[int]) -> list[int]:
-        """Reverse differentiation: steps for the slope of `output` by each of the `variables` registers."""
-        order, active = self.needed([output]), set(variables)
-        for register in order:
-            step = self.steps[register]
-            if step.name not in _FLAT and not active.isdisjoint(step.operands):
-                active.add(register)
-        adjoints = {output: self.constant(1)}
-        optional: set[int] = set()  # What a choice may discard: there a zero adjoint must silence an undefined slope.
-        for register in reversed(order):
-            step = self.steps[register]
-            if register not in adjoints or step.name in _FLAT:
-                continue
-            for place, operand in enumerate(step.operands):
-                if operand in active and (step.name, place) != ("select", 0):
-                    share = self._share(register, place, adjoints[register], register in optional)
-                    adjoints[operand] = self.emit("add", adjoints[operand], share) if operand in adjoints else share
-                    if register in optional or step.name in _CHOOSING:
-                        optional.add(operand)
-        return [self.emit("defined", output, adjoints.get(variable, self.constant(0))) for variable in variables]
+    def successor(self) -> "Graph":
+        """An empty graph to rewrite this one into."""
+        graph = Graph()
+        graph.tables = self.tables
+        return graph
 
-    def _share(self, register: int, place: int, adjoint: int, is_optional: bool) -> int:
-        slope = self.slope(register, place)
-        number = self.literal(slope)
-        if self.literal(adjoint) == 1 or number == 1:
-            return adjoint if number == 1 else slope
-        if number is not None and math.isfinite(number):
-            return self.emit("scale", adjoint, number=number)
-        if self.steps[register].name in _CHOOSING and not is_optional:
-            return self.emit("chain", slope, adjoint)
-        return self.emit("chain" if is_optional else "multiply", adjoint, slope)
+    def pass_marks(self, successor: "Graph", places: Mapping[int, int]) -> None:
+        successor.grouped.update(places[register] for register in self.grouped if register in places)
+        successor.labels = {places[register]: label for register, label in self.labels.items() if register in places}
 
-    def slope(self, register: int, place: int) -> int:
-        """The derivative of a step by one of its operands."""
-        name, operands, number = self.steps[register]
-        linear = {"add": (1, 1), "subtract": (1, -1), "shift": (1,), "scale": (number,), "add_scaled": (number, 1)}
-        if name in linear:
-            return self.constant(linear[name][place])
-        if name == "multiply":
-            return operands[1 - place]
-        if name == "select":
-            return operands[0] if place == 1 else self._negated(operands[0])
-        if name in _CHOOSING:
-            is_first = self.emit("less", *(operands if name == "min" else operands[::-1]))
-            return self._negated(is_first) if place else is_first
-        if name == "power":
-            return self._power_slope(register, place)
-        return self.inline(_slopes(name, len(operands))[place], (register, *operands))
 
-    def _power_slope(self, register: int, place: int) -> int:
-        base, exponent = self.steps[register].operands
-        if place:
-            return self.emit("chain", register, self.emit("log", base))
-        number = self.literal(exponent)
-        lowered = self.emit("shift", exponent, number=-1.0) if number is None else self.constant(number - 1)
-        return self.emit("multiply" if number else "chain", exponent, self.emit("power", base, lowered))
+class Code(NamedTuple):
+    """Some results, and the graph that computes them."""
+
+    graph: Graph
+    results: list[int]
+
+    def steps(self) -> dict[int, Step]:
+        """The steps that the results need, by register."""
+        return {register: self.graph.steps[register] for register in self.graph.needed(self.results)}
+
+    def rewritten(self, rewrite: Callable[[Graph, Step], int], order: Iterable[int] | None = None) -> "Code":
+        """`rewrite(new graph, step)` gets each step with its operands already moved, and gives its new register."""
+        graph, places = self.graph.successor(), dict[int, int]()
+        for register in self.graph.needed(self.results) if order is None else order:
+            name, operands, number = self.graph.steps[register]
+            places[register] = rewrite(graph, Step(name, tuple([places[operand] for operand in operands]), number))
+        self.graph.pass_marks(graph, places)
+        return Code(graph, [places[register] for register in self.results])

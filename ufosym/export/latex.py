@@ -6,7 +6,8 @@ import sympy as sp
 
 from ufosym.core.display import USUAL_DIGITS, latex
 from ufosym.core.routine import Routine
-from ufosym.export.subject import formula_of, is_group
+from ufosym.export.slots import is_group
+from ufosym.export.subject import formula_of
 
 
 def to_latex(expr: Any, digits: int | None = None) -> str:

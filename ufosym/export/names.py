@@ -35,9 +35,14 @@ def name_of(argument: object) -> str:
     return argument.name if isinstance(argument, sp.Symbol) else str(argument)
 
 
+def inert(text: object) -> str:
+    """Text for a one-line comment. Control characters are escaped, and nothing at its end can continue the line."""
+    line = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text)).rstrip()
+    return line + "." * line.endswith(("\\", "??/"))
+
+
 def quoted(text: object) -> str:
-    """Text for a one-line comment: in quotes, with line breaks and other control characters escaped."""
-    return '"' + "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text)) + '"'
+    return inert(f'"{text}"')
 
 
 class Namer:

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 import sympy as sp
+from sympy.codegen.cfunctions import expm1, hypot, log1p
 
 from ufosym.functions import special
 
@@ -12,6 +13,9 @@ from ufosym.functions import special
 PRIMITIVES: dict[type, str] = {
     sp.exp: "exp",
     sp.log: "log",
+    expm1: "expm1",
+    log1p: "log1p",
+    hypot: "hypot",
     sp.sin: "sin",
     sp.cos: "cos",
     sp.tan: "tan",
@@ -38,6 +42,9 @@ PRIMITIVES: dict[type, str] = {
 }
 
 REDUCTIONS: dict[type, Callable[..., sp.Expr]] = {
+    expm1: lambda u: sp.exp(u) - 1,
+    log1p: lambda u: sp.log(1 + u),
+    hypot: lambda u, v: sp.sqrt(u**2 + v**2),
     sp.cot: lambda u: 1 / sp.tan(u),
     sp.sec: lambda u: 1 / sp.cos(u),
     sp.csc: lambda u: 1 / sp.sin(u),
@@ -80,6 +87,13 @@ ALGORITHMS: dict[type, Callable[..., sp.Expr]] = {
     sp.binomial: special.binomial,
     sp.LambertW: special.lambert_w,
     sp.lowergamma: special.lower_gamma,
+}
+
+# The derivative by one argument, from the value and the arguments. Any other is that of the computation's steps.
+DERIVATIVES: dict[tuple[type, int], Callable[..., sp.Expr]] = {
+    (sp.Si, 0): lambda value, u: sp.sinc(u),
+    (sp.Ci, 0): lambda value, u: sp.cos(u) / u,
+    (sp.Chi, 0): lambda value, u: sp.cosh(u) / u,
 }
 
 

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 import sympy as sp
+from sympy.codegen.cfunctions import expm1, hypot, log1p
 
+from ufosym.core.building import MPMATH_LOCK, evalf
 from ufosym.core.trees import leaves_first
 
 DIGITS = 50
@@ -31,6 +33,15 @@ def folded(function: type, *numbers: sp.Expr, digits: int = DIGITS) -> sp.Expr:
         return sp.nan
     if function is sp.Add or function is sp.Mul:
         return function(*(sp.Float(number, digits) if number.is_Float else number for number in numbers))
+    if function is hypot:
+        return folded(sp.Pow, sum(folded(sp.Mul, n, n, digits=digits) for n in numbers), sp.S.Half, digits=digits)
+    if function in (expm1, log1p):  # sympy adds or subtracts the 1 as it stands.
+        (u,), more = numbers, 2 * digits
+        if binary_exponent(u) < -3.33 * digits:
+            return u
+        return (
+            folded(sp.exp, u, digits=more) - 1 if function is expm1 else folded(sp.log, 1 + evalf(u, more), digits=more)
+        )
     # Floats keep sympy from working out 9**(10**9) or factorial(10**9) exactly.
     arguments = [sp.Float(n, digits) if n.is_Float or (n.is_Rational and abs(n) > 1000) else n for n in numbers]
     if function in (*_WAVES, *_STEPS, sp.Mod) and all(number.is_Rational for number in numbers):
@@ -39,8 +50,9 @@ def folded(function: type, *numbers: sp.Expr, digits: int = DIGITS) -> sp.Expr:
         kept = int(function is sp.Pow)
         arguments[kept:] = [n * sp.oo if abs(n) > _LARGEST_ARGUMENT else n for n in arguments[kept:]]
     try:
-        value = function(*arguments)
-        value = value if value.is_Integer else value.evalf(digits)
+        with MPMATH_LOCK:
+            value = function(*arguments)
+            value = value if value.is_Integer else value.evalf(digits)
     except (ValueError, ZeroDivisionError):
         return sp.nan
     return value if value.is_Number else sp.nan
@@ -79,5 +91,5 @@ def _careful_value(root: sp.Basic, known: Mapping[sp.Basic, sp.Expr]) -> sp.Expr
                     value = sp.S.Zero
             values[node] = value
         elif node in known:
-            values[node] = node.evalf(_CAREFUL_DIGITS) if known[node].is_Float else known[node]
+            values[node] = evalf(node, _CAREFUL_DIGITS) if known[node].is_Float else known[node]
     return values[root]

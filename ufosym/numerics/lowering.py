@@ -1,6 +1,7 @@
 """From sympy trees and routines to flat programs, with common subexpressions shared."""
 
 import math
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -8,15 +9,19 @@ from typing import TypeAlias
 
 import numpy as np
 import sympy as sp
+from sympy.codegen.cfunctions import expm1
+from sympy.core.function import AppliedUndef
 from sympy.core.relational import Relational
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from ufosym.core.building import evalf
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine
 from ufosym.functions.primitives import ALGORITHMS, PRIMITIVES, REDUCTIONS, Definition, definition
 from ufosym.kernels.programs.program import FIXED, INSTRUCTION, OPCODES
 from ufosym.numerics.constants import DIGITS, folded, value_of
 from ufosym.numerics.rescaling import has_opposed_factors, is_extreme, rescaled
+from ufosym.numerics.tables import as_table
 
 Formula: TypeAlias = sp.Expr | Sequence[sp.Expr] | Routine
 _LARGEST_MULTIPLIED_POWER = 32  # Beyond it, repeated squaring loses more digits than pow.
@@ -51,6 +56,7 @@ class Assembler:
         self.inputs = {symbol: index for index, symbol in enumerate(inputs)}
         self._has_numeric_inputs = any(symbol.is_Number for symbol in inputs)  # Exports pass constants as arguments.
         self.known: dict[sp.Basic, int] = {}
+        self._assigned: dict[sp.Basic, int] = {}
         self._numbers: dict[sp.Basic, sp.Expr] = {}
         self._registers: dict[tuple[object, ...], int] = {}
 
@@ -63,17 +69,24 @@ class Assembler:
             self.rows.append((OPCODES[name], a, b, c, column, active, number))
         return self._registers[key]
 
+    def lookup(self, key: int, entries: Sequence[float], default: float) -> int:
+        """entries[key], or the default where the key is no index."""
+        register = len(self.rows)
+        self.rows.append((OPCODES["lookup"], key, len(entries), 0, FIXED, self.rows[key][5], default))
+        self.rows += [(OPCODES["constant"], 0, 0, 0, FIXED, False, entry) for entry in entries]
+        return register
+
     def assign(self, assignments: Iterable[tuple[sp.Symbol, sp.Expr]]) -> None:
         for symbol, value in assignments:
             if symbol in self.known or symbol in self.inputs:
                 raise UnsupportedError(f"The routine gives {symbol} a value twice.")
-            self.known[symbol] = self.lower(value)
+            self.known[symbol] = self._assigned[symbol] = self.lower(value)
 
     def lower(self, root: sp.Basic) -> int:
         """The register of a tree."""
         waiting, needs_rescaling = self._survey(root)
         if needs_rescaling and not self._has_numeric_inputs:
-            root = rescaled(root, fixed=self.inputs)
+            root = rescaled(root, fixed=ChainMap[sp.Basic, int](self.inputs, self._assigned))
             waiting, _ = self._survey(root)
         for node in waiting:
             self.known[node] = self._lower(node)
@@ -90,23 +103,50 @@ class Assembler:
         while stack:
             node, parent, is_ready = stack.pop()
             if is_ready:
-                if all(map(self._is_number, node.args)) and isinstance(node, sp.Expr):
-                    self._numbers[node] = value_of(node, self._numbers)
-                    is_at_risk = is_at_risk or is_extreme(self._numbers[node])
+                if all(map(self._is_number, node.args)) and (value := self._constant_value(node)) is not None:
+                    self._numbers[node] = value
+                    is_at_risk = is_at_risk or is_extreme(value)
                     continue
                 is_at_risk = is_at_risk or (node.is_Mul and has_opposed_factors(node))
-                if not _is_merged(node, parent):
+                if not self._is_merged(node, parent):
                     waiting[node] = None
             elif node.is_Number or node in self._numbers:
                 is_at_risk = is_at_risk or is_extreme(self._number(node))
             elif node in self.known or node in self.inputs or node in waiting:
                 continue
-            elif node.args and _is_supported(node):
+            elif node.args and self._is_supported(node):
+                table = node.is_Piecewise and as_table(node)
                 stack.append((node, parent, True))
-                stack += [(argument, node, False) for argument in reversed(node.args)]
+                stack += [(argument, node, False) for argument in ([table.key] if table else reversed(node.args))]
             else:
                 self._numbers[node] = _leaf_value(node)
         return list(waiting), is_at_risk
+
+    def _constant_value(self, node: sp.Basic) -> sp.Expr | None:
+        """The value of a node whose parts are numbers, or None to leave it to the program."""
+        return (
+            value_of(node, self._numbers) if isinstance(node, sp.Expr) and not isinstance(node, AppliedUndef) else None
+        )
+
+    def _is_supported(self, node: sp.Basic) -> bool:
+        if node.func is sp.polygamma:
+            return node.args[0] is sp.S.Zero
+        return (
+            isinstance(node, _STRUCTURES)
+            or node.func in PRIMITIVES
+            or node.func in REDUCTIONS
+            or node.func in ALGORITHMS
+        )
+
+    def _is_merged(self, node: sp.Basic, parent: sp.Basic | None) -> bool:
+        """Whether the parent takes the node apart, so that it may need no register of its own."""
+        if parent is None:
+            return False
+        if node.func is sp.exp:
+            return parent.is_Add or parent.is_Mul
+        if node.is_Add:
+            return parent.func is sp.log
+        return (node.is_Mul and parent.is_Add) or (node.is_Pow and parent.is_Mul) or isinstance(node, ExprCondPair)
 
     def _register(self, node: sp.Basic) -> int:
         if node not in self.known:
@@ -129,7 +169,10 @@ class Assembler:
                 return self._power(base, self._number(exponent))
             return self.emit("power", self._register(base), self._register(exponent))
         if isinstance(node, sp.Piecewise):
-            return self._piecewise(node)
+            table = as_table(node)
+            return (
+                self.lookup(self._register(table.key), table.entries, table.default) if table else self._piecewise(node)
+            )
         if isinstance(node, sp.Expr):
             return self._function(node)
         return self._condition(node)
@@ -141,6 +184,8 @@ class Assembler:
             top, count = self._register(node.args[0]), int(node.args[1])
             falling = self._multiplied([top, *(self.emit("shift", top, number=-float(k)) for k in range(1, count))])
             return self.emit("divide", falling, self.emit("constant", number=float(math.factorial(count))))
+        if node.func is sp.log and len(node.args) == 1 and self._is_one_plus(node.args[0]):
+            return self.emit("log1p", self._sum([term for term in node.args[0].args if not self._is_number(term)]))
         registers = [self._register(argument) for argument in node.args]
         if node.func not in PRIMITIVES:
             return self.call(node.func, *registers)
@@ -189,9 +234,30 @@ class Assembler:
         weight = weights[0] if len(weights) == 1 else folded(sp.Mul, *weights) if weights else sp.S.One
         return weight, [factor for factor in term.args if not self._is_number(factor)]
 
-    def _sum(self, terms: Sequence[sp.Expr]) -> int:
+    def _offset(self, terms: Sequence[sp.Expr]) -> float:
         offsets = [self._number(term) for term in terms if self._is_number(term)]
-        first, *others = (self._split(term) for term in terms if not self._is_number(term))
+        return float(offsets[0] if len(offsets) == 1 else folded(sp.Add, *offsets)) if offsets else 0.0
+
+    def _is_one_plus(self, node: sp.Expr) -> bool:
+        return bool(node.is_Add) and node not in self.inputs and self._offset(node.args) == 1
+
+    def _less_one(self, terms: Sequence[sp.Expr]) -> int | None:
+        """The place of the term c*exp(u) whose c the constant term takes away again."""
+        offset = self._offset(terms)
+        for place, term in enumerate(terms if offset else ()):
+            weight, factors = self._split(term)
+            is_exponential = len(factors) == 1 and factors[0].func is sp.exp and not self._is_number(term)
+            if is_exponential and float(weight) == -offset and factors[0] not in self.inputs:
+                return place
+        return None
+
+    def _sum(self, terms: Sequence[sp.Expr]) -> int:
+        offset, place = self._offset(terms), self._less_one(terms)
+        parts = {k: self._split(term) for k, term in enumerate(terms) if not self._is_number(term)}
+        if place is not None:
+            weight, (growth,) = parts[place]
+            offset, parts[place] = 0.0, (weight, [expm1(*growth.args, evaluate=False)])
+        first, *others = parts.values() or [(sp.S.Zero, [])]
         total = self._product(*first)
         for weight, factors in others:
             if weight is sp.S.NegativeOne:
@@ -200,11 +266,7 @@ class Assembler:
                 total = self.emit("add", total, self._product(weight, factors))
             else:
                 total = self.emit("add_scaled", self._product(sp.S.One, factors), total, number=float(weight))
-        if offsets:
-            total = self.emit(
-                "shift", total, number=float(offsets[0] if len(offsets) == 1 else folded(sp.Add, *offsets))
-            )
-        return total
+        return self.emit("shift", total, number=offset) if offset else total
 
     def _multiplied(self, registers: Sequence[int]) -> int:
         return reduce(lambda a, b: self.emit("multiply", a, b), registers)
@@ -233,15 +295,19 @@ class Assembler:
         if not (doubled.is_integer() and 0 < abs(doubled) <= 2 * _LARGEST_MULTIPLIED_POWER):
             return self.emit("power", register, self.emit("constant", number=float(exponent)))
         whole, half = divmod(int(abs(doubled)), 2)
-        factors = [self.emit("sqrt", register)] if half else []
+        result = self.whole_power(register, whole, [self.emit("sqrt", register)] if half else [])
+        return result if doubled > 0 else self.emit("divide", self.emit("constant", number=1.0), result)
+
+    def whole_power(self, register: int, whole: int, others: Sequence[int] = ()) -> int:
+        """By repeated squaring, times any other factors."""
+        factors = list(others)
         while whole:
             if whole & 1:
                 factors.append(register)
             whole >>= 1
             if whole:
                 register = self.emit("multiply", register, register)
-        result = self._multiplied(factors)
-        return result if doubled > 0 else self.emit("divide", self.emit("constant", number=1.0), result)
+        return self._multiplied(factors)
 
     def _negated(self, truth: int) -> int:
         return self.emit("subtract", self.emit("constant", number=1.0), truth)
@@ -274,19 +340,6 @@ def _is_rounded_fraction(number: sp.Expr) -> bool:
     return bool(number.is_Rational and number.q & (number.q - 1) and max(abs(number.p), number.q) < 2**53)
 
 
-def _is_supported(node: sp.Basic) -> bool:
-    if node.func is sp.polygamma:
-        return node.args[0] is sp.S.Zero
-    return isinstance(node, _STRUCTURES) or any(node.func in table for table in (PRIMITIVES, REDUCTIONS, ALGORITHMS))
-
-
-def _is_merged(node: sp.Basic, parent: sp.Basic | None) -> bool:
-    """Whether the parent takes the node apart, so that it may need no register of its own."""
-    if parent is None:
-        return False
-    return (node.is_Mul and parent.is_Add) or (node.is_Pow and parent.is_Mul) or isinstance(node, ExprCondPair)
-
-
 def _leaf_value(node: sp.Basic) -> sp.Expr:
     """The value of a constant such as pi, or one that only sympy can compute, such as zeta(3)."""
     if node.is_Symbol:
@@ -295,8 +348,13 @@ def _leaf_value(node: sp.Basic) -> sp.Expr:
         return sp.Integer(bool(node))
     if node is sp.zoo:
         return sp.nan
-    if isinstance(node, sp.Expr) and node.is_number and (value := node.evalf(DIGITS)).is_Number:
+    if isinstance(node, sp.Expr) and node.is_number and (value := evalf(node, DIGITS)).is_Number:
         return value
+    if isinstance(node, AppliedUndef):
+        raise UnsupportedError(
+            f"The unknown function {node.name} is not supported. "
+            f"In an export, list {node} in args, or name its routine in functions."
+        )
     raise UnsupportedError(f"{node if node.is_Atom else node.func.__name__} is not supported.")
 
 

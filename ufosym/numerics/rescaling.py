@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from ufosym.core.building import evalf
 from ufosym.core.routine import Routine
 from ufosym.core.trees import as_float, leaves_first
 from ufosym.numerics.constants import DIGITS, binary_exponent, folded, value_of
@@ -63,7 +64,7 @@ class _Rescaler:
         if node in self.fixed:
             return
         if node.is_Number or node.is_NumberSymbol:
-            self.numbers[node] = node if node.is_Number else node.evalf(DIGITS)
+            self.numbers[node] = node if node.is_Number else evalf(node, DIGITS)
         elif node.args and isinstance(node, sp.Expr) and all(part in self.numbers for part in node.args):
             self.numbers[node] = value_of(node, self.numbers)
         elif node.args:
@@ -144,7 +145,7 @@ class _Rescaler:
 
     def _split(self, node: sp.Basic) -> _Scaled:
         if node in self.numbers and node in self.wide:
-            whole = sp.floor(folded(sp.log, abs(self.numbers[node])))
+            whole = sp.Integer(int(folded(sp.log, abs(self.numbers[node]))))
             return _Scaled([folded(sp.Mul, self.numbers[node], folded(sp.exp, -whole))], [whole])
         if node not in self.steep:
             return _Scaled([self.new[node]], [])

@@ -15,7 +15,7 @@ from ufosym.kernels.vector.lanes import WIDTH
 
 TILE = 256
 VALUES, ADJOINTS, COLUMNS = range(3)
-_VARIABLE = OPCODES["variable"]
+_VARIABLE, _LOOKUP = OPCODES["variable"], OPCODES["lookup"]
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
@@ -44,18 +44,30 @@ def load_tile(tile: np.ndarray, source: np.ndarray, start: int, rows: int, paddi
 
 
 @helper
+def look_up(code: np.ndarray, i: int, length: int, values: np.ndarray) -> None:
+    for row in range(length):
+        key = values[code[i].a, row]
+        is_listed = 0 <= key < code[i].b and key == int(key)
+        values[i, row] = code[i + 1 + int(key)].number if is_listed else key if key != key else code[i].number
+
+
+@helper
 def forward(
     code: np.ndarray, first: int, fresh: bool, inputs: np.ndarray, start: int, rows: int, values: np.ndarray
 ) -> None:
     """Run code[first:] on a tile. Unless the tile is `fresh`, inactive registers still hold their values."""
     length = padded(rows)
-    for i in range(first, code.size):
+    i = first
+    while i < code.size:
         step = code[i]
         if fresh or step.active:
             if step.op == _VARIABLE:
                 load_tile(values[i], inputs[step.a], start, rows, inputs[step.a, start])
+            elif step.op == _LOOKUP:
+                look_up(code, i, length, values)
             else:
                 apply_operation((step.op, values, values.shape[1], i, step.a, step.b, step.c, step.number, length))
+        i += 1 + step.b if step.op == _LOOKUP else 1
 
 
 @helper

@@ -12,10 +12,12 @@ INSTRUCTION = np.dtype(
 FIXED = -1
 
 # variable: input column a. scale: number*a. shift: a + number. add_scaled: number*a + b. select: b if a else c.
+# lookup: the number of instruction a among the b constants that follow it, or its own number if there is none such.
 OPERATION_NAMES = (
     *("variable", "constant", "scale", "shift", "add_scaled", "add", "subtract", "multiply", "divide", "power"),
     *("sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "gamma", "loggamma"),
     *("abs", "sign", "floor", "mod", "min", "max", "less", "less_equal", "equal", "both", "select"),
+    *("expm1", "log1p", "hypot", "lookup"),
 )
 OPCODES = {name: code for code, name in enumerate(OPERATION_NAMES)}

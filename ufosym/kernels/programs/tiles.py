@@ -12,7 +12,8 @@ from numba.extending import intrinsic
 
 from ufosym.kernels.programs.program import OPCODES
 from ufosym.kernels.vector import vector_math
-from ufosym.kernels.vector.lanes import DOUBLE, INTEGER, WIDTH, Lanes, fma, where
+from ufosym.kernels.vector.doubles import fma, where
+from ufosym.kernels.vector.lanes import DOUBLE, INTEGER, WIDTH, Lanes
 from ufosym.kernels.vector.operations import OPERATIONS, Operation
 
 PROJECTIONS = 4  # Vectors that `project` takes at once: with two registers each, they fill AVX2's pipelines.

@@ -1,4 +1,4 @@
-"""Python operators that emit vector instructions, so that the maths is written once for every kernel.
+"""Python operators that emit vector instructions.
 
 Numba's own loops call scalar libm and pay for alias checks on short tiles. Code written on `Lanes` runs while a
 kernel is being compiled, and leaves explicit vector code, which LLVM maps to AVX2, AVX-512 or NEON.
@@ -6,32 +6,33 @@ kernel is being compiled, and leaves explicit vector code, which LLVM maps to AV
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
+
+from ufosym.kernels.vector.doubles import Doubles
 
 WIDTH = 8
 DOUBLE, INTEGER = ir.DoubleType(), ir.IntType(64)
+_INTRINSICS = ("fma", "sqrt", "fabs", "floor", "copysign")
 
 
-def _operator(method: str, reflected: bool = False) -> Callable[[Lanes, Lanes | float], Lanes]:
-    def emit(self: Lanes, other: Lanes | float) -> Lanes:
-        operands = [self.value, self.like(other).value]
-        return Lanes(self.builder, getattr(self.builder, method)(*(operands[::-1] if reflected else operands)))
-
-    return emit
-
-
-def _comparison(symbol: str) -> Callable[[Lanes, Lanes | float], Lanes]:
-    def emit(self: Lanes, other: Lanes | float) -> Lanes:
-        return Lanes(self.builder, self.builder.fcmp_ordered(symbol, self.value, self.like(other).value))
-
-    return emit
+@cache
+def processor() -> tuple[str, str]:
+    """The name and features to compile for. Numba's variables choose them."""
+    name = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
+    features = "" if name == "generic" else binding.get_host_cpu_features().flatten()
+    return name, os.environ.get("NUMBA_CPU_FEATURES", features)
 
 
-class Lanes:
-    """A vector of doubles, of their bit patterns, or of truth values. Comparisons with NaN are false."""
+class Lanes(Doubles):
+    """A vector of doubles, of their bit patterns, or of truth values."""
+
+    # Of the processors that Numba supports, only some x86 ones lack it. There LLVM would call libm for each product.
+    has_fma = not binding.get_process_triple().startswith("x86") or "+fma" in processor()[1].split(",")
 
     def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder = builder
@@ -63,25 +64,41 @@ class Lanes:
         number = float(other) if self.value.type.element == DOUBLE else other
         return Lanes(self.builder, self.value.type([self.value.type.element(number)] * self.width))
 
-    __add__, __radd__ = _operator("fadd"), _operator("fadd", True)
-    __sub__, __rsub__ = _operator("fsub"), _operator("fsub", True)
-    __mul__, __rmul__ = _operator("fmul"), _operator("fmul", True)
-    __truediv__, __rtruediv__ = _operator("fdiv"), _operator("fdiv", True)
-    __and__, __or__, __xor__ = _operator("and_"), _operator("or_"), _operator("xor")
-    __lshift__, __rshift__, plus_integer = _operator("shl"), _operator("lshr"), _operator("add")
-    __lt__, __le__, __gt__, __ge__, equals = map(_comparison, ("<", "<=", ">", ">=", "=="))
+    def apply(self, name: str, *others: Lanes) -> Lanes:
+        builder, values = self.builder, [self.value, *(other.value for other in others)]
+        if name in _INTRINSICS:
+            return Lanes(builder, _call(builder, f"llvm.{name}.v{self.width}f64", values))
+        return Lanes(
+            builder, builder.fcmp_ordered(name, *values) if name[0] in "<>=" else getattr(builder, name)(*values)
+        )
 
-    def __neg__(self) -> Lanes:
-        return Lanes(self.builder, self.builder.fneg(self.value))
+    def choose(self, yes: Lanes | float, no: Lanes | float) -> Lanes:
+        model = Lanes(self.builder, ir.VectorType(DOUBLE, self.width)(None))
+        return Lanes(self.builder, self.builder.select(self.value, model.like(yes).value, model.like(no).value))
 
-    def __invert__(self) -> Lanes:
-        return self ^ 1
+    def each(self, function: Callable[..., ir.Value], *others: Lanes) -> Lanes:
+        """A function of scalars, lane by lane."""
+        builder, result = self.builder, self.value
+        for lane in map(INTEGER, range(self.width)):
+            scalars = [builder.extract_element(argument.value, lane) for argument in (self, *others)]
+            result = builder.insert_element(result, function(*scalars), lane)
+        return Lanes(builder, result)
 
-    def __abs__(self) -> Lanes:
-        return intrinsic("fabs", self)
+    def libm(self, name: str, *others: Lanes) -> Lanes:
+        return self.each(lambda *scalars: _call(self.builder, name, scalars), *others)
 
-    def is_nan(self) -> Lanes:
-        return ~self.equals(self)
+    def patched(self, outside: Lanes, slow: Callable[[], Lanes]) -> Lanes:
+        """The slow code runs only if some lane needs it."""
+        builder = self.builder
+        flags = builder.bitcast(outside.value, ir.IntType(outside.width))
+        before = builder.block
+        with builder.if_then(builder.icmp_unsigned("!=", flags, flags.type(0)), likely=False):
+            mended = outside.choose(slow(), self)
+            after = builder.block
+        result: Any = builder.phi(self.value.type)
+        result.add_incoming(self.value, before)
+        result.add_incoming(mended.value, after)
+        return Lanes(builder, result)
 
     def bits(self) -> Lanes:
         return Lanes(self.builder, self.builder.bitcast(self.value, ir.VectorType(INTEGER, self.width)))
@@ -103,43 +120,3 @@ class Lanes:
 def _call(builder: ir.IRBuilder, name: str, arguments: Sequence[ir.Value]) -> ir.Value:
     signature = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
     return builder.call(builder.module.globals.get(name) or ir.Function(builder.module, signature, name), arguments)
-
-
-def intrinsic(name: str, *arguments: Lanes | float) -> Lanes:
-    """One of LLVM's vector intrinsics: fma, sqrt, fabs, floor, copysign."""
-    model = next(argument for argument in arguments if isinstance(argument, Lanes))
-    values = [model.like(argument).value for argument in arguments]
-    return Lanes(model.builder, _call(model.builder, f"llvm.{name}.v{model.width}f64", values))
-
-
-def fma(a: Lanes | float, b: Lanes | float, c: Lanes | float) -> Lanes:
-    """a*b + c with one rounding."""
-    return intrinsic("fma", a, b, c)
-
-
-def where(mask: Lanes, yes: Lanes | float, no: Lanes | float) -> Lanes:
-    model = Lanes(mask.builder, ir.VectorType(DOUBLE, mask.width)(None))
-    return Lanes(mask.builder, mask.builder.select(mask.value, model.like(yes).value, model.like(no).value))
-
-
-def libm(name: str, *arguments: Lanes) -> Lanes:
-    """A scalar libm function, lane by lane."""
-    builder, result = arguments[0].builder, arguments[0].value
-    for lane in map(INTEGER, range(arguments[0].width)):
-        scalars = [builder.extract_element(argument.value, lane) for argument in arguments]
-        result = builder.insert_element(result, _call(builder, name, scalars), lane)
-    return Lanes(builder, result)
-
-
-def patched(fast: Lanes, outside: Lanes, slow: Callable[[], Lanes]) -> Lanes:
-    """`fast`, with `slow()` in the lanes that are `outside` its range. The slow code runs only if there is one."""
-    builder = fast.builder
-    flags = builder.bitcast(outside.value, ir.IntType(outside.width))
-    before = builder.block
-    with builder.if_then(builder.icmp_unsigned("!=", flags, flags.type(0)), likely=False):
-        mended = where(outside, slow(), fast)
-        after = builder.block
-    result: Any = builder.phi(fast.value.type)
-    result.add_incoming(fast.value, before)
-    result.add_incoming(mended.value, after)
-    return Lanes(builder, result)

@@ -1,42 +1,38 @@
-"""A compiled block on arrays: the loop that makes it a NumPy ufunc."""
+"""Runs a block of vector code over columns of any stride and length."""
 
 import ctypes
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from importlib import import_module
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 
-from ufosym.export.native import call_at, counting, load, load_for_good
+from ufosym.export.compiled.native import call_at, counting, load_for_good
 from ufosym.kernels.vector.lanes import DOUBLE, INTEGER
 
-COLUMN = DOUBLE.as_pointer()
-# block(columns, rows): the inputs' columns, then the outputs', each contiguous. `rows` is a multiple of the width.
-BLOCK = ir.FunctionType(ir.VoidType(), [COLUMN.as_pointer(), INTEGER])
-MOST_UFUNC_OPERANDS = 64
+COLUMN, WORDS = DOUBLE.as_pointer(), INTEGER.as_pointer()
+# block(columns, rows, program): the inputs' columns, then the outputs', each contiguous. `rows` is a multiple of the
+# width. Only the interpreter has a program.
+BLOCK = ir.FunctionType(ir.VoidType(), [COLUMN.as_pointer(), INTEGER, INTEGER])
 _TILE = 512
 _MOST_BUFFERED = 4096  # Doubles of all the tiles together, which should fit in the first cache.
-_ALL_EXCEPTIONS = 0x3F
 
 
 class _LoopWriter:
-    """Writes loop(bases, count, strides, settings), the inner loop of every kernel's ufunc.
+    """Writes loop(settings, bases, strides, count), which all kernels share.
 
     It runs the block on a tile of rows at a time. A strided column goes through a buffer, as do all columns of the
     last few rows, which repeat the final row to fill the width.
     """
 
     def __init__(self) -> None:
-        words = INTEGER.as_pointer()
-        self.function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [words] * 4), "loop")
+        self.function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [*[WORDS] * 3, INTEGER]), "loop")
         self.builder = b = ir.IRBuilder(self.function.append_basic_block())
-        self.bases, count, self.strides, settings = self.function.args
-        self.count = b.load(count)
-        self.block, self.inputs, self.operands, self.width, self.tile = (
-            self.item(settings, INTEGER(k)) for k in range(5)
+        settings, self.bases, self.strides, self.count = self.function.args
+        self.inputs, self.operands, self.block, self.program, self.width, self.tile = (
+            self.item(settings, INTEGER(k)) for k in range(6)
         )
         self.columns = b.alloca(COLUMN, self.operands)
         self.buffers = b.alloca(DOUBLE, b.mul(self.operands, self.tile))
@@ -75,7 +71,7 @@ class _LoopWriter:
                 with b.if_then(is_short):
                     self.copy(first, INTEGER(0), buffer, self.width, inward=True)
                 self.copy(first, stride, buffer, rows, inward=True)
-        call_at(b, self.block, ir.VoidType(), self.columns, b.select(is_short, self.width, rows))
+        call_at(b, self.block, ir.VoidType(), self.columns, b.select(is_short, self.width, rows), self.program)
         with self.each_column(start, rows) as (place, first, stride, buffer, is_direct):
             is_output = b.icmp_signed(">=", place, self.inputs)
             with b.if_then(b.and_(is_output, b.not_(is_direct))):
@@ -97,55 +93,49 @@ class _LoopWriter:
         start.add_incoming(b.add(start, rows), b.block)
         b.branch(test)
         b.position_at_end(done)
-        # Lanes compute both sides of every choice, so the flags would make NumPy warn of values that were discarded.
-        flags = ir.IntType(32)
-        b.call(ir.Function(b.module, ir.FunctionType(flags, [flags]), "feclearexcept"), [flags(_ALL_EXCEPTIONS)])
         b.ret_void()
         return self.function
 
 
-@cache
-def _loop() -> int:
-    return load_for_good(_LoopWriter().write())
+def _packed_loop(loop: int) -> ir.Function:
+    """packed(settings, inputs, outputs, count), for columns that lie end to end. It returns the first output.
+
+    If `outputs` is null there must be one row and one output.
+    """
+    kind = ir.FunctionType(DOUBLE, [WORDS, COLUMN, COLUMN, ir.IntType(32)])
+    function = ir.Function(ir.Module(), kind, "packed")
+    b, (settings, given, wanted, rows) = ir.IRBuilder(function.append_basic_block()), function.args
+    inputs, operands = (b.load(b.gep(settings, [INTEGER(k)])) for k in range(2))
+    count, bases, strides = b.sext(rows, INTEGER), b.alloca(INTEGER, operands), b.alloca(INTEGER, operands)
+    out = b.select(b.icmp_unsigned("==", wanted, COLUMN(None)), b.alloca(DOUBLE), wanted)
+    with counting(b, operands) as place:
+        read, written = b.gep(given, [b.mul(place, count)]), b.gep(out, [b.mul(b.sub(place, inputs), count)])
+        b.store(b.ptrtoint(b.select(b.icmp_signed("<", place, inputs), read, written), INTEGER), b.gep(bases, [place]))
+        b.store(INTEGER(8), b.gep(strides, [place]))
+    call_at(b, loop, ir.VoidType(), settings, bases, strides, count)
+    b.ret(b.load(out))
+    return function
 
 
 @cache
-def _ufunc_maker() -> Any:
-    """PyUFunc_FromFuncAndData, the second entry of NumPy's C interface to ufuncs."""
-    pointer, whole = ctypes.c_void_p, ctypes.c_int
-    unwrap = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, pointer)(("PyCapsule_GetPointer", ctypes.pythonapi))
-    table = ctypes.cast(
-        unwrap(import_module("numpy._core._multiarray_umath")._UFUNC_API, None), ctypes.POINTER(pointer)
-    )
-    return ctypes.PYFUNCTYPE(ctypes.py_object, *[pointer] * 3, *[whole] * 4, pointer, pointer, whole)(table[1])
+def _loops() -> tuple[Any, Any]:
+    """The packed loop is for short calls: it keeps the GIL, and ctypes takes its arguments without a list of types."""
+    address = load_for_good(_LoopWriter().write(), 1)
+    strided = ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 3, ctypes.c_int64)(address)
+    packed: Any = ctypes.PYFUNCTYPE(ctypes.c_double)(load_for_good(_packed_loop(address), 1))
+    packed.argtypes = None
+    return strided, packed
 
 
 class Kernel:
-    """A compiled block that runs on broadcast arrays. Its `ufunc` must not outlive it."""
+    """A block at an address, with its `program` if it takes one. `owned` is whatever keeps those in memory."""
 
-    def __init__(self, block: ir.Function, inputs: int, outputs: int, width: int, level: int) -> None:
-        self.address, self._code = load(block, level)
-        self.inputs, self.outputs, self.width = inputs, outputs, width
-        operands = inputs + outputs
-        tile = max(width, min(_TILE, _MOST_BUFFERED // operands) // width * width)
-        self._settings = (ctypes.c_int64 * 5)(self.address, inputs, operands, width, tile)
-        self.ufunc: np.ufunc | None = None
-        if operands <= MOST_UFUNC_OPERANDS:
-            # NumPy keeps pointers to these tables.
-            loops, data = (ctypes.c_void_p * 1)(_loop()), (ctypes.c_void_p * 1)(ctypes.addressof(self._settings))
-            self._tables = loops, data, bytes([np.dtype(float).num] * operands), b"formula"
-            self.ufunc = _ufunc_maker()(*self._tables[:3], 1, inputs, outputs, -1, self._tables[3], None, 0)
+    def __init__(self, address: int, program: int, inputs: int, outputs: int, width: int, owned: object) -> None:
+        tile = max(width, min(_TILE, _MOST_BUFFERED // (inputs + outputs)) // width * width)
+        self.settings = struct.pack("6q", inputs, inputs + outputs, address, program, width, tile)
+        self._owned, (self._strided, self.packed) = owned, _loops()
 
-    def run(self, arrays: Sequence[np.ndarray], out: Sequence[np.ndarray]) -> None:
-        """Fill contiguous outputs. With more operands than a ufunc takes, the loop is called directly."""
-        if self.ufunc is not None:
-            self.ufunc(*arrays, *out)
-            return
-        shape = out[0].shape
-        columns = [
-            np.broadcast_to(array.astype(float, casting="safe", copy=False), shape).reshape(-1) for array in arrays
-        ]
-        columns += [array.reshape(-1) for array in out]
-        bases, strides = np.array([(column.ctypes.data, *column.strides) for column in columns], np.int64).T.copy()
-        loop = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(_loop())
-        loop(bases.ctypes.data, ctypes.byref(ctypes.c_int64(out[0].size)), strides.ctypes.data, self._settings)
+    def run(self, bases: Sequence[int], strides: Sequence[int], rows: int) -> None:
+        """On the columns of doubles at these addresses, inputs first. It releases the GIL."""
+        layout = f"{len(bases)}q"
+        self._strided(self.settings, struct.pack(layout, *bases), struct.pack(layout, *strides), rows)

@@ -1,20 +1,16 @@
-"""From a graph to the statements of one procedure, as nodes for sympy's code printers.
+"""From a graph to the statements of one procedure, in no language yet.
 
 A value that is used once is written in place. A value that only one branch of a choice needs is computed inside that
 branch, so a guarded sqrt or division raises no floating-point exception in the user's program.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-import sympy as sp
-from sympy.codegen.ast import Assignment
-from sympy.core.symbol import Str
-
-from ufosym.export.graph import Graph, Step
-from ufosym.export.helpers import COMPARISONS
+from ufosym.export.graph import COMPARISONS, Code, Graph, Step
+from ufosym.export.source.vectorising import PAIR_SIZES
 
 _LONGEST_STATEMENT = {True: 60, False: 400}  # In nodes, with and without shared subexpressions.
 _DEEPEST_STATEMENT = 40
@@ -23,37 +19,32 @@ _DEEPEST_BRANCH = 16
 Scope = tuple[tuple[int, int], ...]  # The choices around a statement: each one's register, and which side.
 
 
-class Literal(sp.Basic):
-    """A double, which may be infinite or NaN."""
+class Operation(NamedTuple):
+    """A step applied to its operands, in exactly this order."""
 
-    value: float
-
-    def __new__(cls, value: float) -> "Literal":
-        node = super().__new__(cls)
-        node.value = value
-        return node
-
-    def _hashable_content(self) -> tuple[float]:
-        return (self.value,)
+    name: str
+    operands: tuple["Value", ...]
+    number: Any = 0.0
 
 
-class Operation(sp.Basic):
-    """A step applied to its operands, in exactly the order in which the kernels compute it."""
-
-    def __new__(cls, name: str, *operands: sp.Basic, slope: int = 0) -> "Operation":
-        return super().__new__(cls, Str(name), sp.Integer(slope), *operands)
+Value: TypeAlias = Operation | str | float  # A string is the name of a variable.
 
 
-class Binding(Assignment):
-    """The one assignment of a variable."""
+@dataclass
+class Assignment:
+    """`is_new` marks the one assignment of a variable. That of a pair of calls fills an array."""
+
+    target: str
+    value: Value
+    is_new: bool = False
 
 
 @dataclass
 class Choice:
     """An if-else chain in which every arm assigns `target`. The last arm has no test."""
 
-    target: sp.Symbol
-    arms: list[tuple[sp.Basic | None, list["Statement"]]]
+    target: str
+    arms: list[tuple[Operation | None, list["Statement"]]]
     is_new: bool
 
 
@@ -62,27 +53,31 @@ Statement: TypeAlias = Assignment | Choice
 
 @dataclass(frozen=True)
 class Body:
+    """`temporaries` gives the length of each that is an array, else 0. `used` names the inputs that are read."""
+
     statements: list[Statement]
-    values: list[sp.Basic]
-    temporaries: list[str]
+    values: list[Value]
+    temporaries: dict[str, int]
     used: set[str]
 
 
-def _plain(graph: Graph, results: Sequence[int], is_constant: Callable[[int], bool]) -> tuple[Graph, dict[int, int]]:
-    """The graph in the operations of source text, and each register's new place.
+def _plain(code: Code, is_constant: Callable[[int], bool]) -> Code:
+    """The graph in the operations of source text.
 
     A choice becomes if_less(x, y, yes, no) or its like. An operation on constants alone reads one of them from a
     variable, as Fortran refuses to compile a constant expression that is undefined.
     """
-    plain = Graph(())
+    plain = Graph()
     places: dict[int, int] = {}
 
     def constant_among(operands: Sequence[int]) -> list[int]:
         steps = [plain.steps[operand] for operand in operands]
-        fixed = all(s.name == "constant" or (s.name == "variable" and is_constant(int(s.number))) for s in steps)
+        fixed = steps and all(
+            s.name == "constant" or (s.name == "variable" and is_constant(int(s.number))) for s in steps
+        )
         return [plain.emit("copy", operands[0]), *operands[1:]] if fixed else list(operands)
 
-    def emit(name: str, *operands: int, number: float = 0.0) -> int:
+    def emit(name: str, *operands: int, number: Any = 0.0) -> int:
         return plain.emit(name, *constant_among(operands), number=number)
 
     def choose(truth: int, yes: int, no: int) -> int:
@@ -96,12 +91,11 @@ def _plain(graph: Graph, results: Sequence[int], is_constant: Callable[[int], bo
     def scaled(number: float, operand: int) -> int:
         return emit("negate", operand) if number == -1 else emit("multiply", plain.constant(number), operand)
 
-    for register in graph.needed(results):
-        name, old, number = graph.steps[register]
+    for register, (name, old, number) in code.steps().items():
         operands = [places[operand] for operand in old]
         match name:
             case "variable":
-                place = plain.emit(name, int(number))
+                place = plain.emit(name, number)
             case "constant":
                 place = plain.constant(number)
             case "scale":
@@ -110,6 +104,8 @@ def _plain(graph: Graph, results: Sequence[int], is_constant: Callable[[int], bo
                 place = emit("add", operands[0], plain.constant(number))
             case "add_scaled":
                 place = emit("add", operands[1], scaled(number, operands[0]))
+            case "lookup":
+                place = emit(name, *operands, number=code.graph.tables[number])
             case "select":
                 place = choose(*operands)
             case "power" if (plain.literal(operands[1]) or 0) % 1 > 0:
@@ -117,7 +113,8 @@ def _plain(graph: Graph, results: Sequence[int], is_constant: Callable[[int], bo
             case _:
                 place = emit(name, *operands, number=number)
         places[register] = place
-    return plain, places
+    code.graph.pass_marks(plain, places)
+    return Code(plain, [places[register] for register in code.results])
 
 
 def _is_choice(step: Step) -> bool:
@@ -131,15 +128,13 @@ def _common(first: Scope, second: Scope) -> Scope:
 
 
 class _Writer:
-    def __init__(
-        self, graph: Graph, inputs: Sequence[str], labels: Mapping[int, str], fresh: Callable[[], str], cse: bool
-    ) -> None:
-        self.steps, self.inputs, self.labels, self.fresh, self.cse = graph.steps, inputs, labels, fresh, cse
+    def __init__(self, graph: Graph, inputs: Sequence[str], fresh: Callable[[], str], cse: bool) -> None:
+        self.steps, self.inputs, self.labels, self.fresh, self.cse = graph.steps, inputs, graph.labels, fresh, cse
         self.uses: Counter[int] = Counter()
         self.scopes: dict[int, Scope] = {}
-        self.named = set(labels)
+        self.named = set(self.labels)
         self.members: defaultdict[Scope, list[int]] = defaultdict(list)
-        self.symbols: dict[int, sp.Symbol] = {}
+        self.symbols: dict[int, str] = {}
 
     def place(self, order: Sequence[int], results: Sequence[int]) -> None:
         """Put each step in the innermost branch that holds all its uses."""
@@ -150,6 +145,8 @@ class _Writer:
             tested = len(step.operands) - 2 if _is_choice(step) else len(step.operands)
             if _is_choice(step) or step.name == "copy":
                 self.named.update((register, *step.operands[:tested]))
+            if step.name in PAIR_SIZES:
+                self.named.add(register)
             if len(set(step.operands)) < len(step.operands):
                 self.named.update(step.operands[:tested])
             for position, operand in enumerate(step.operands):
@@ -172,42 +169,42 @@ class _Writer:
                 size = depth = 1
             sizes[register], depths[register] = size, depth
 
-    def value(self, register: int) -> sp.Basic:
+    def value(self, register: int) -> Value:
         name, operands, number = self.steps[register]
         if register in self.symbols:
             return self.symbols[register]
-        if not operands:
-            return Literal(number) if name == "constant" else sp.Symbol(self.inputs[int(number)])
-        values = [self.value(operand) for operand in operands]
-        return values[0] if name == "copy" else Operation(name, *values, slope=int(number))
+        if name in ("constant", "variable"):
+            return number if name == "constant" else self.inputs[number]
+        values = tuple([self.value(operand) for operand in operands])
+        return values[0] if name == "copy" else Operation(name, values, number)
 
-    def block(
-        self, scope: Scope, checked: frozenset[int], target: sp.Symbol | None = None, result: int = -1
-    ) -> list[Statement]:
+    def block(self, scope: Scope, checked: frozenset[int], target: str = "", result: int = -1) -> list[Statement]:
         """The statements of a scope. In a branch, the last leaves register `result` in `target`."""
         statements: list[Statement] = []
         for register in self.members.pop(scope, ()):
             is_choice = _is_choice(self.steps[register])
             if is_choice and register == result:
                 return [*statements, self.choice(register, checked, target, False)]
-            symbol = sp.Symbol(self.labels.get(register) or self.fresh())
+            symbol = self.labels.get(register) or self.fresh()
             statements.append(
-                self.choice(register, checked, symbol, True) if is_choice else Binding(symbol, self.value(register))
+                self.choice(register, checked, symbol, True)
+                if is_choice
+                else Assignment(symbol, self.value(register), True)
             )
             self.symbols[register] = symbol
-        return statements if target is None else [*statements, Assignment(target, self.value(result))]
+        return statements if not target else [*statements, Assignment(target, self.value(result))]
 
-    def choice(self, register: int, checked: frozenset[int], target: sp.Symbol, is_new: bool) -> Choice:
+    def choice(self, register: int, checked: frozenset[int], target: str, is_new: bool) -> Choice:
         """`checked` holds the registers that the enclosing tests have shown not to be NaN."""
         name, (*tested, yes, no), _ = self.steps[register]
-        arms: list[tuple[sp.Basic | None, list[Statement]]] = []
+        arms: list[tuple[Operation | None, list[Statement]]] = []
         doubtful = [k for k in dict.fromkeys(tested) if k not in checked and not self._is_ordered(k)]
         if doubtful and name != "if_is_nan":
-            test = Operation("is_nan", *map(self.value, doubtful))
-            arms.append((test, [Assignment(target, Literal(float("nan")))]))
+            test = Operation("is_nan", tuple(map(self.value, doubtful)))
+            arms.append((test, [Assignment(target, float("nan"))]))
         scope, known = self.scopes[register], checked.union(tested)
         first = self.block((*scope, (register, 0)), checked if name == "if_is_nan" else known, target, yes)
-        arms.append((Operation(name.removeprefix("if_"), *map(self.value, tested)), first))
+        arms.append((Operation(name.removeprefix("if_"), tuple(map(self.value, tested))), first))
         rest = self.block((*scope, (register, 1)), known, target, no)
         return Choice(
             target, arms + (rest[0].arms if len(rest) == 1 and isinstance(rest[0], Choice) else [(None, rest)]), is_new
@@ -219,21 +216,14 @@ class _Writer:
 
 
 def write_body(
-    graph: Graph,
-    results: Sequence[int],
-    inputs: Sequence[str],
-    fresh: Callable[[], str],
-    cse: bool = True,
-    labels: Mapping[int, str] | None = None,
-    constants: Collection[str] = (),
+    code: Code, inputs: Sequence[str], fresh: Callable[[], str], cse: bool = True, constants: Collection[str] = ()
 ) -> Body:
-    """`inputs` name the variables, of which `constants` are fixed at compile time; `labels` name other registers."""
-    plain, places = _plain(graph, results, lambda place: inputs[place] in constants)
-    outputs = [places[register] for register in results]
-    moved = {places[register]: label for register, label in (labels or {}).items() if register in places}
-    writer, order = _Writer(plain, inputs, moved, fresh, cse), plain.needed(outputs)
+    """`inputs` name the variables, of which `constants` are fixed at compile time."""
+    plain, outputs = _plain(code, lambda place: inputs[place] in constants)
+    writer, order = _Writer(plain, inputs, fresh, cse), plain.needed(outputs)
     writer.place(order, outputs)
     writer.name(order)
     statements = writer.block((), frozenset())
-    used = {inputs[int(plain.steps[k].number)] for k in order if plain.steps[k].name == "variable"}
-    return Body(statements, [*map(writer.value, outputs)], [symbol.name for symbol in writer.symbols.values()], used)
+    used = {inputs[plain.steps[k].number] for k in order if plain.steps[k].name == "variable"}
+    temporaries = {name: PAIR_SIZES.get(plain.steps[register].name, 0) for register, name in writer.symbols.items()}
+    return Body(statements, [*map(writer.value, outputs)], temporaries, used)

@@ -1,8 +1,10 @@
-"""A formula's true value in real arithmetic, from mpmath. It shares no code with the lowering that it checks."""
+"""A formula's true value from mpmath. It shares no code with the lowering that it checks."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from ufosym.core.building import evalf
@@ -19,21 +21,24 @@ class OutOfRange(ArithmeticError):
 
 @dataclass(frozen=True)
 class Truth:
-    """A value, and how far rounding moves it."""
+    """A real or complex value, and how far rounding moves it."""
 
-    value: float
+    value: Any
     doubt: float
 
 
 class Reference:
     """Evaluates a routine in many digits, and again with a rounding error of `epsilon` in every operation."""
 
-    def __init__(self, routine: Routine, epsilon: float = 2.0**-52, largest: float = 1e300) -> None:
-        self.epsilon, self.largest = epsilon, largest
-        self._evaluator = Evaluator(routine, routine.inputs)
+    def __init__(
+        self, routine: Routine, epsilon: float = 2.0**-52, largest: float = 1e300, is_complex: bool = False
+    ) -> None:
+        self.epsilon, self.largest, self._kind = epsilon, largest, complex if is_complex else float
+        self._evaluator = Evaluator(routine, routine.inputs, is_complex)
         # sympy raises its precision until a constant's digits are sure, as floor(log(8)/log(2)) needs.
         nodes = enumerate(self._evaluator.nodes)
-        self._constants = {place: evalf(node, _DIGITS) for place, node in nodes if getattr(node, "is_number", False)}
+        values = {place: evalf(node, _DIGITS) for place, node in nodes if getattr(node, "is_number", False)}
+        self._constants = {place: value for place, value in values.items() if value.is_Number or not is_complex}
 
     def __len__(self) -> int:
         return len(self._evaluator.nodes)
@@ -46,6 +51,10 @@ class Reference:
                 number = self._constants[place]
                 return mp.mpf(number) if value is not None and number.is_Number else None
             error = noise.uniform(-size, size)
+            if isinstance(value, mp.mpc) and 1 / self.largest < abs(value) < self.largest:
+                return value + value * error * mp.expjpi(noise.random())
+            if isinstance(value, mp.mpc):
+                raise OutOfRange
             if not isinstance(value, mp.mpf) or mp.isnan(value) or value == 0:
                 return value
             if not 1 / self.largest < abs(value) < self.largest:
@@ -56,29 +65,31 @@ class Reference:
             values = self._evaluator(dict(zip(self._evaluator.symbols, point)), rounded)
         except OutOfReach:
             raise OutOfRange from None
-        return [mp.nan if value is None else mp.mpf(value) for value in values]
+        return [mp.nan if value is None else mp.mpmathify(value) for value in values]
 
     def _truths(self, run: Callable[[int, float], list[Any]]) -> list[Truth]:
         """Each trial is run with both signs, so that a value on a step or an edge is seen to be doubtful."""
         with context().workdps(_DIGITS):
             trials = [run(seed, sign * self.epsilon) for seed in range(_TRIALS) for sign in (1, -1)]
             return [
-                Truth(float(exact), max(_distance(exact, other) for other in others))
+                Truth(self._kind(exact), max(_distance(exact, other) for other in others))
                 for exact, *others in zip(run(0, 0.0), *trials)
             ]
 
     def values(self, point: Sequence[float]) -> list[Truth]:
         return self._truths(lambda seed, size: self._run(point, seed, size))
 
-    def slopes(self, point: Sequence[float], direction: Sequence[float]) -> list[Truth]:
-        """Each output's derivative along a direction."""
-        step = context().mpf(2) ** -80
+    def slopes(self, point: Sequence[float], *directions: Sequence[float]) -> list[Truth]:
+        """Each output's derivative along a direction, or its second derivative along two, by central differences."""
+        step = context().mpf(2) ** (-80 if len(directions) == 1 else -50)
 
         def run(seed: int, size: float) -> list[Any]:
-            ends = ([x + sign * step * d for x, d in zip(point, direction)] for sign in (1, -1))
-            return [
-                (ahead - behind) / (2 * step) for ahead, behind in zip(*(self._run(end, seed, size) for end in ends))
-            ]
+            terms = []
+            for signs in product((1, -1), repeat=len(directions)):
+                moves = [sum(sign * step * d for sign, d in zip(signs, own)) for own in zip(*directions)]
+                values = self._run([x + move for x, move in zip(point, moves)], seed, size)
+                terms.append([math.prod(signs) * value for value in values])
+            return [sum(row) / (2 * step) ** len(directions) for row in zip(*terms)]
 
         return self._truths(run)
 

@@ -4,67 +4,56 @@ Numba keeps all that it compiles until the process ends, and its type inference 
 So kernels go straight to Numba's LLVM, and only their object code stays in memory.
 """
 
-import itertools
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 from llvmlite import binding, ir
 
-from ufosym.kernels.vector.lanes import INTEGER
+from ufosym.kernels.vector.lanes import INTEGER, processor
 
-_LIBRARIES = itertools.count()
 _LOCK = threading.Lock()
 _KEPT: list[object] = []
 
 
-@cache
-def _processor() -> tuple[str, str]:
-    """The name and features to compile for. Numba's variables choose them here as they do for the evaluator."""
-    name = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
-    features = "" if name == "generic" else binding.get_host_cpu_features().flatten()
-    return name, os.environ.get("NUMBA_CPU_FEATURES", features)
-
-
-@cache
 def _machine(level: int) -> binding.TargetMachine:
+    """Set up as Numba sets up its own, which runs on Linux, macOS and Windows."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
-    return target.create_target_machine(*_processor(), level, "pic", "small")
+    relocation = "static" if target.name.startswith("x86") else "pic" if target.name.startswith("ppc") else "default"
+    return target.create_target_machine(*processor(), level, relocation, "jitdefault", jit=True)
 
 
-@cache
-def _linker() -> Any:
-    return binding.create_lljit_compiler(use_jit_link=True)
+_compiler = cache(_machine)
 
 
 @cache
 def register_width() -> int:
     """Doubles in one vector register."""
-    features = _processor()[1].split(",")
+    features = processor()[1].split(",")
     return 8 if "+avx512f" in features else 4 if "+avx" in features else 2
 
 
-def load(function: ir.Function, level: int) -> tuple[int, object]:
+def load(function: ir.Function, level: int = 2) -> tuple[int, object]:
     """The address of a compiled function, and the handle that keeps it in memory."""
     with _LOCK:
-        machine = _machine(level)
+        machine = _compiler(level)
         function.module.triple, function.module.data_layout = machine.triple, str(machine.target_data)
         # A context of its own, as a context never frees the constants that were made in it.
         with binding.create_context() as context, binding.parse_assembly(str(function.module), context) as module:
             code = machine.emit_object(module)
-        library = binding.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(function.name)
-        handle = library.link(_linker(), f"kernel{next(_LIBRARIES)}")
-    return handle[function.name], handle
+        # An engine owns its machine, and frees all its code at once.
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(0))
+        engine.add_object_file(binding.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        return engine.get_function_address(function.name), engine
 
 
-def load_for_good(function: ir.Function) -> int:
+def load_for_good(function: ir.Function, level: int = 2) -> int:
     """The address of code that all formulas share. A cache cannot own it: threads that race drop one of two results."""
-    address, handle = load(function, 2)
+    address, handle = load(function, level)
     _KEPT.append(handle)
     return address
 

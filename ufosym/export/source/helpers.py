@@ -3,11 +3,8 @@
 import math
 from typing import Any
 
-from ufosym.export.graph import Graph
-from ufosym.functions.primitives import ALGORITHMS, REDUCTIONS, definition
-
-SPECIAL = {function.__name__: function for function in (*REDUCTIONS, *ALGORITHMS)}
-COMPARISONS = ("less", "less_equal", "equal")
+from ufosym.export.graph import COMPARISONS, Call, Code, Graph
+from ufosym.export.slopes import defined_call
 
 _REMAINDER = ("fmod", "a", "b")
 _WHOLE_POWER = ("multiply", ("pow", ("abs", "a"), "b"), ("subtract", 1, ("multiply", 2, ("abs", ("fmod", "b", 2)))))
@@ -17,6 +14,10 @@ _POWER = (
     ("select", ("equal", ("fmod", "b", 1), 0), _WHOLE_POWER, math.nan),
     ("pow", "a", "b"),
 )
+_SQUARES, _ONE_PLUS = ("add", ("multiply", "a", "a"), ("multiply", "b", "b")), ("add", "a", 1)
+_ROOT = ("select", ("less", _SQUARES, 1e290), ("sqrt", _SQUARES), ("libm_hypot", "a", "b"))
+# Goldberg's formula, in which the rounding of 1 + a cancels.
+_NEAR_LOG1P = ("multiply", ("log", _ONE_PLUS), ("divide", "a", ("subtract", ("abs", _ONE_PLUS), 1)))
 
 # Operations that a language lacks, or has with another meaning: its max drops NaN, its floor overflows an integer.
 # Each is a tree of (operation, operands...) over the arguments a and b. A select on an undefined comparison is NaN.
@@ -31,28 +32,17 @@ COMPOSITES: dict[str, tuple[Any, ...]] = {
     "floor": ("select", ("less", "a", ("trunc", "a")), ("subtract", ("trunc", "a"), 1), ("trunc", "a")),
     "mod": ("select", ("less", ("multiply", ("sign", _REMAINDER), "b"), 0), ("add", _REMAINDER, "b"), _REMAINDER),
     "power": ("select", ("is_nan", "b"), "b", _POWER),
+    "hypot": ("select", ("less", 1e-290, _SQUARES), _ROOT, ("libm_hypot", "a", "b")),
+    "expm1": ("multiply", ("tanh", ("multiply", 0.5, "a")), ("add", ("exp", "a"), 1)),
+    "log1p": (
+        "select",
+        ("less", ("abs", "a"), 0.5),
+        ("select", ("equal", _ONE_PLUS, 1), "a", _NEAR_LOG1P),
+        ("log", _ONE_PLUS),
+    ),
     "gamma": ("select", ("equal", "a", 0), math.nan, ("tgamma", "a")),
     "loggamma": ("select", ("less", "a", 0), math.nan, ("lgamma", "a")),
 }
-
-
-class SourceGraph(Graph):
-    """A graph in which a special function stays one step: a call to its helper routine.
-
-    Such a step's `number` is 0 for the function, and k for its slope by argument k.
-    """
-
-    def call(self, function: type, *registers: int) -> int:
-        body = definition(function, len(registers))
-        if body.steps or body.result.is_Piecewise:
-            return self.emit(function.__name__, *registers)
-        return self.inline(body, registers)
-
-    def slope(self, register: int, place: int) -> int:
-        step = self.steps[register]
-        if step.name in SPECIAL:
-            return self.emit(step.name, *step.operands, number=place + 1)
-        return super().slope(register, place)
 
 
 def _composed(graph: Graph, tree: Any) -> int:
@@ -61,11 +51,9 @@ def _composed(graph: Graph, tree: Any) -> int:
     return graph.emit("variable", "ab".index(tree)) if isinstance(tree, str) else graph.constant(tree)
 
 
-def helper_graph(name: str, arity: int, slope: int) -> tuple[Graph, int]:
-    """The body of a helper routine, and the register of its result."""
-    graph = SourceGraph(())
-    if name in COMPOSITES:
-        return graph, _composed(graph, COMPOSITES[name])
-    variables = [graph.emit("variable", place) for place in range(arity)]
-    result = graph.inline(definition(SPECIAL[name], arity), variables)
-    return graph, graph.gradient(result, [variables[slope - 1]])[0] if slope else result
+def helper_code(operation: str | Call, arity: int) -> Code:
+    """The body of the helper routine for a composite operation or a special function."""
+    graph = Graph()
+    if isinstance(operation, str):
+        return Code(graph, [_composed(graph, COMPOSITES[operation])])
+    return Code(graph, [defined_call(graph, operation, [graph.emit("variable", place) for place in range(arity)])])

@@ -1,0 +1,1 @@
+"""`lambdify`: machine code for NumPy arrays."""

@@ -1,0 +1,181 @@
+"""What every back end computes: a formula's values and, on request, its slopes, as real registers of one graph."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import numpy as np
+import sympy as sp
+
+from ufosym.core.errors import SettingError, suggestion
+from ufosym.core.routine import Routine, expressions
+from ufosym.export.complexes import ComplexGraph, split
+from ufosym.export.graph import Code, Graph
+from ufosym.export.names import name_of
+from ufosym.export.optimiser import optimised
+from ufosym.export.slopes import jacobian, undefined_with
+from ufosym.export.slots import Slot, flattened, shared_out
+from ufosym.export.subject import Subject
+from ufosym.numerics.tables import as_table
+
+Selection: TypeAlias = bool | str | sp.Basic | Sequence[Any]  # All the arguments, none, or some by symbol or name.
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Arrays, with the registers of their entries in a row. A complex entry has two.
+
+    Derivatives of this `order` are `by` these places among the inputs. If they are sparse, `pattern` has each
+    one's output and then its place in `by`, or two places for a second derivative.
+    """
+
+    slots: tuple[Slot, ...]
+    registers: list[int]
+    order: int = 0
+    by: Sequence[int] = ()
+    pattern: list[tuple[int, ...]] | None = None
+
+
+def is_switch(selection: Any) -> bool:
+    return selection is None or isinstance(selection, int | np.bool_)
+
+
+def selected(subject: Subject, selection: Selection, option: str) -> list[int]:
+    """The places among the inputs that an option selects. The name of an array stands for all its entries."""
+    inputs = subject.routine.inputs
+    if is_switch(selection):
+        return list(range(len(inputs))) if selection else []
+    if isinstance(selection, set | frozenset):
+        raise SettingError(f"{option} is a set, which has no order. Give a list.")
+    known: dict[Any, Sequence[int]] = {name_of(symbol): [place] for place, symbol in enumerate(inputs)}
+    groups = zip(subject.arguments, shared_out(subject.arguments, range(len(inputs))))
+    known |= {slot.name: places for slot, places in groups if slot.name}
+    known |= {symbol: [place] for place, symbol in enumerate(inputs)}
+    places: list[int] = []
+    for item in flattened(selection)[0]:
+        key = item if isinstance(item, sp.Basic) and item in known else name_of(item)
+        if key not in known:
+            names = [name for name in known if isinstance(name, str)]
+            raise SettingError(f"{option} names {key!r}, which is not an argument.{suggestion(key, names)}")
+        places += known[key]
+    if not places or len(set(places)) < len(places):
+        raise SettingError(f"{option} must name at least one argument, and each only once.")
+    return places
+
+
+def lifted_constants(routine: Routine) -> list[sp.Expr]:
+    """The distinct floating-point numbers, in the order in which they are written. A table keeps its own."""
+    found, seen, stack = [], set(), expressions(routine)[::-1]
+    while stack:
+        if (node := stack.pop()) not in seen:
+            seen.add(node)
+            found += [node] * node.is_Float
+            table = node.is_Piecewise and as_table(node)
+            stack += [table.key] if table else node.args[::-1]
+    return found
+
+
+def _is_declared_complex(symbol: sp.Basic) -> bool:
+    return bool(symbol.is_Symbol and symbol.is_complex and not symbol.is_real)
+
+
+class Computation:
+    """`constants` are numbers of the formula that become further real inputs. `own` names the user's routines."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        complex: Selection = False,
+        own: Collection[str] = (),
+        constants: Sequence[sp.Expr] = (),
+        is_optimised: bool = True,
+    ) -> None:
+        self.is_optimised = is_optimised
+        self.subject, self.arguments, inputs = subject, subject.arguments, [*subject.routine.inputs, *constants]
+        self.is_complex = not is_switch(complex) or bool(complex) or subject.holds_imaginary_unit
+        self.graph = (ComplexGraph if self.is_complex else Graph)(inputs, own)
+        registers = self.graph.run(subject.routine)
+        self.values = Outputs(subject.results, registers)
+        self.first_reals: Sequence[int] = range(len(inputs))
+        if self.is_complex:
+            named = [] if is_switch(complex) else selected(subject, complex, "complex")
+            self._split(inputs, named, is_switch(complex) and bool(complex))
+        if is_optimised:
+            self.graph, registers = optimised(Code(self.graph, self.values.registers))
+            self.values = replace(self.values, registers=registers)
+
+    def rename_steps(self, rename: Callable[[str], str]) -> None:
+        self.graph.labels = {register: rename(label) for register, label in self.graph.labels.items()}
+
+    def code(self, parts: Sequence[Outputs]) -> Code:
+        """The steps for the values or derivatives that these hold, in a row."""
+        code = Code(self.graph, [register for part in parts for register in part.registers])
+        return optimised(code, of_slopes=True) if self.is_optimised and any(part.by for part in parts) else code
+
+    def _split(self, inputs: Sequence[sp.Basic], named: Collection[int], is_forced: bool) -> None:
+        groups = shared_out(self.arguments, range(len(inputs)))
+        self.arguments = tuple(
+            replace(
+                slot,
+                is_complex=slot.is_complex
+                or any(place in named or _is_declared_complex(inputs[place]) for place in places),
+            )
+            for slot, places in zip(self.arguments, groups)
+        )
+        are_complex = [slot.is_complex for slot in self.arguments for _ in range(slot.size)]
+        are_complex += [False] * (len(inputs) - len(are_complex))
+        self.first_reals = [0, *accumulate(1 + flag for flag in are_complex)]
+        are_positive = [bool(symbol.is_Symbol and symbol.is_nonnegative) for symbol in inputs]
+        self.graph, values = split(Code(self.graph, self.values.registers), are_complex, are_positive)
+        slots, registers = [], []
+        for slot, entries in zip(self.values.slots, shared_out(self.values.slots, values)):
+            slots.append(replace(slot, is_complex=is_forced or any(z.im is not None for z in entries)))
+            registers += [part.register for z in entries for part in z.parts[: 1 + slots[-1].is_complex]]
+        self.values = Outputs(tuple(slots), registers)
+
+    def derivatives(self, selection: Selection, order: int, is_sparse: bool) -> Outputs:
+        """Slopes or second derivatives. That by a complex argument is taken along its real part."""
+        option = "gradient" if order == 1 else "hessian"
+        by = selected(self.subject, selection, option)
+        if not by:
+            raise SettingError(f"A formula with no arguments has no {option}.")
+        variables = [self.graph.emit("variable", self.first_reals[place]) for place in by]
+        rows: list[list[Any]] = jacobian(self.graph, self.values.registers, variables)
+        rows = self._second(rows, variables) if order == 2 else rows
+        entries, start = [], 0  # For each output, the rows of its one or two parts.
+        are_complex = [slot.is_complex for slot in self.values.slots for _ in range(slot.size)]
+        is_any_complex = any(are_complex)
+        for is_complex in are_complex:
+            entries.append(range(start, start := start + 1 + is_complex))
+        zero, indices = self.graph.constant(0), Slot("", (len(by),) * order).indices()
+        kept = [
+            [k for k in range(len(indices)) if not is_sparse or any(rows[r][k] is not None for r in parts)]
+            for parts in entries
+        ]
+        rows = [
+            [zero if rows[r][k] is None else rows[r][k] for k in columns]
+            for parts, columns in zip(entries, kept)
+            for r in parts
+        ]
+        rows = undefined_with(self.graph, self.values.registers, rows)
+        registers = []
+        for parts, columns in zip(entries, kept):
+            padding = [zero] * (is_sparse and is_any_complex and len(parts) == 1)
+            registers += [
+                register for k in range(len(columns)) for register in [*(rows[r][k] for r in parts), *padding]
+            ]
+        if is_sparse:
+            pattern = [(output, *indices[k]) for output, columns in enumerate(kept) for k in columns]
+            return Outputs((Slot("", (len(pattern),), is_any_complex),), registers, order, by, pattern)
+        slots = (replace(slot, shape=(*slot.shape, *[len(by)] * order)) for slot in self.values.slots)
+        return Outputs(tuple(slots), registers, order, by)
+
+    def _second(self, rows: list[list[Any]], variables: Sequence[int]) -> list[list[Any]]:
+        """Each row's own slopes. One triangle serves for both, and the steps of the other are never needed."""
+        zero, count = self.graph.constant(0), len(variables)
+        slopes = jacobian(self.graph, [zero if slope is None else slope for row in rows for slope in row], variables)
+        return [
+            [slopes[row * count + max(j, k)][min(j, k)] for j in range(count) for k in range(count)]
+            for row in range(len(rows))
+        ]

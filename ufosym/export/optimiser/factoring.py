@@ -1,0 +1,108 @@
+"""Takes common factors out of sums, the commonest first. On a polynomial that gives Horner's form."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ufosym.export.optimiser.forms import PRODUCT, SUM, Forms, Node, Scaled
+
+_DEEPEST = 200  # Brackets within brackets, well inside Python's limit on recursion.
+
+Factor = tuple[int, bool]  # A node, and whether it is below the line.
+Term = tuple[float, dict[Factor, int]]  # A sign, and the power of each factor.
+
+
+class _Factoring:
+    def __init__(self, old: Forms) -> None:
+        self.old, self.new, self.uses = old, Forms(old.source), old.uses()
+        self.places: dict[int, Scaled] = {}
+
+    def moved(self, part: Scaled) -> Scaled:
+        node, sign = self.places[part[0]]
+        return node, sign * part[1]
+
+    def _factors(self, parts: tuple[tuple[int, int], ...]) -> Term:
+        sign, powers = 1.0, dict[Factor, int]()
+        for part, power in parts:
+            node, own = self.places[part]
+            sign *= own**power
+            powers[node, power < 0] = powers.get((node, power < 0), 0) + abs(power)
+        return sign, powers
+
+    def _term(self, node: int, weight: float) -> Term:
+        """A product that only this sum uses is taken apart. A constant counts as one more factor."""
+        is_open = self.old.nodes[node].kind == PRODUCT and node not in self.old.exact
+        is_open = is_open and (self.uses[node] == 1 or len(self.old.nodes[node].parts) == 1)
+        sign, powers = self._factors(self.old.nodes[node].parts if is_open else ((node, 1),))
+        if abs(weight) != 1:
+            powers[self.new.add(Node("constant", (), abs(weight))), False] = 1
+        return -sign if weight < 0 else sign, powers
+
+    def _product(self, term: Term) -> Scaled:
+        return self.new.product([(node, -power if below else power) for (node, below), power in term[1].items()]), term[
+            0
+        ]
+
+    def _may_leave(self, factor: Factor) -> bool:
+        """x/2 + y/2 is how one avoids the overflow of (x + y)/2, and x/d - y/d is NaN at d = 0."""
+        kind, _, number = self.new.nodes[factor[0]]
+        return not factor[1] and not (kind == "constant" and abs(number) < 1)
+
+    def _groups(self, terms: list[Term]) -> Iterator[list[int]]:
+        """The places of the terms that share the commonest factor, then likewise among the rest."""
+        holders = defaultdict[Factor, dict[int, None]](dict)
+        for place, (_, powers) in enumerate(terms):
+            for factor in powers:
+                holders[factor][place] = None
+        shared = {factor: places for factor, places in holders.items() if len(places) > 1 and self._may_leave(factor)}
+        while shared:
+            most = max(map(len, shared.values()))
+            for places in shared.values():
+                if len(places) == most:
+                    yield (group := list(places))
+                    for place in group:
+                        for factor in terms[place][1]:
+                            del holders[factor][place]
+            shared = {factor: places for factor, places in shared.items() if len(places) > 1}
+
+    def _sum(self, terms: list[Term], offset: float, depth: int) -> Scaled:
+        merged = dict(enumerate(terms))
+        for group in self._groups(terms) if depth < _DEEPEST else ():
+            members = [terms[place] for place in group]
+            common = {
+                factor: min(powers[factor] for _, powers in members)
+                for factor in members[0][1]
+                if self._may_leave(factor) and all(factor in powers for _, powers in members)
+            }
+            rests = [
+                (sign, {f: p - common.get(f, 0) for f, p in powers.items() if p > common.get(f, 0)})
+                for sign, powers in members
+            ]
+            node, sign = self._sum(rests, 0.0, depth + 1)
+            common[node, False] = common.get((node, False), 0) + 1
+            merged[group[0]] = sign, common
+            for place in group[1:]:
+                del merged[place]
+        return self.new.sum([self._product(term) for term in merged.values()], offset)
+
+    def move(self, place: int) -> None:
+        kind, parts, number = self.old.nodes[place]
+        if kind == SUM:
+            self.places[place] = self._sum([self._term(*part) for part in parts], number, 0)
+        elif kind == PRODUCT:
+            self.places[place] = self._product(self._factors(parts))
+            if place in self.old.exact:
+                self.new.exact.add(self.places[place][0])
+        else:
+            self.places[place] = self.new.add(Node(kind, tuple(map(self.moved, parts)), number)), 1.0
+
+
+def factored(forms: Forms) -> Forms:
+    """In the result, the terms of sums have only signs: their constants have become factors."""
+    factoring = _Factoring(forms)
+    for place in sorted(factoring.uses):
+        factoring.move(place)
+    factoring.new.results = [*map(factoring.moved, forms.results)]
+    factoring.new.labels = {
+        factoring.moved(part): label for part, label in forms.labels.items() if part[0] in factoring.uses
+    }
+    return factoring.new

@@ -1,0 +1,70 @@
+"""One root for all the fractional powers of a base, and hypot for the root of two squares."""
+
+import math
+from collections import Counter, defaultdict
+from fractions import Fraction
+
+from ufosym.export.graph import Code, Graph, Step
+from ufosym.export.optimiser.sensitivity import JUMPS, feeding
+
+_FINEST_ROOT = 6  # A power of a root has as many times the root's error.
+_LARGEST_POWER = 32
+
+
+def _split(exponent: float) -> tuple[int, Fraction]:
+    """The whole and fractional parts of |exponent|. A fraction such as 2/3 is recognised through its rounding."""
+    whole, rest = divmod(abs(exponent), 1)
+    simple = Fraction(rest).limit_denominator(100)
+    return int(whole), simple if abs(simple - rest) <= 2 * math.ulp(
+        max(1, abs(exponent))
+    ) and 0 < simple < 1 else Fraction(rest)
+
+
+def _fraction_of(graph: Graph, base: int, fraction: Fraction, wanted: set[Fraction]) -> int:
+    if fraction.denominator <= 4 and fraction.denominator != 3:
+        half = graph.emit("sqrt", base)
+        return half if fraction.denominator == 2 else graph.whole_power(graph.emit("sqrt", half), fraction.numerator)
+    others = [other for other in wanted if other.denominator not in (2, 4) and other.denominator <= _FINEST_ROOT]
+    degree = math.lcm(*(other.denominator for other in others))
+    if fraction in others and len(others) > 1 and degree <= _FINEST_ROOT:
+        return graph.whole_power(graph.emit("power", base, graph.constant(1 / degree)), int(fraction * degree))
+    return graph.emit("power", base, graph.constant(float(fraction)))
+
+
+def _hypot(steps: dict[int, Step], uses: Counter[int], register: int) -> tuple[int, ...] | None:
+    """The legs, if the step is the root of a sum of two squares that nothing else needs."""
+    if steps[register].name != "sqrt" or uses[total := steps[register].operands[0]] > 1 or steps[total].name != "add":
+        return None
+    squares = [steps[operand] for operand in steps[total].operands]
+    if all(square.name == "multiply" and len(set(square.operands)) == 1 for square in squares):
+        return tuple(square.operands[0] for square in squares)
+    return None
+
+
+def with_shared_roots(code: Code) -> Code:
+    steps = code.steps()
+    if not any(step.name in ("power", "sqrt") for step in steps.values()):
+        return code
+    exact, powers = feeding(steps, JUMPS), defaultdict[int, dict[int, float]](dict)
+    uses = Counter([*code.results, *(operand for step in steps.values() for operand in step.operands)])
+    for register, (name, operands, _) in steps.items():
+        exponent = code.graph.literal(operands[1]) if name == "power" and register not in exact else None
+        if exponent and abs(exponent) < _LARGEST_POWER and exponent % 1:
+            powers[operands[0]][register] = exponent
+    graph, places = code.graph.successor(), dict[int, int]()
+    for register, step in steps.items():
+        siblings = powers.get(step.operands[0], {}) if step.name == "power" else {}
+        fractions = [_split(exponent)[1] for exponent in siblings.values()]
+        whole, fraction = _split(siblings.get(register, 0.0))
+        is_shared = fractions.count(fraction) > 1 or sum(f.denominator <= _FINEST_ROOT for f in fractions) > 1
+        if register in siblings and (is_shared or fraction.denominator in (2, 4)):
+            base = places[step.operands[0]]
+            power = _fraction_of(graph, base, fraction, set(fractions))
+            power = graph.emit("multiply", power, graph.whole_power(base, whole)) if whole else power
+            places[register] = power if siblings[register] > 0 else graph.emit("divide", graph.constant(1), power)
+        elif legs := _hypot(steps, uses, register):
+            places[register] = graph.emit("hypot", *(places[leg] for leg in legs))
+        else:
+            places[register] = graph.add(step._replace(operands=tuple([places[k] for k in step.operands])))
+    code.graph.pass_marks(graph, places)
+    return Code(graph, [places[register] for register in code.results])

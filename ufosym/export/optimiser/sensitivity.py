@@ -1,0 +1,17 @@
+"""Where a change in the last bit would show: 49*(1/49) is below 1, so its floor is 0 and its arccosine is not."""
+
+from collections.abc import Collection, Mapping
+
+from ufosym.export.graph import COMPARISONS, Step
+
+JUMPS = frozenset(("floor", "mod", "sign", "lookup", "special", "own", *COMPARISONS))
+EDGES = JUMPS | {"asin", "acos", "acosh", "atanh", "sqrt", "power"}  # These have an infinite slope where they end.
+
+
+def feeding(steps: Mapping[int, Step], names: Collection[str]) -> set[int]:
+    """The registers that some operation of these names depends on."""
+    found: set[int] = set()
+    for register in reversed(list(steps)):
+        if register in found or steps[register].name in names:
+            found.update(steps[register].operands)
+    return found

@@ -1,0 +1,1 @@
+"""Source text in C, Fortran and Python."""

@@ -1,0 +1,428 @@
+"""`to_c`."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ufosym.core.errors import SettingError
+from ufosym.export.computation import Selection
+from ufosym.export.slots import Slot, shared_out
+from ufosym.export.source.notes import notes
+from ufosym.export.source.plan import Options, Plan, Procedure, Real, reals_of
+from ufosym.export.source.printing import ATOM, LIBM, OPERATORS, SourcePrinter, Text, joined
+from ufosym.export.source.reserved import C_KEYWORDS, C_LIBRARY
+from ufosym.export.source.statements import Assignment, Body, Choice, Operation, write_body
+from ufosym.export.source.vectorising import PAIR_LIMITS, PAIR_SIZES, PAIRS, pair_code
+from ufosym.export.source.verification import Toolchain, stand_in_text, verify_source, with_stand_ins
+from ufosym.numerics.ranges import Ranges
+
+_MACROS = re.compile(
+    r"(HUGE_VAL\w*|FP_[A-Z_0-9]+|M_(E|LOG2E|LOG10E|LN2|LN10|PI|PI_[24]|[12]_PI|2_SQRTPI|SQRT2|SQRT1_2))(?<!_)"
+)
+_BITWISE = {"bit_and": "&", "bit_or": "|", "bit_xor": "^", "bit_left": "<<", "bit_right": ">>", "bit_add": "+"}
+_BITS = -1  # The level of text that is a pattern of bits, and not a double.
+_BLOCK = 256  # Values that a vectorised loop keeps on the stack.
+
+
+class CPrinter(SourcePrinter):
+    language = "C"
+    intrinsics = {name: name for name in (*LIBM, "floor", "fmod", "pow", "tgamma", "lgamma", "expm1", "log1p")}
+    intrinsics |= {"abs": "fabs", "libm_hypot": "hypot"}
+    if_words = ("if ({}) {{", "}} else if ({}) {{", "} else {", "}")
+
+    @property
+    def real(self) -> str:
+        return "float" if self.is_single else "double"
+
+    def is_reserved(self, name: str) -> bool:
+        is_called = not {name, name.removesuffix("f")}.isdisjoint((*self.intrinsics.values(), "creal", "cimag"))
+        return is_called or name in C_KEYWORDS or bool(_MACROS.fullmatch(name))
+
+    def is_library_name(self, name: str) -> bool:
+        stem = name[:-1] if name[-1] in "fl" else name
+        return name in C_LIBRARY or stem in C_LIBRARY or stem in self.intrinsics.values()
+
+    def number(self, value: float) -> str:
+        if math.isfinite(value):
+            return self.digits(value) + "f" * self.is_single
+        return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+
+    def intrinsic(self, name: str) -> str:
+        return self.intrinsics[name] + "f" * self.is_single
+
+    def converted(self, text: str, to_single: bool) -> str:
+        return f"(float) ({text})" if to_single else text
+
+    def is_nan(self, operands: Sequence[str]) -> str:
+        return " || ".join(f"isnan({operand})" for operand in operands)
+
+    def entry(self, slot: Slot, index: Sequence[int | str], is_reversed: bool = False, start: str = "") -> str:
+        strides = [math.prod(slot.shape[axis + 1 :]) for axis in range(len(index))]
+        named = [f"{stride}*{k}" if stride != 1 else k for k, stride in zip(index, strides) if isinstance(k, str)]
+        offset = sum(k * stride for k, stride in zip(index, strides) if isinstance(k, int))
+        terms = [*filter(None, [start]), *named]
+        return f"{slot.name}[{' + '.join([*terms, *([str(offset)] if offset or not terms else [])])}]"
+
+    def _reinterpreted(self, text: str, old: str, new: str) -> str:
+        lines = [f"union {{ {old} given; {new} wanted; }} both;", "both.given = a;", "return both.wanted;"]
+        stem = "real" if new == "double" else "bits"
+        return (
+            f"{self.helper(stem, lambda name: self.definition(f'static inline {new} {name}({old} a)', lines))}({text})"
+        )
+
+    def _as_real(self, operand: Text) -> Text:
+        return (self._reinterpreted(operand[0], "uint64_t", "double"), ATOM) if operand[1] == _BITS else operand
+
+    def printed(self, value: Any) -> str:
+        return self._as_real(self.text(value))[0]
+
+    def operation(self, name: str, operands: Sequence[Text], number: Any) -> Text:
+        if name == "pattern":
+            return str(number) if 0 <= number < 64 else f"{number % 2**64:#x}u", _BITS
+        if name in _BITWISE:
+            a, b = (
+                text if level == _BITS else self._reinterpreted(text, "double", "uint64_t") for text, level in operands
+            )
+            return f"({a} {_BITWISE[name]} {b})", _BITS
+        operands = [*map(self._as_real, operands)]
+        if name.startswith("mask_"):
+            return f"-(uint64_t) ({joined(OPERATORS[name.removeprefix('mask_')], operands)[0]})", _BITS
+        return super().operation(name, operands, number)
+
+    def assignment(self, assignment: Assignment) -> list[str]:
+        target, value = assignment.target, assignment.value
+        if isinstance(value, Operation) and value.name in PAIRS:
+            helper = self.helper(value.name, lambda name: self._pair(name, value.name))
+            return [
+                f"double {target}[{PAIR_SIZES[value.name]}];",
+                f"{helper}({', '.join(map(self.printed, value.operands))}, {target});",
+            ]
+        return [f"const {self.real} " * assignment.is_new + f"{target} = {self.printed(value)};"]
+
+    def choice(self, choice: Choice) -> list[str]:
+        return [f"{self.real} {choice.target};"] * choice.is_new + super().choice(choice)
+
+    def definition(self, prototype: str, lines: Sequence[str]) -> str:
+        return "\n".join([prototype, "{", *self.indented(lines), "}"])
+
+    def repeated(self, counter: str, stop: str | int, lines: Sequence[str], kind: str = "size_t") -> list[str]:
+        return [f"for ({kind} {counter} = 0; {counter} < {stop}; ++{counter}) {{", *self.indented(lines), "}"]
+
+    def function(self, name: str, arguments: Sequence[str], body: Body) -> str:
+        unused = [f"(void) {argument};" for argument in arguments if argument not in body.used]
+        lines = [*unused, *self.lines(body.statements), f"return {self.printed(body.values[0])};"]
+        return self.definition(f"static {self.real} {name}({', '.join(f'{self.real} {a}' for a in arguments)})", lines)
+
+    def table(self, name: str, entries: Sequence[float]) -> str:
+        *listed, default = map(self.number, entries)
+        lines = [
+            f"static const {self.real} entries[] = {{",
+            *self.indented(self.listed(listed)),
+            "};",
+            f"return isnan(a) ? a : a >= 0 && a < {len(listed)} && a == (long) a ? entries[(long) a] : {default};",
+        ]
+        return self.definition(f"static {self.real} {name}({self.real} a)", lines)
+
+    def _pair(self, name: str, kind: str) -> str:
+        body = write_body(pair_code(kind), ["x[k]"], self.namer.temporaries())
+        stores = [f"out[{2 * place} + k] = {self.printed(value)};" for place, value in enumerate(body.values)]
+        lines = ["const double x[2] = {a, b};", *self.repeated("k", 2, [*self.lines(body.statements), *stores], "int")]
+        for side, x in enumerate("ab"):
+            calls = [f"out[{2 * place + side}] = {function}({x});" for place, function in enumerate(PAIRS[kind])]
+            lines += [f"if (!(fabs({x}) < {PAIR_LIMITS[kind]})) {{", *self.indented(calls), "}"]
+        comment = (
+            f"// {' and '.join(PAIRS[kind])} of two numbers, within 2 ulp. The compiler computes them side by side.\n"
+        )
+        return comment + self.definition(f"static inline void {name}(double a, double b, double *out)", lines)
+
+    def kind(self, slot: Slot) -> str:
+        return self.real + " complex" * slot.is_complex
+
+    def prototype(
+        self, name: str, plan: Plan, outputs: Sequence[Slot], returns: bool, varying: Sequence[Slot] | None = None
+    ) -> str:
+        parameters = [f"size_t {plan.count}"] * (varying is not None)
+        for slot in plan.arguments:
+            is_pointer = slot.shape or slot in (varying or ())
+            parameters.append(
+                f"const {self.kind(slot)} *{slot.name}" if is_pointer else f"{self.kind(slot)} {slot.name}"
+            )
+        parameters += [] if returns else [f"{self.kind(slot)} *{slot.name}" for slot in outputs]
+        return f"{self.kind(outputs[0]) if returns else 'void'} {name}({', '.join(parameters) or 'void'})"
+
+    def _load(self, name: str, real: Real, start: str = "") -> str:
+        slot = real.parameter
+        text = self.entry(slot, real.indices, start=start) if slot.shape or start else slot.name
+        if real.part is not None:
+            text = f"{('creal', 'cimag')[real.part]}{'f' * self.is_single}({text})"
+        return f"const {self.real} {name} = {text};"
+
+    def _complex(self, re: str, im: str) -> str:
+        """re + im*I would be NaN where im is infinite."""
+        real = self.real
+        lines = [
+            f"union {{ {real} parts[2]; {real} complex z; }} both;",
+            "both.parts[0] = a;",
+            "both.parts[1] = b;",
+            "return both.z;",
+        ]
+        name = self.helper(
+            "complex", lambda name: self.definition(f"static {real} complex {name}({real} a, {real} b)", lines)
+        )
+        return f"{name}({re}, {im})"
+
+    def procedure(self, plan: Plan, procedure: Procedure) -> str:
+        """Every input is read before any output is written, so they may overlap."""
+        body, loads = procedure.body, {name: real for name, real in plan.loads.items() if name in procedure.body.used}
+        used = body.used | {real.parameter.name for real in loads.values()}
+        lines = [f"(void) {slot.name};" for slot in plan.arguments if slot.name not in used]
+        lines += [f"(void) {slot.name};" for slot in procedure.outputs if not slot.size]
+        lines += [*(self._load(*load) for load in loads.items()), *self.lines(body.statements)]
+        for slot, values in zip(
+            procedure.outputs, shared_out(procedure.outputs, [*map(self.printed, body.values)], reals=True)
+        ):
+            entries = map(self._complex, values[::2], values[1::2]) if slot.is_complex else values
+            lines += [
+                f"return {text};" if procedure.returns else f"{slot.name}[{k}] = {text};"
+                for k, text in enumerate(entries)
+            ]
+        return self.definition(self.prototype(procedure.name, plan, procedure.outputs, procedure.returns), lines)
+
+    def _row_call(self, plan: Plan, row: str, targets: Sequence[str]) -> str:
+        """The value of one row. `targets` are pointers to where its outputs go."""
+        given = [
+            slot.name
+            if slot not in (plan.varying or ())
+            else f"{slot.name} + {_start(slot, row)}"
+            if slot.shape
+            else f"{slot.name}[{row}]"
+            for slot in plan.arguments
+        ]
+        if plan.value.returns:
+            return f"{targets[0]} = {plan.name}({', '.join(given)});"
+        return f"{plan.name}({', '.join([*given, *targets])});"
+
+    def _targets(self, plan: Plan, outputs: Sequence[Slot], row: str) -> list[str]:
+        return [
+            f"{slot.name}[{row}]" if plan.value.returns else f"{slot.name} + {_start(slot, row)}" for slot in outputs
+        ]
+
+    def _vector_loop(self, plan: Plan, body: Body, loads: Mapping[str, Real]) -> list[str]:
+        """Results wait in a block until the rows that came out NaN have been computed again, from unchanged inputs."""
+        start, rows, missed, k = map(self.namer.take, ("start", "rows", "missed", "k"))
+        i, outputs, is_single = plan.row, plan.value.outputs, self.is_single
+        blocks, most = (
+            [replace(slot, name=self.namer.take(f"{slot.name}_block")) for slot in outputs],
+            max(8, _BLOCK // len(body.values)),
+        )
+        with self.in_double():
+            row = [
+                self._load(name, real, _start(real.parameter, i) if real.parameter in (plan.varying or ()) else "")
+                for name, real in loads.items()
+            ]
+            row += self.lines(body.statements)
+            values = [self.printed(value) for value in body.values]
+        cells = [self.entry(slot, index, start=_start(slot, k)) for slot, index, _ in reals_of(blocks)]
+        for cell, value in zip(cells, values):
+            row += [f"{cell} = {self.converted(value, is_single)};", f"{missed} |= {cell} != {cell};"]
+        opening, again = f"const size_t {i} = {start} + {k};", self._row_call(plan, i, self._targets(plan, blocks, k))
+        again_lines = [opening] * bool(plan.varying) + [
+            f"if ({' || '.join(f'{cell} != {cell}' for cell in cells)}) {again}"
+        ]
+        is_varying = any(real.parameter in (plan.varying or ()) for real in loads.values())
+        lines = [
+            f"const size_t {rows} = {plan.count} - {start} < {most} ? {plan.count} - {start} : {most};",
+            *(f"{self.real} {block.name}[{max(1, most * block.size)}];" for block in blocks),
+            f"uint64_t {missed} = 0;",
+            *self.repeated(k, rows, [opening] * is_varying + row),
+            "// An argument that is too large for a polynomial above gives NaN, and its row is computed with libm.",
+            *self.repeated(k, f"{rows} && {missed}", again_lines),
+        ]
+        for slot, block in zip(outputs, blocks):
+            lines += self.repeated(
+                k, _start(slot, rows), [f"{slot.name}[{_start(slot, start)} + {k}] = {block.name}[{k}];"]
+            )
+        return [f"for (size_t {start} = 0; {start} < {plan.count}; {start} += {most}) {{", *self.indented(lines), "}"]
+
+    def loop(self, plan: Plan) -> str:
+        outputs, row = plan.value.outputs, plan.row
+        if vector := plan.vector_body():
+            lines = self._vector_loop(plan, *vector)
+        else:
+            lines = self.repeated(row, plan.count, [self._row_call(plan, row, self._targets(plan, outputs, row))])
+        return self.definition(self.prototype(f"{plan.name}_array", plan, outputs, False, plan.varying), lines)
+
+
+def _start(slot: Slot, row: str) -> str:
+    return row if slot.size == 1 else f"{slot.size}*{row}"
+
+
+def _patterns(printer: CPrinter, plan: Plan, is_header: bool) -> list[str]:
+    """C has no empty array, so one of no entries holds a 0."""
+    parts = []
+    for name, arrays in plan.patterns(0).items():
+        parts.append(
+            f"enum {{ {name}_size = {len(arrays['rows'])} }};"
+            if is_header
+            else f"// Each has {len(arrays['rows'])} entries."
+        )
+        for word, indices in arrays.items():
+            parts.append(f"extern const int {name}_{word}[];")
+            lines = printer.indented(printer.listed(map(str, indices or [0])))
+            parts += [] if is_header else [f"const int {name}_{word}[] = {{", *lines, "};"]
+    return ["\n".join(parts)] if parts else []
+
+
+def _texts(printer: CPrinter, plan: Plan) -> tuple[str, str]:
+    """The source and its header."""
+    procedures = [printer.procedure(plan, procedure) for procedure in plan.procedures]
+    procedures += [printer.loop(plan)] if plan.varying is not None else []
+    for routine in printer.called:
+        if "." in routine:
+            raise SettingError(f"{routine!r} is not the name of a C function.")
+    own = "\n".join(
+        f"{printer.real} {name}({', '.join([printer.real] * arity)});" for name, arity in printer.called.items()
+    )
+    named = "\n".join(f"static const {printer.real} {c} = {printer.number(value)};" for c, value in plan.named.items())
+    definitions = [own, named, *_patterns(printer, plan, False), *printer.helpers, *procedures]
+    needed = {"complex": plan.computation.is_complex, "math": True, "stddef": plan.varying is not None}
+    needed["stdint"] = any("uint64_t" in text for text in definitions)
+    includes = "\n".join(f"#include <{header}.h>" for header, is_needed in needed.items() if is_needed)
+    comment, guard = "\n".join(f"// {note}" for note in notes(printer, plan)), f"UFOSYM_{plan.name}_H"
+    prototypes = "\n".join(
+        procedure.partition("\n")[0].replace(" complex ", " _Complex ") + ";" for procedure in procedures
+    )
+    opening, closing = (f"#ifdef __cplusplus\n{line}\n#endif" for line in ('extern "C" {', "}"))
+    header = [
+        f"#ifndef {guard}\n#define {guard}",
+        "#include <stddef.h>" * needed["stddef"],
+        opening,
+        *_patterns(printer, plan, True),
+        prototypes,
+        closing,
+        "#endif",
+    ]
+    source, header_text = (
+        "\n\n".join(filter(None, [comment, *parts])) + "\n" for parts in ([includes, *definitions], header)
+    )
+    return source, header_text
+
+
+def _driver(printer: CPrinter, plan: Plan) -> str:
+    """A program that reads points, and prints the outputs of each entry in turn. A loop gets one row."""
+    real, lines = printer.real, []
+    for place, slot in enumerate(plan.arguments):
+        lines += [f"{printer.kind(slot)} _a{place}[{slot.size + 1}];", f"_read(({real} *) _a{place}, {slot.reals});"]
+    for name, outputs, returns, varying in plan.entries():
+        given = ["1"] * (varying is not None)
+        given += [
+            f"_a{k}" + "[0]" * (not slot.shape and slot not in (varying or ())) for k, slot in enumerate(plan.arguments)
+        ]
+        lines += ["{", *(f"static {printer.kind(slot)} _r{k}[{slot.size + 1}];" for k, slot in enumerate(outputs))]
+        given += [] if returns else [f"_r{k}" for k in range(len(outputs))]
+        lines.append("_r0[0] = " * returns + f"{name}({', '.join(given)});")
+        lines += [*(f"_write(({real} *) _r{k}, {slot.reals});" for k, slot in enumerate(outputs)), "}"]
+    own = [
+        f"{real} {name}({', '.join(f'{real} u{k}' for k in range(arity))}) "
+        f"{{ return {stand_in_text(printer, name, arity)}; }}"
+        for name, arity in printer.called.items()
+    ]
+    return f"""
+int scanf(const char *, ...);
+int printf(const char *, ...);
+{" ".join(own)}
+int _read({real} *to, int count) {{
+    double number;
+    for (; count > 0 && scanf("%lf", &number) == 1; --count) *to++ = ({real}) number;
+    return count == 0;
+}}
+void _write(const {real} *from, int count) {{ while (count--) printf("%.17g\\n", (double) *from++); }}
+int main(void) {{
+    {real} _spare;
+    while (_read(&_spare, 1)) {{ {" ".join(lines)} }}
+    return 0;
+}}
+"""
+
+
+def to_c(
+    expr: Any,
+    args: Any = None,
+    name: str = "f",
+    *,
+    cse: bool = True,
+    optimize: bool = True,
+    gradient: Selection = False,
+    hessian: Selection = False,
+    sparse: bool = False,
+    with_values: bool = False,
+    array: Selection = False,
+    complex: Selection = False,
+    functions: Mapping[Any, Any] | None = None,
+    constants: str = "literal",
+    precision: str = "double",
+    header: bool = False,
+    verify: bool = False,
+    ranges: Ranges | None = None,
+) -> str:
+    """Complete C99 source that defines `double name(double, ...)` and needs only libm.
+
+    Parameters
+    ----------
+    expr : expression, text, matrix, equation, list or dict of them, output of `cse`, Routine or fitted model
+        Several outputs make `void name(..., double *out)`. A dict names an array for each of its values.
+    args : list or dict of symbols, names and arrays of them, optional
+        The arguments in order; a dict names them. By default a model's columns, a routine's inputs, or the symbols
+        by name.
+    cse : bool
+        Compute a repeated subexpression once.
+    optimize : bool
+        Share roots, reciprocals and factors, and compute sines and exponentials in a form that vectorises.
+    gradient, hessian : bool, or the arguments to differentiate by
+        Add `void name_gradient(..., double *out)` or `name_hessian`, which give each output's derivatives in turn.
+    sparse : bool
+        Give only the derivatives that are not always zero, and define arrays that list their places.
+    with_values : bool
+        Let the routines for derivatives give the values too.
+    array : bool, or the arguments that differ between rows
+        Add `void name_array(size_t n, const double *, ..., double *out)`.
+    complex : bool, or the arguments that are complex
+        Compute in complex arithmetic, as is done anyway for a formula that holds I.
+    functions : dict, optional
+        For a function's name, that of your own routine; or a list of that and one routine for each of its slopes.
+    constants : "literal", "named" or "arguments"
+        Write floating-point constants in place, as named constants c1, c2, ..., or as further arguments.
+    precision : "double" or "single"
+    header : bool
+        Return the header that matches these options instead of the source.
+    verify : bool
+        Build the source with $CC, and compare it with mpmath at sample points within `ranges`.
+
+    Examples
+    --------
+    >>> print(to_c("3.7*s/(0.85 + s)", name="rate"))
+    // Written by ufosym. The value is NaN where the formula is not real.
+    // Operations in rate: 1 addition, 1 multiplication, 1 division.
+    <BLANKLINE>
+    #include <math.h>
+    <BLANKLINE>
+    double rate(double s)
+    {
+        return 3.7 * s / (s + 0.85);
+    }
+    """
+    options = Options(
+        cse, optimize, gradient, hessian, sparse, with_values, array, complex, functions, constants, precision
+    )
+    printer = CPrinter(name, precision)
+    plan = printer.plan(expr, args, options)
+    source, declarations = _texts(printer, plan)
+    if verify:
+        if functions:
+            printer = CPrinter(name, precision)
+            plan = printer.plan(expr, args, with_stand_ins(options))
+        checked = _texts(printer, plan)[0] if functions else source
+        verify_source(checked + _driver(printer, plan), Toolchain("CC", "cc", ".c"), plan, ranges)
+    return declarations if header else source

@@ -1,0 +1,230 @@
+"""What the C, Fortran and Python printers share: expressions, choices and the helper routines that they call."""
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ufosym.core.errors import SettingError, check_choice
+from ufosym.export.graph import Call, Code
+from ufosym.export.names import Namer, identifier
+from ufosym.export.slots import Slot
+from ufosym.export.source.helpers import COMPOSITES, helper_code
+from ufosym.export.source.plan import Options, Plan
+from ufosym.export.source.statements import Assignment, Body, Choice, Operation, Statement, Value, write_body
+from ufosym.export.subject import read
+
+COMPARISON, SUM, PRODUCT, ATOM = range(4)
+OPERATORS = {
+    "add": ("+", SUM),
+    "subtract": ("-", SUM),
+    "multiply": ("*", PRODUCT),
+    "divide": ("/", PRODUCT),
+    "less": ("<", COMPARISON),
+    "less_equal": ("<=", COMPARISON),
+    "equal": ("==", COMPARISON),
+}
+LIBM = (
+    *("sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc"),
+)
+
+Text = tuple[str, int]  # Source text, and how tightly its outermost operator binds.
+
+
+def bracketed(operand: Text, level: int) -> str:
+    """For a place after an operator, where Fortran allows no sign."""
+    text, own = operand
+    return f"({text})" if own < level or text.startswith("-") else text
+
+
+def joined(operator: tuple[str, int], operands: Sequence[Text], gap: str = " ") -> Text:
+    """Brackets keep the order of operations, on which rounding depends."""
+    (symbol, level), (left, right) = operator, operands
+    if level == SUM and right[1] > SUM and right[0].startswith("-"):
+        symbol, right = "+" if symbol == "-" else "-", (right[0][1:], right[1])
+    first = f"({left[0]})" if left[1] < level else left[0]
+    second = right[0] if level == COMPARISON else bracketed(right, level + 1)
+    return f"{first}{gap}{symbol}{gap}{second}", level
+
+
+class SourcePrinter:
+    """Prints one file. Subclasses give the spellings of a language, and how it defines a function."""
+
+    language: ClassVar[str]
+    intrinsics: ClassVar[Mapping[str, str]]  # The language's name for each operation that it computes as we do.
+    indent: ClassVar[str] = "    "
+    if_words: ClassVar[tuple[str, str, str, str]]  # The lines that open, continue and close a choice.
+    longest_function_name: ClassVar[int] = 48  # Leaves room for endings such as _gradient_c.
+
+    def __init__(self, name: str, precision: str = "double") -> None:
+        check_choice("precision", precision, ("double", "single"))
+        self.name, self.is_single = name, precision == "single"
+        self.namer = Namer(self.is_reserved, self.fold)
+        self.helpers: list[str] = []
+        self._helper_names: dict[tuple[Any, ...], str] = {}
+        self.own: Mapping[str, Sequence[str]] = {}
+        self.called: dict[str, int] = {}  # The user's routines, with their numbers of arguments.
+        is_legal = isinstance(name, str) and name == identifier(name) and len(name) <= self.longest_function_name
+        if not is_legal:
+            raise SettingError(
+                f"name must be a letter, then letters, digits or underscores, {self.longest_function_name} "
+                f"characters at most; {name!r} is not."
+            )
+        if self.is_reserved(self.fold(name)) or self.is_library_name(self.fold(name)):
+            raise SettingError(f"{self.language} already has a meaning for {name!r}. Choose another name.")
+
+    def plan(self, expr: Any, args: Any, options: Options) -> Plan:
+        plan = Plan(read(expr, args), self.name, self.namer, options)
+        self.own = plan.own
+        return plan
+
+    def fold(self, name: str) -> str:
+        return name
+
+    def is_reserved(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def is_library_name(self, name: str) -> bool:
+        """Whether a variable may have this name, but not a function."""
+        return False
+
+    def number(self, value: float) -> str:
+        raise NotImplementedError
+
+    def function(self, name: str, arguments: Sequence[str], body: Body) -> str:
+        """The definition of a helper routine."""
+        raise NotImplementedError
+
+    def table(self, name: str, entries: Sequence[float]) -> str:
+        """The definition of a helper routine that looks its argument up. The last entry is the default."""
+        raise NotImplementedError
+
+    def entry(self, slot: Slot, index: Sequence[int | str], is_reversed: bool = False) -> str:
+        """An entry of an array, at indices that are numbers from 0, or names."""
+        raise NotImplementedError
+
+    def is_reversed(self, plan: Plan, slot: Slot) -> bool:
+        """Whether the language takes the indices of an output in reverse."""
+        return False
+
+    def converted(self, text: str, to_single: bool) -> str:
+        raise NotImplementedError
+
+    def is_nan(self, operands: Sequence[str]) -> str:
+        raise NotImplementedError
+
+    def digits(self, value: float) -> str:
+        """The shortest text that reads back as the same number."""
+        if not self.is_single:
+            return repr(value)
+        limits = np.finfo(np.float32)
+        if value and not float(limits.tiny) <= abs(value) <= float(limits.max):
+            raise SettingError(f"The constant {value!r} is outside the range of single precision.")
+        return str(np.float32(value))
+
+    @contextmanager
+    def in_double(self) -> Iterator[None]:
+        was_single, self.is_single = self.is_single, False
+        yield
+        self.is_single = was_single
+
+    @property
+    def helper_prefix(self) -> str:
+        return f"{self.name}_"
+
+    def helper(self, stem: str, write: Callable[[str], str], *key: object) -> str:
+        """The name of a helper routine. On first use, `write(name)` gives its definition."""
+        if (key := (stem, self.is_single, *key)) not in self._helper_names:
+            self._helper_names[key] = self.namer.take(self.helper_prefix + stem)
+            self.helpers.append(write(self._helper_names[key]))
+        return self._helper_names[key]
+
+    def defined(self, name: str, code: Code, arity: int) -> str:
+        arguments = list("abcde"[:arity])
+        return self.function(name, arguments, write_body(code, arguments, self.namer.temporaries()))
+
+    def _own(self, call: Call, arity: int) -> str:
+        routines = self.own[call.function]
+        if call.places and (len(call.places) > 1 or len(routines) != 1 + arity):
+            raise SettingError(
+                f"The slopes of {call.function} need routines too. In functions, list its routine and then one for "
+                "its slope by each argument. Second derivatives are not supported."
+            )
+        name = routines[call.places[0] + 1 if call.places else 0]
+        if self.called.setdefault(name, arity) != arity:
+            raise SettingError(f"{name} is called with {self.called[name]} arguments and with {arity}.")
+        return name
+
+    def _special(self, call: Call, texts: list[str]) -> str:
+        """It computes in double in any case, as its series have coefficients beyond the range of single precision."""
+        is_single, stem = self.is_single, call.function + "_slope" * len(call.places)
+        with self.in_double():
+            name = self.helper(
+                stem, lambda name: self.defined(name, helper_code(call, len(texts)), len(texts)), call, len(texts)
+            )
+            text = f"{name}({', '.join(self.converted(text, False) if is_single else text for text in texts)})"
+        return self.converted(text, True) if is_single else text
+
+    def call(self, name: str, operands: Sequence[Text], number: Any) -> Text:
+        texts = [text for text, _ in operands]
+        if name == "special":
+            return self._special(number, texts), ATOM
+        if name == "own":
+            routine = self._own(number, len(texts))
+        elif name == "lookup":
+            routine = self.helper("table", lambda label: self.table(label, number), number)
+        elif name in self.intrinsics or (name == "hypot" and self.is_single):
+            routine = self.intrinsic("libm_hypot" if name == "hypot" else name)
+        else:
+            routine = self.helper(name, lambda label: self.defined(label, helper_code(name, len(texts)), len(texts)))
+        return f"{routine}({', '.join(texts)})", ATOM
+
+    def intrinsic(self, name: str) -> str:
+        return self.intrinsics[name]
+
+    def text(self, value: Value) -> Text:
+        if isinstance(value, Operation):
+            return self.operation(value.name, [self.text(operand) for operand in value.operands], value.number)
+        return value if isinstance(value, str) else self.number(value), ATOM
+
+    def printed(self, value: Value) -> str:
+        return self.text(value)[0]
+
+    def operation(self, name: str, operands: Sequence[Text], number: Any) -> Text:
+        if name == "negate":
+            return "-" + bracketed(operands[0], PRODUCT), PRODUCT
+        if name == "item":
+            return self.entry(Slot(operands[0][0], (0,)), [number]), ATOM
+        if name in OPERATORS and name not in COMPOSITES:
+            return joined(OPERATORS[name], operands)
+        return self.call(name, operands, number)
+
+    def test(self, operation: Operation) -> str:
+        texts = [self.text(operand) for operand in operation.operands]
+        if operation.name == "is_nan":
+            return self.is_nan([text for text, _ in texts])
+        return joined(OPERATORS[operation.name], texts)[0]
+
+    def lines(self, statements: Iterable[Statement]) -> list[str]:
+        return [line for s in statements for line in (self.choice(s) if isinstance(s, Choice) else self.assignment(s))]
+
+    def indented(self, lines: Iterable[str]) -> list[str]:
+        return [self.indent + line for line in lines]
+
+    def choice(self, choice: Choice) -> list[str]:
+        first, further, last, end = self.if_words
+        lines = []
+        for place, (test, statements) in enumerate(choice.arms):
+            lines.append(last if test is None else (further if place else first).format(self.test(test)))
+            lines += self.indented(self.lines(statements))
+        return [*lines, end] if end else lines
+
+    def assignment(self, assignment: Assignment) -> list[str]:
+        return [f"{assignment.target} = {self.printed(assignment.value)}"]
+
+    def listed(self, numbers: Iterable[str]) -> list[str]:
+        """Lines that list the entries of a table."""
+        return textwrap.wrap(", ".join(numbers), 100, break_on_hyphens=False)

@@ -1,0 +1,98 @@
+"""Python operators that add steps to a graph."""
+
+from collections.abc import Callable
+
+from ufosym.export.graph import Graph
+from ufosym.kernels.vector.doubles import Doubles, where
+from ufosym.kernels.vector.operations import OPERATIONS, Operation
+
+# The kernels' operations, and the two that slopes need besides.
+ALL_OPERATIONS = OPERATIONS | {
+    "chain": Operation("ab", lambda a, b: where(a.equals(0.0), 0.0, a * b)),
+    "defined": Operation("ab", lambda a, b: where(a.is_nan(), a, b)),
+}
+_STEPS = {"fadd": "add", "fsub": "subtract", "fmul": "multiply", "fdiv": "divide", "fabs": "abs"}
+_STEPS |= {"<": "less", "<=": "less_equal", "==": "equal"}
+_MIRRORED = {">": "<", ">=": "<="}
+_BITWISE = {
+    "and_": "bit_and",
+    "or_": "bit_or",
+    "xor": "bit_xor",
+    "shl": "bit_left",
+    "lshr": "bit_right",
+    "add": "bit_add",
+}
+_SIGN_BIT = -(2**63)
+
+
+class Traced(Doubles):
+    """A register. Comparisons give 1, 0 or NaN, and a choice is a select."""
+
+    def __init__(self, graph: Graph, register: int) -> None:
+        self.graph, self.register = graph, register
+
+    def like(self, other: "Traced | float") -> "Traced":
+        return other if isinstance(other, Traced) else type(self)(self.graph, self.graph.constant(other))
+
+    def call(self, name: str, *others: "Traced | float") -> "Traced":
+        operands = [self.like(other).register for other in others]
+        return type(self)(self.graph, self.graph.emit(name, self.register, *operands))
+
+    def apply(self, name: str, *others: "Traced") -> "Traced":
+        if name in _MIRRORED:
+            return others[0].apply(_MIRRORED[name], self)
+        if name == "fneg":
+            return type(self)(self.graph, self.graph.emit("scale", self.register, number=-1.0))
+        return self.call(_STEPS.get(name, name), *others)
+
+    def choose(self, yes: "Traced | float", no: "Traced | float") -> "Traced":
+        return self.call("select", yes, no)
+
+
+class BranchFree(Traced):
+    """A register of code that a compiler can vectorise. A truth value is a pattern of all ones or all zeros.
+
+    Outside the range of its polynomial, an elementary function is NaN, and the caller must ask libm.
+    """
+
+    is_bits = False
+
+    def _pattern(self, register: int) -> "BranchFree":
+        pattern = type(self)(self.graph, register)
+        pattern.is_bits = True
+        return pattern
+
+    def like(self, other: Traced | float) -> Traced:
+        if self.is_bits and not isinstance(other, Traced):
+            return self._pattern(self.graph.emit("pattern", number=int(other)))
+        return super().like(other)
+
+    def bits(self) -> "BranchFree":
+        return self._pattern(self.register)
+
+    def as_double(self) -> "BranchFree":
+        return type(self)(self.graph, self.register)
+
+    def apply(self, name: str, *others: Traced) -> Traced:
+        match name:
+            case "<" | "<=" | "==":
+                return self._pattern(self.call(f"mask_{_STEPS[name]}", *others).register)
+            case "not_":
+                return self ^ -1
+            case "copysign":
+                return (abs(self).bits() | (others[0].bits() & _SIGN_BIT)).as_double()
+            case "sqrt":  # A root that cannot fail need not set errno, which would keep the loop from vectorising.
+                return abs(self).call("sqrt").patched(self < 0.0, lambda: self)
+            case _ if name in _BITWISE:
+                return self._pattern(self.call(_BITWISE[name], *others).register)
+        return super().apply(name, *others)
+
+    def choose(self, yes: Traced | float, no: Traced | float) -> Traced:
+        first, second = (self.as_double().like(value).bits() for value in (yes, no))
+        return ((first & self) | (second & ~self)).as_double()
+
+    def patched(self, outside: Traced, slow: Callable[[], Traced]) -> Traced:
+        return (self.bits() | outside).as_double()
+
+    def rounded(self) -> Traced:
+        return abs(self)
