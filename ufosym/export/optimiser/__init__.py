@@ -7,8 +7,6 @@ from ufosym.export.optimiser.powers import with_shared_roots
 from ufosym.export.optimiser.scheduling import scheduled
 
 _LEAST_GAIN = 4  # In multiplications. For less, the formula is better left as its author ordered it.
-# A product that several others use is taken apart if it has no more factors than this. The chain rule shares well.
-_COPIED_FACTORS = {False: 6, True: 2}
 
 
 def optimised(code: Code, of_slopes: bool = False) -> Code:
@@ -16,5 +14,5 @@ def optimised(code: Code, of_slopes: bool = False) -> Code:
     code = with_shared_roots(code)
     if sum(bool(step.operands) for step in code.steps().values()) <= _LEAST_GAIN:
         return code
-    rival = scheduled(factored(read_forms(code, _COPIED_FACTORS[of_slopes])))
+    rival = scheduled(factored(read_forms(code, of_slopes)))
     return rival if rival.graph.cost(rival.results) <= code.graph.cost(code.results) - _LEAST_GAIN else code

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ufosym.export.graph import Code, Graph, Step
-from ufosym.export.optimiser.sensitivity import EDGES, JUMPS, feeding
+from ufosym.export.optimiser.sensitivity import EDGES, JUMPS, STEEP, fed_by, feeding
 
 SUM, PRODUCT = "sum", "product"
 _ODD = {"sin", "tan", "sinh", "tanh", "asin", "atan", "asinh", "atanh", "erf"}
 _EVEN = {"cos", "cosh", "abs"}
+# A product that several others use is taken apart if it has no more factors than this. The chain rule shares well.
+_MOST_COPIED_FACTORS = {False: 6, True: 2}
 _FEWEST_DIVISIONS = 4  # With fewer, a division by a constant costs little, and is a little more accurate.
 _LARGEST_MOVED_CONSTANT = 1e12  # A larger one, or its inverse, may be there to keep a product in range.
 
@@ -93,11 +95,12 @@ def _is_moderate(weight: float) -> bool:
 class _Reader:
     """A sum or product stays open until it is known whether its one user goes on with it."""
 
-    def __init__(self, code: Code, most_copied: int) -> None:
-        self.most_copied = most_copied
+    def __init__(self, code: Code, of_slopes: bool) -> None:
+        self.most_copied = _MOST_COPIED_FACTORS[of_slopes]
         self.graph, self.steps, self.forms = code.graph, code.steps(), Forms(code.graph)
         self.uses = Counter([*code.results, *(operand for step in self.steps.values() for operand in step.operands)])
         self.verbatim, self.exact = feeding(self.steps, JUMPS), feeding(self.steps, EDGES)
+        self.steep_registers, self.steep = fed_by(self.steps, STEEP if of_slopes else ()), set[int]()
         self.values: dict[int, Scaled | _OpenProduct | _OpenSum] = {}
         self.divides_often = sum(step.name == "divide" for step in self.steps.values()) >= _FEWEST_DIVISIONS
 
@@ -111,6 +114,8 @@ class _Reader:
                 self.forms.exact.add(node)
             value = node, value.weight
         self.values[register] = value
+        if register in self.steep_registers:
+            self.steep.add(value[0])
         return value
 
     def _bound(self, node: int, weight: float) -> int:
@@ -126,18 +131,28 @@ class _Reader:
             node, weight = self._bound(node, weight), 1.0
         return _OpenProduct(weight, {} if node == self.forms.one else {node: 1}, {})
 
+    def _may_mix(self, product: _OpenProduct) -> bool:
+        """A quotient may be in range where its parts are not, and so may a product that the chain rule made of an
+        exponential: the slope of a logistic function is one."""
+        if product.above and product.below:
+            return False
+        return len(product.above) + len(product.below) < 2 or self.steep.isdisjoint([*product.above, *product.below])
+
     def _factors(self, register: int, is_squared: bool = False) -> _OpenProduct:
         value = self.values[register]
         if register in self.graph.grouped:
             return self._whole(register)
-        if isinstance(value, _OpenProduct) and self.uses[register] == 1 and _is_moderate(value.weight):
+        is_open = isinstance(value, _OpenProduct) and self.uses[register] == 1 and _is_moderate(value.weight)
+        if isinstance(value, _OpenProduct) and is_open and self._may_mix(value):
             return value
         node, weight = self.closed(register)
         kind, parts, _ = self.forms.nodes[node]
         if not _is_moderate(weight):
             return self._whole(register)
         if kind == PRODUCT and len(parts) <= (1 if is_squared else self.most_copied) and node not in self.forms.exact:
-            return _OpenProduct(weight, {k: p for k, p in parts if p > 0}, {k: -p for k, p in parts if p < 0})
+            copy = _OpenProduct(weight, {k: p for k, p in parts if p > 0}, {k: -p for k, p in parts if p < 0})
+            if self._may_mix(copy):
+                return copy
         return _OpenProduct(weight, {} if node == self.forms.one else {node: 1}, {})
 
     def _product(self, register: int, step: Step) -> _OpenProduct:
@@ -199,9 +214,8 @@ class _Reader:
             self.values[register] = self._other(step)
 
 
-def read_forms(code: Code, most_copied: int) -> Forms:
-    """A product that is used more than once is taken apart only if it has at most `most_copied` factors."""
-    reader = _Reader(code, most_copied)
+def read_forms(code: Code, of_slopes: bool) -> Forms:
+    reader = _Reader(code, of_slopes)
     for register, step in reader.steps.items():
         reader.read(register, step)
     reader.forms.results = [reader.closed(register) for register in code.results]

@@ -6,6 +6,16 @@ from ufosym.export.graph import COMPARISONS, Step
 
 JUMPS = frozenset(("floor", "mod", "sign", "lookup", "special", "own", *COMPARISONS))
 EDGES = JUMPS | {"asin", "acos", "acosh", "atanh", "sqrt", "power"}  # These have an infinite slope where they end.
+STEEP = frozenset(("exp", "expm1", "sinh", "cosh", "gamma", "erfc", "special"))  # Huge or tiny at ordinary arguments.
+
+
+def fed_by(steps: Mapping[int, Step], names: Collection[str]) -> set[int]:
+    """The registers that depend on some operation of these names."""
+    found: set[int] = set()
+    for register, step in steps.items() if names else ():
+        if step.name in names or not found.isdisjoint(step.operands):
+            found.add(register)
+    return found
 
 
 def feeding(steps: Mapping[int, Step], names: Collection[str]) -> set[int]:

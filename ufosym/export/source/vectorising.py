@@ -4,6 +4,7 @@ A loop over rows gets a body with no branches. Scalar code computes its sines an
 """
 
 from collections import Counter, defaultdict
+from typing import Any
 
 from ufosym.export.graph import Code, Graph, Step
 from ufosym.export.optimiser.sensitivity import EDGES, feeding
@@ -30,7 +31,7 @@ def pair_code(name: str) -> Code:
     """What a pair computes for each of its two arguments."""
     graph = Graph()
     x = _InRange(graph, graph.emit("variable", 0))
-    values = [vector_math.exp(x)] if name == "exp_pair" else vector_math.sine_and_cosine(x)
+    values: Any = [vector_math.exp(x)] if name == "exp_pair" else vector_math.sine_and_cosine(x)
     return Code(graph, [value.register for value in values])
 
 

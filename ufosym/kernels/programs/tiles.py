@@ -148,7 +148,7 @@ def dot(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, length: ir.Value) -> ir
     return total.lanes.total()
 
 
-def _elementwise(formula: Callable[..., Lanes]) -> Any:
+def _elementwise(formula: Callable[..., Any]) -> Any:
     """(out, *arguments, length): out = formula(*arguments), each a tile or a number."""
 
     def emit(builder: ir.IRBuilder, out: ir.Value, *given: ir.Value) -> None:
