@@ -3,6 +3,7 @@ import pytest
 import sympy as sp
 
 from ufosym import Pool, parse
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.edits import mutate
 from ufosym.kernels.molds.nodes import NODE
 from ufosym.kernels.molds.screening import orthogonalise
@@ -12,7 +13,7 @@ from ufosym.mold.library import Library
 from ufosym.mold.tree import put, read, trimmed, write
 from ufosym.numerics.evaluation import evaluate, fitting_table
 from ufosym.search.features.bank import Bank
-from ufosym.search.workspace import Table, Workspace
+from ufosym.search.workspace import Workspace
 
 SYMBOLS = sp.symbols("p q s")
 rng = np.random.default_rng(0)

@@ -5,6 +5,7 @@ import pytest
 import sympy as sp
 
 from ufosym import Pool, parse
+from ufosym.fitting.table import Table
 from ufosym.mold.conversion import from_sympy, to_sympy
 from ufosym.mold.library import Library
 from ufosym.mold.tree import read, write
@@ -15,7 +16,7 @@ from ufosym.search.islands.island_data import IslandData
 from ufosym.search.islands.population import Population
 from ufosym.search.proposers.inverses import outer_functions
 from ufosym.search.settings import CLEAN
-from ufosym.search.workspace import Table, Workspace
+from ufosym.search.workspace import Workspace
 
 SYMBOLS = sp.symbols("a b")
 X = np.random.default_rng(0).uniform(0.5, 3, (100, 2))

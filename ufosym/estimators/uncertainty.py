@@ -183,7 +183,7 @@ def _inverse_information(
         if likelihood.is_least_squares:  # The fit's own curvature will do, as the weights differ by one factor.
             unit = _unit(fitting, likelihood)
         else:
-            fitting.pose(Working(fitting.table.response, likelihood.precision(data, fitting.predict(values))))
+            fitting.pose(Working(fitting.table.target, likelihood.precision(data, fitting.predict(values))))
         if not held and (curvature := fitting.curvature(values)).conditioning > _WELL_CONDITIONED:
             return unit * curvature.root, np.zeros(len(values), bool)
         information = fitting.triangle(values)[:, :-1]

@@ -54,7 +54,7 @@ def _crossings(fitting: Fitting, values: np.ndarray, k: int, switch: _Switch) ->
     symbol, shift = fitting.parameters[k], sp.Dummy()
     level = switch.level.xreplace({symbol: shift + symbol})
     program = lower(level, [*fitting.inputs, shift], dict(zip(fitting.parameters, values.tolist())))
-    rows = np.column_stack([fitting.table.X, np.zeros(len(fitting.table))])
+    rows = np.column_stack([fitting.table.X, np.zeros(fitting.table.rows)])
     below = np.floor(run_with_jacobian(program, rows)[0])
     found = []
     for goal in (below, below + 1) if switch.repeats else (0.0,):

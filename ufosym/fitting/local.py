@@ -13,35 +13,14 @@ from ufosym.fitting.covariance import Curvature
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import LOSSES, Likelihood, Working, reweighted
 from ufosym.fitting.linear import solve
+from ufosym.fitting.table import Table
 from ufosym.numerics.evaluation import CHUNK, Fit, Fitter, fitting_table, run, run_with_jacobian
 from ufosym.numerics.lowering import Program, lower
 
 Bounds = Mapping[sp.Symbol, tuple[float, float]]
 _FEW_ROWS = 4096  # Up to here, a whole Jacobian costs next to nothing.
 _MOST_STEPS, _STEPS_A_REWEIGHTING, _MOST_REFINEMENTS = 1000, 10, 12
-_ROUNDING = 1e-12  # Of the response. A fit that is this close cannot be told from another that is.
 _OPEN = (-math.inf, math.inf)
-
-
-class Table:
-    """A least-squares problem in the kernels' layout, with names for its parts. They are views of `array`."""
-
-    def __init__(self, array: np.ndarray) -> None:
-        self.array = array
-        *_, self.response, self.multiplier = array
-        self.X = array[: len(array) - 2].T
-
-    def __len__(self) -> int:
-        return len(self.response)
-
-    def take(self, rows: np.ndarray | slice) -> "Table":
-        return Table(np.ascontiguousarray(self.array[:, rows]))
-
-    @property
-    def rounding(self) -> float:
-        """The squared error below which a fit is exact."""
-        weighted = self.response * self.multiplier
-        return _ROUNDING**2 * float(weighted @ weighted)
 
 
 def _with_outer_weights_exposed(expr: sp.Expr, parameters: set[sp.Symbol]) -> sp.Expr:
@@ -119,7 +98,7 @@ class Fitting:
 
     def pose(self, working: Working) -> None:
         """Set the least-squares problem that `descend` solves."""
-        self.table.response[:], self.table.multiplier[:] = working
+        self.table.target[:], self.table.multiplier[:] = working
         self._last = None
 
     def curvature(self, values: np.ndarray) -> Curvature:
@@ -136,24 +115,24 @@ class Fitting:
     def triangle(self, values: np.ndarray) -> np.ndarray:
         """R, from the QR of the weighted Jacobian with the residual as its last column."""
         triangle = np.zeros((len(values) + 1,) * 2)
-        for start in range(0, len(self.table), CHUNK):
+        for start in range(0, self.table.rows, CHUNK):
             part = self.table.take(slice(start, start + CHUNK))
             prediction, slopes = run_with_jacobian(self._loaded(values), part.X)
-            block = np.column_stack([slopes, part.response - prediction]) * part.multiplier[:, None]
+            block = np.column_stack([slopes, part.target - prediction]) * part.multiplier[:, None]
             triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
         return triangle
 
     @property
     def full_precision(self) -> float:
         """The tolerance of a last fit. On a large table, it stops within a thousandth of a standard error."""
-        return 1e-14 if len(self.table) <= _FEW_ROWS else 1e-6 / len(self.table)
+        return 1e-14 if self.table.rows <= _FEW_ROWS else 1e-6 / self.table.rows
 
     def descend(self, start: np.ndarray, tolerance: float, steps: int = _MOST_STEPS) -> Fit:
         """Least squares on all rows of the present working problem."""
         if self._last is not None and self._last[2] <= tolerance and self._last[0] == start.tobytes():
             return Fit(start, self._last[1].squared_error)
         # Solving the outer weights takes a pass of its own, which pays only while rows are few.
-        fitter = self.projected if len(self.table) <= _FEW_ROWS else self.plain
+        fitter = self.projected if self.table.rows <= _FEW_ROWS else self.plain
         fit = fitter.fit(self.table.array, start, steps, tolerance)
         self._last = (fit.values.tobytes(), Curvature(fitter.gram), tolerance) if fit.squared_error < math.inf else None
         return fit
@@ -166,7 +145,7 @@ class Fitting:
         if not self.likelihood.is_least_squares:
             return self.reweight(values)
         curvature = self.curvature(values)
-        if len(self.table) > _FEW_ROWS:
+        if self.table.rows > _FEW_ROWS:
             return values if curvature.conditioning > 1e-11 else self._refined(values)
         for _ in range(2):  # The rounded error cannot show so small a gain, but the slopes can.
             if curvature.conditioning > 1e-7 and curvature.gain < 1e-12 * squared_error:
@@ -192,7 +171,7 @@ class Fitting:
     def _refined(self, values: np.ndarray) -> np.ndarray:
         """Gauss-Newton steps by QR. They gain the digits that the normal equations and the rounded error hide."""
         free = (self.bounds[0] < values) & (values < self.bounds[1])
-        size = np.linalg.norm(self.table.response * self.table.multiplier)
+        size = np.linalg.norm(self.table.target * self.table.multiplier)
         trial, error, gain = values, np.inf, np.inf
         for _ in range(_MOST_REFINEMENTS):
             triangle = self.triangle(trial)

@@ -12,8 +12,9 @@ from ufosym.fitting.breakpoints import jump_parameters, place_jumps
 from ufosym.fitting.covariance import Curvature
 from ufosym.fitting.likelihoods import Working
 from ufosym.fitting.likelihoods.tails import robust_deviation
-from ufosym.fitting.local import Fitting, Table
+from ufosym.fitting.local import Fitting
 from ufosym.fitting.starts import WAVES, Starts
+from ufosym.fitting.table import Table
 from ufosym.numerics.evaluation import Fit
 
 _SAMPLE_ROWS = 1024  # Starts are raced on this many rows.
@@ -91,7 +92,7 @@ def _quick_minimum(fitting: Fitting, given: Mapping[sp.Symbol, float], rng: np.r
     Several of a few random starts must agree on it, every parameter must stand well clear of zero, and what is left
     must look like noise.
     """
-    table, rows = _sample(fitting.table, _QUICK_ROWS, rng), len(fitting.table)
+    table, rows = _sample(fitting.table, _QUICK_ROWS, rng), fitting.table.rows
     starts, fitter = Starts(fitting, table, given, _QUICK_STARTS, rng).values, fitting.projected
     fits = sorted((fitter.fit(table.array, start, 15, 1e-8) for start in starts), key=attrgetter("squared_error"))
     if not fits[2].squared_error <= fits[0].squared_error * (1 + 1e-5) + table.rounding < np.inf:
@@ -107,8 +108,8 @@ def _quick_minimum(fitting: Fitting, given: Mapping[sp.Symbol, float], rng: np.r
     if _is_exact(fit, fitting.table):
         return fit.values
     clear = (fit.values**2 * rows > _CLEAR**2 * fit.squared_error * (curvature.root**2).sum(axis=1)).all()
-    residuals = (table.response - fitting.predict(fit.values, table)) * table.multiplier
-    alike = fit.squared_error / rows < 1.5 * best.squared_error / len(table)
+    residuals = (table.target - fitting.predict(fit.values, table)) * table.multiplier
+    alike = fit.squared_error / rows < 1.5 * best.squared_error / table.rows
     return fit.values if clear and alike and _looks_like_noise(residuals, table.X.T) else None
 
 
@@ -168,9 +169,9 @@ def _is_minimum(curvature: Curvature, fit: Fit, table: Table) -> bool:
 
 def _sample(table: Table, rows: int, rng: np.random.Generator) -> Table:
     """A random row from each of `rows` equal stretches of the table."""
-    if len(table) <= 2 * rows:
+    if table.rows <= 2 * rows:
         return table
-    return table.take(((np.arange(rows) + rng.random(rows)) * (len(table) / rows)).astype(int))
+    return table.take(((np.arange(rows) + rng.random(rows)) * (table.rows / rows)).astype(int))
 
 
 def _least_squares(
@@ -178,7 +179,7 @@ def _least_squares(
 ) -> np.ndarray:
     """Works on a sample first, and on a larger one for as long as the sample proves unlike the whole table."""
     inner = fitting.parameters[fitting.program.linear :]
-    is_easy = len(fitting.table) >= 8 * len(fitting.parameters) and not _is_periodic(fitting.expr, fitting.parameters)
+    is_easy = fitting.table.rows >= 8 * len(fitting.parameters) and not _is_periodic(fitting.expr, fitting.parameters)
     if is_easy and not given.keys() >= set(inner) and (settled := _quick_minimum(fitting, given, rng)) is not None:
         return settled
     rows = _SAMPLE_ROWS
@@ -189,13 +190,13 @@ def _least_squares(
         if sample is fitting.table:
             return min([*tried, found], key=lambda fit: fit.squared_error).values
         fitting.plain.fit(sample.array, found.values, steps=0)
-        expected = fitting.plain.gram.diagonal() * (len(fitting.table) / len(sample))
-        tried.append(fitting.descend(found.values, 1e-6 / len(fitting.table)))
+        expected = fitting.plain.gram.diagonal() * (fitting.table.rows / sample.rows)
+        tried.append(fitting.descend(found.values, 1e-6 / fitting.table.rows))
         ratios = (fitting.curvature(tried[-1].values).gram.diagonal() / expected)[np.isfinite(expected)]
         alike = np.all(np.abs(np.log(ratios[:-1])) < 1) and (ratios[-1] < 1.5 or _is_exact(tried[-1], fitting.table))
         if alike or (rows > _SAMPLE_ROWS and len(given) < len(found.values)):
             return min(tried, key=lambda fit: fit.squared_error).values
-        rows, count = (len(fitting.table) if len(given) == len(found.values) else 16 * rows), max(count // 4, 8)
+        rows, count = (fitting.table.rows if len(given) == len(found.values) else 16 * rows), max(count // 4, 8)
 
 
 def _minimum(fitting: Fitting, start: Mapping[sp.Symbol, float], count: int, rng: np.random.Generator) -> np.ndarray:

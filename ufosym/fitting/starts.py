@@ -7,7 +7,8 @@ from functools import lru_cache, reduce
 import numpy as np
 import sympy as sp
 
-from ufosym.fitting.local import Fitting, Table
+from ufosym.fitting.local import Fitting
+from ufosym.fitting.table import Table
 from ufosym.numerics.evaluation import run
 from ufosym.numerics.lowering import Program, lower
 
@@ -42,7 +43,7 @@ class Starts:
         count: int,
         rng: np.random.Generator,
     ) -> None:
-        self.rng, self.count, self.rows = rng, count, len(table)
+        self.rng, self.count, self.rows = rng, count, table.rows
         probes = (self.rows * rng.random((count, _PROBES))).astype(int)
         self.known = dict(zip(fitting.inputs, table.X.T[:, probes]))
         self.known |= {symbol: np.full((count, _PROBES), value) for symbol, value in given.items()}
@@ -50,7 +51,7 @@ class Starts:
         self.by_spread = rng.random(count) < 0.5  # Some starts go by how much a part varies, not by how large it is.
         self.width = rng.uniform(0.3, 2.0, count)
         self.one = np.ones(count)
-        self._draw(fitting.expr, self._size(table.response[probes]))
+        self._draw(fitting.expr, self._size(table.target[probes]))
         for symbol in fitting.parameters:
             self._draw(symbol, self.one)
         self.values = np.array([self.known[symbol][:, 0] for symbol in fitting.parameters]).T

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from ufosym.fitting.front import Front
+from ufosym.fitting.table import Table
 from ufosym.search import settings
-from ufosym.search.workspace import Candidate, Table
+from ufosym.search.workspace import Candidate
 
 
 class Standings:

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.edits import mutate, relax
 from ufosym.kernels.molds.growth import derive_features, grow
 from ufosym.kernels.molds.racing import pick_leaders
@@ -15,7 +16,7 @@ from ufosym.search.features.bank import Bank
 from ufosym.search.islands.island_data import IslandData
 from ufosym.search.islands.population import Population
 from ufosym.search.settings import CLEAN
-from ufosym.search.workspace import Table, Workspace
+from ufosym.search.workspace import Workspace
 
 
 @cache

@@ -4,12 +4,10 @@ import math
 import threading
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from ufosym.fitting.likelihoods import EXACT, Working
-from ufosym.fitting.likelihoods.base import root_mean_square
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.batches import fit_molds, lower_mold, tabulate_molds
 from ufosym.kernels.molds.canonical import admit
 from ufosym.kernels.molds.nodes import CAPACITY, MOST_PARAMETERS, NODE, SCORE
@@ -25,49 +23,6 @@ from ufosym.search.objective.score import Score
 NO_MEMORY = np.zeros(0, np.int64)
 MOST_COLUMNS = MOST_PARAMETERS + 16  # Of one linear problem: a mold's slopes, and what a beam adds.
 _BATCH = 832
-_ROUNDING = 5e-15  # A root mean square error, relative to the target's size, that doubles cannot do better than.
-
-
-class Table(NamedTuple):
-    """A least-squares problem in the kernels' layout, weighted so that a constant has a mean squared error of 1.
-
-    `floor` is the error of rounding.
-    """
-
-    array: np.ndarray
-    floor: float
-
-    @classmethod
-    def of(cls, inputs: np.ndarray, working: Working) -> "Table":
-        """`inputs` has shape (variables, rows)."""
-        y, multiplier = working.response, working.multiplier / working.multiplier.max()
-        centred = y - np.average(y, weights=multiplier**2)
-        multiplier = multiplier / (root_mean_square(multiplier * centred) if np.ptp(y) else abs(y[0]) or 1.0)
-        return cls(np.vstack([inputs, y, multiplier]), _ROUNDING**2 * max(float(np.mean((multiplier * y) ** 2)), 1.0))
-
-    @property
-    def inputs(self) -> np.ndarray:
-        return self.array[:-2]
-
-    @property
-    def target(self) -> np.ndarray:
-        return self.array[-2]
-
-    @property
-    def multiplier(self) -> np.ndarray:
-        return self.array[-1]
-
-    @property
-    def rows(self) -> int:
-        return self.array.shape[1]
-
-    @property
-    def exact(self) -> float:
-        """The error below which a fit is exact."""
-        return self.floor * (EXACT / _ROUNDING) ** 2
-
-    def take(self, rows: np.ndarray | slice) -> "Table":
-        return Table(np.ascontiguousarray(self.array[:, rows]), self.floor)
 
 
 @dataclass(eq=False)

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.canonical import admit
 from ufosym.kernels.molds.nodes import BLOCK, SCORE, VARIABLE
 from ufosym.kernels.molds.screening import FAMILIES, LEAD, Offer, mark_directions, pack, scan
 from ufosym.kernels.programs.evaluation import aligned_zeros
 from ufosym.kernels.vector.lanes import WIDTH
 from ufosym.mold.tree import Node, product, write
-from ufosym.search.workspace import Table, Workspace
+from ufosym.search.workspace import Workspace
 
 _MONOMIAL_FAMILIES = 4
 _DIRECTIONS = np.cos(np.arange(4096.0) ** 2).reshape(2, -1)  # Any two directions with no pattern.

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.nodes import EXP, IDENTITY
 from ufosym.mold.library import Library
 from ufosym.mold.tree import Node, axes, block, product, term, variable
 from ufosym.search.features.listed import ONE
 from ufosym.search.features.shapes import shapes
-from ufosym.search.workspace import Table
 
 
 class Sampler:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.nodes import EXP
 from ufosym.mold.library import Library
 from ufosym.mold.shapes import FALL, GAUSSIAN, LORENTZIAN, RISE, SATURATION, SIGMOID
 from ufosym.mold.tree import Node, block, product, term, variable
-from ufosym.search.workspace import Table
 
 _NARROWEST, _WIDEST = 0.01, 0.6  # Widths, as shares of a variable's range.
 _STEEPEST = 4.0  # The largest starting exponent of a dose in a saturation.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.growth import derive_features
 from ufosym.kernels.molds.nodes import NODE
 from ufosym.kernels.molds.surgery import DRAWS
@@ -14,7 +15,7 @@ from ufosym.search import settings
 from ufosym.search.features import listed
 from ufosym.search.features.bank import Bank, values_of
 from ufosym.search.features.sampled import Sampler
-from ufosym.search.workspace import Table, Workspace
+from ufosym.search.workspace import Workspace
 
 _SAMPLED_PER_FAMILY = 200
 _DERIVED_NODES = 32

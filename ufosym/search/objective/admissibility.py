@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.nodes import BLOCK, TERM, VARIABLE
 from ufosym.mold.pool import Pool
-from ufosym.search.workspace import Candidate, Table, Workspace
+from ufosym.search.workspace import Candidate, Workspace
 
 _MOST_REFITS = 4
 

@@ -11,11 +11,12 @@ from ufosym.fitting.likelihoods.base import root_mean_square
 from ufosym.fitting.likelihoods.dependence import Serial
 from ufosym.fitting.likelihoods.spreads import FromMedian
 from ufosym.fitting.likelihoods.unknown import rounding_noise, serial, unordered_noise
+from ufosym.fitting.table import Table
 from ufosym.search import settings
 from ufosym.search.objective.objective import Objective
 from ufosym.search.objective.sample import Sample
 from ufosym.search.objective.score import short_of_exact
-from ufosym.search.workspace import Candidate, Table, Workspace
+from ufosym.search.workspace import Candidate, Workspace
 
 
 def before_noise(declared: Likelihood, sample: Sample) -> Likelihood:

@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 
 from ufosym.fitting.likelihoods import Likelihood
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.nodes import BLOCK, TERM, VARIABLE
 from ufosym.mold.conversion import to_sympy
 from ufosym.mold.library import Library
@@ -21,7 +22,7 @@ from ufosym.search.objective.admissibility import conformed
 from ufosym.search.objective.poles import is_defined
 from ufosym.search.objective.sample import Sample
 from ufosym.search.objective.score import Score, clean_score, noisy_score, structure_cost
-from ufosym.search.workspace import Candidate, Table, Workspace
+from ufosym.search.workspace import Candidate, Workspace
 
 _WAVES = ("sin", "cos", "tan", "csc", "sec", "cot", "sinc")
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.nodes import EXP, IDENTITY, NODE
 from ufosym.kernels.molds.screening import best_partners, orthogonalise, solve_columns
 from ufosym.kernels.programs.least_squares import STEP, VECTORS
@@ -18,7 +19,7 @@ from ufosym.mold.tree import Node, block, product, put, read, term, total, varia
 from ufosym.search import settings
 from ufosym.search.features.bank import Bank
 from ufosym.search.proposers.subproblems import Subproblem
-from ufosym.search.workspace import MOST_COLUMNS, Table, Workspace
+from ufosym.search.workspace import MOST_COLUMNS, Workspace
 
 _DEGREES = (2, 4, 9)  # Of whole polynomials with no mixed terms. The last is tried for one or two variables.
 

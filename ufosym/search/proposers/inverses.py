@@ -8,13 +8,13 @@ import numpy as np
 import sympy as sp
 
 from ufosym.fitting.linear import solve
+from ufosym.fitting.table import Table
 from ufosym.functions.table import FUNCTIONS
 from ufosym.mold.library import Library
 from ufosym.mold.tree import block, term, total, variable, write
 from ufosym.numerics.evaluation import run, run_with_jacobian
 from ufosym.numerics.lowering import Program, lower
 from ufosym.search.proposers.subproblems import Subproblem
-from ufosym.search.workspace import Table
 
 _EXPONENTS = (-1.0, 0.5, -0.5, 2.0, -2.0)
 

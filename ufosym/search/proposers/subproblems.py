@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ufosym.fitting.table import Table
 from ufosym.kernels.molds.nodes import BLOCK, DETACHED, IDENTITY, VARIABLE
 from ufosym.kernels.molds.screening import ADD, MULTIPLY
 from ufosym.kernels.programs.evaluation import COLUMNS
 from ufosym.mold.tree import Node, attach, block, product, read, term, total, write
 from ufosym.search.features.bank import values_of
-from ufosym.search.workspace import Table, Workspace
+from ufosym.search.workspace import Workspace
 
 _EXPONENTS_OF_SUMS = (1.0, 1.0, -1.0, -1.0, 0.5, -0.5, 2.0)
 
