@@ -21,11 +21,12 @@ import numpy as np
 from numba import njit
 
 from ufosym.core.errors import UnsupportedError
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
 from ufosym.mold.conversion import from_sympy
 from ufosym.mold.tree import trimmed, write
 from ufosym.search import discovery
-from ufosym.search.problem import Budget, Problem
+from ufosym.search.problem import Problem
 from ufosym.search.rounds import Search
 from ufosym.search.workspace import Workspace
 

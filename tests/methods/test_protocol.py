@@ -70,8 +70,8 @@ def test_ctrl_c_keeps_the_best_so_far(model, monkeypatch):
         shown.append(best())
         raise KeyboardInterrupt
 
-    shown, start = [], base.Run.__init__
-    monkeypatch.setattr(base.Run, "__init__", lambda run, work, time, _: start(run, 1e12, time, interrupt))
+    shown, start = [], base.Budget.__init__
+    monkeypatch.setattr(base.Budget, "__init__", lambda run, work, end, _: start(run, 1e12, end, interrupt))
     fitted = clone(model).set_params(random_state=0).fit(X, Y)
     assert fitted.interrupted_ and shown and np.isfinite(fitted._outputs(X)).all()
 

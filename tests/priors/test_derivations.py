@@ -6,13 +6,14 @@ from lark import Lark
 from ufosym import Pool, UFORegressor, generate, parse
 from ufosym.core.errors import SettingError
 from ufosym.core.trees import size
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
 from ufosym.mold.generation import Grammar
 from ufosym.numerics.evaluation import evaluate, run
 from ufosym.priors.grammar import derivations
 from ufosym.priors.grammar.sentences import SentenceReader
 from ufosym.priors.grammar.translation import derivation_of, functions_of
-from ufosym.search.problem import Budget, Problem
+from ufosym.search.problem import Problem
 
 x, y = SYMBOLS = sp.symbols("x y")
 X = np.random.default_rng(0).uniform(0.5, 3, (60, 2))

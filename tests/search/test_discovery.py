@@ -9,12 +9,13 @@ import sympy as sp
 
 from ufosym import parse
 from ufosym.core.trees import size
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import LOSSES
 from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.intervals import holds_on_box
 from ufosym.search.discovery import discover
-from ufosym.search.problem import Budget, Problem
+from ufosym.search.problem import Problem
 
 SYMBOLS = sp.symbols("a b c")
 
@@ -146,7 +147,7 @@ def test_interruption_keeps_the_best_so_far():
     def press_stop(fraction, best):
         raise KeyboardInterrupt
 
-    result = discover(problem("sin(a*b*c)^3 + a"), Budget(100), threads=2, report=press_stop)
+    result = discover(problem("sin(a*b*c)^3 + a"), Budget(100, report=press_stop), threads=2)
     assert result.interrupted and result.chosen[1].free_symbols
 
 

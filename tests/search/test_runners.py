@@ -7,9 +7,10 @@ import pytest
 import sympy as sp
 from distributed import Client, LocalCluster
 
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
 from ufosym.search.discovery import discover
-from ufosym.search.problem import Budget, Problem
+from ufosym.search.problem import Problem
 
 rng = np.random.default_rng(0)
 X = rng.uniform(1, 4, (200, 3))
@@ -32,7 +33,7 @@ def test_cluster_matches_threads_even_when_a_worker_is_killed(client):
             os.kill(workers[0], signal.SIGKILL)
 
     with joblib.parallel_config(backend="dask"):
-        remote = discover(PROBLEM, Budget(0.04), report=kill_a_worker)
+        remote = discover(PROBLEM, Budget(0.04, report=kill_a_worker))
     assert len(rounds) > 2 and workers[0] not in client.run(os.getpid).values()
     assert any(client.run(lambda: "ufosym.search.islands.island" in __import__("sys").modules).values())
     assert remote == discover(PROBLEM, Budget(0.04), threads=2)

@@ -1,7 +1,6 @@
 """The search for one output: guesses, a template, units or a grammar decide its stages, which share one budget."""
 
 import math
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ import sympy as sp
 from ufosym.core.errors import DataError
 from ufosym.core.trees import size
 from ufosym.estimators.checkpoints import Memory
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.likelihoods import Likelihood
 from ufosym.fitting.local import Fitting
 from ufosym.fitting.multistart import find_constants
@@ -27,9 +27,8 @@ from ufosym.priors.units import Restated, Units
 from ufosym.search.discovery import discover
 from ufosym.search.objective.formulas import FormulaScorer
 from ufosym.search.objective.score import short_of_exact
-from ufosym.search.problem import Budget, Problem, Report, Result, Scored
+from ufosym.search.problem import Problem, Result, Scored
 
-_LEAST_EFFORT = 1e-3
 _GROUPS_SHARE, _FREE_SHARE = 0.6, 0.3
 
 
@@ -69,42 +68,34 @@ def plain_guesses(admissible: Admissible) -> list[Guess]:
     return guesses
 
 
+@dataclass(frozen=True)
 class Stages:
     """Runs searches one after another, each on a share of one budget, and remembers their states by name."""
 
-    def __init__(
-        self, budget: Budget, seed: int, threads: int, report: Report, memory: Memory, save: Callable[[], None] | None
-    ) -> None:
-        self.budget, self.seed, self.threads, self.report = budget, seed, threads, report
-        self.memory, self.save = memory, save
-        self.done, self.interrupted = 0.0, False
-
-    def go_on(self) -> bool:
-        return not self.interrupted and time.perf_counter() < self.budget.deadline
+    budget: Budget
+    seed: int
+    threads: int
+    memory: Memory = field(default_factory=Memory)
+    save: Callable[[], None] | None = None
 
     def search(self, problem: Problem, name: str, share: float, restore: Callable | None = None) -> Result:
-        now, before, states = time.perf_counter(), self.done, self.memory.states
-        deadline = now + (self.budget.deadline - now) * min(share / max(1 - before, 1e-9), 1.0)
-        budget = Budget(self.budget.effort * share, deadline) if self.go_on() else Budget(_LEAST_EFFORT)
-        self.done += share
-
-        def report(fraction: float, best: Callable[[], sp.Expr]) -> None:
-            self.report(before + share * min(fraction, 1.0), best if restore is None else lambda: restore(best()))
+        """`restore` turns the problem's formulas into those that the progress display shows."""
+        part, states = self.budget.part(share), self.memory.states
+        if restore:
+            show = part.report
+            part.report = lambda done, best: show(done, lambda: restore(best()))
 
         def keep(state: dict[str, Any] | None) -> None:
             states[name] = state
             if self.save:
                 self.save()
 
-        result = discover(
-            problem, budget, self.seed, self.threads, report, states.get(name), keep if self.save else None
-        )
+        result = discover(problem, part, self.seed, self.threads, states.get(name), keep if self.save else None)
         keep(result.state)
-        self.interrupted |= result.interrupted
         return result
 
     def if_time(self, problem: Problem, name: str, share: float) -> Result | None:
-        return self.search(problem, name, share) if self.go_on() else None
+        return self.search(problem, name, share) if self.budget.has_time else None
 
 
 class _Judge:
@@ -140,7 +131,7 @@ class _Judge:
 def _search_restated(problem: Problem, restated: Restated, stages: Stages, name: str, share: float) -> Result:
     result = stages.search(restated.problem(problem), name, share, restated.restore)
     judge = _Judge(problem)
-    others = result.front if stages.go_on() else result.front[:2]
+    others = result.front if stages.budget.has_time else result.front[:2]
     exprs = [restated.restore(result.chosen[1], tidy=True), *(restated.restore(expr) for _, expr in others)]
     rows = [judge.scored(expr) for expr in exprs if size(expr) <= problem.max_size]
     if not rows:
@@ -160,11 +151,13 @@ def _search_with_units(problem: Problem, units: Units, stages: Stages, judge: _J
     elif units.constants:
         raise DataError("The columns and the named constants cannot make the target's unit. Name another constant.")
     is_exact = bool(results) and results[0].chosen[0] <= problem.likelihood.exact_error(problem.data)
-    if not units.constants and (not results or (stages.go_on() and not is_exact)):
+    if not units.constants and (not results or (stages.budget.has_time and not is_exact)):
         seeds = [expr for result in results for _, expr in (result.chosen, *result.front)]
         seeded = replace(problem, guesses=(*problem.guesses, *seeds))
         with suppress(DataError):
-            results.append(_search_restated(seeded, units.over_columns(problem), stages, "columns", 1 - stages.done))
+            results.append(
+                _search_restated(seeded, units.over_columns(problem), stages, "columns", stages.budget.unallotted)
+            )
     if not results:
         raise DataError(
             "No formula that was tried fits the units and the constraints. Loosen them, or raise the effort."
@@ -200,12 +193,8 @@ def _search_in_grammar(
         shorter = sorted((row for row in free.front if size(row[1]) < size(free.chosen[1])), key=lambda row: row[0])
         problem = replace(problem, guesses=(*(expr for _, expr in (free.chosen, *shorter)), *problem.guesses))
 
-    def report(fraction: float, best: Callable[[], sp.Expr]) -> None:
-        stages.report(_FREE_SHARE + (1 - _FREE_SHARE) * fraction, best)
-
-    budget = replace(stages.budget, effort=stages.budget.effort * (1 - _FREE_SHARE))
-    budget = budget if stages.go_on() else Budget(_LEAST_EFFORT, time.perf_counter())
-    return discover_in_grammar(problem, grammar, budget, stages.seed + stages.memory.fits, report)
+    budget = stages.budget.part(1 - _FREE_SHARE)
+    return discover_in_grammar(problem, grammar, budget, stages.seed + stages.memory.fits, budget.report)
 
 
 @dataclass(frozen=True)
@@ -253,12 +242,13 @@ class Priors:
             result, texts = _search_in_grammar(problem, self.grammar, self.units, stages)
             derivations.update(texts)
         elif self.template is not None:
-            result = fill_template(problem, self.template, stages.if_time, stages.go_on, stages.seed)
+            result = fill_template(problem, self.template, stages.if_time, lambda: stages.budget.has_time, stages.seed)
         elif self.units is not None:
             result = _search_with_units(problem, self.units, stages, judge)
         else:
             result = stages.search(problem, "whole table", 1.0)
-        stages.interrupted |= result.interrupted
+        if result.interrupted:
+            stages.budget.interrupt()
         return result
 
     def _no_worse(self, result: Result, guessed: list[sp.Expr], earlier: list[sp.Expr], judge: _Judge) -> Result:

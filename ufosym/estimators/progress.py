@@ -13,7 +13,7 @@ from tqdm import tqdm
 from ufosym.core.display import latex
 from ufosym.core.routine import is_readable
 from ufosym.estimators.display import rounded_text
-from ufosym.search.problem import Report
+from ufosym.fitting.budget import Report, silent
 
 _DELAY = 0.5  # Seconds before anything shows.
 _INTERVAL = 0.25  # Seconds between updates.
@@ -23,7 +23,7 @@ def progress_bar(show: bool | None = None) -> AbstractContextManager[Report]:
     """Gives report(fraction done, best), where `best` builds the best formula so far and is called only to show it."""
     in_notebook = _in_notebook()
     if not (in_notebook or sys.stderr.isatty() if show is None else show):
-        return nullcontext(lambda fraction, best: None)
+        return nullcontext(silent)
     return _notebook_bar() if in_notebook else _terminal_bar()
 
 

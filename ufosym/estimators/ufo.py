@@ -39,6 +39,7 @@ from ufosym.estimators.validation import (
     rows_that_count,
     whole,
 )
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import LOSSES
 from ufosym.functions.table import FUNCTIONS
@@ -48,7 +49,7 @@ from ufosym.priors.constraints import Admissible, Constraints
 from ufosym.priors.templates import Template
 from ufosym.priors.units import Units
 from ufosym.search.objective.formulas import FormulaScorer
-from ufosym.search.problem import Budget, Problem, Result
+from ufosym.search.problem import Problem, Result
 from ufosym.syntax.dialects import DIALECTS
 
 _FORMULAS = Rule(
@@ -258,20 +259,12 @@ class UFORegressor(UncertainRegressor):
         if self.max_time is not None:  # Some of it is kept for the standard errors.
             end = started + self.max_time - min(0.1 * self.max_time, count * (0.04 + 2e-7 * len(problems[0].data)))
         save = None if checkpoint is None else lambda: checkpoint.write(memories)
-        results, interrupted = [], False
         with progress_bar(self.progress) as show:
-            for output, (problem, prior, memory) in enumerate(zip(problems, priors, memories)):
-
-                def report(fraction: float, best: Any, before: int = output) -> None:
-                    show((before + fraction) / count, best)
-
-                now = time.perf_counter()
-                budget = Budget(self.effort / count, now + (end - now) / (count - output))
-                stages = Stages(budget, seed, threads, report, memory, save)
-                stages.interrupted = interrupted
-                results.append(prior.search(problem, stages))
-                interrupted = stages.interrupted
-        return results
+            budget = Budget(self.effort, end, show)
+            return [
+                prior.search(problem, Stages(budget.part(1 / count), seed, threads, memory, save))
+                for problem, prior, memory in zip(problems, priors, memories)
+            ]
 
     def _keep(self, problems: list[Problem], results: list[Result], places: np.ndarray) -> None:
         """Set the fitted attributes. Each row of the front gets its uncertainty now, as the table is not kept.

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
@@ -17,9 +17,9 @@ from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.display import output_names
 from ufosym.estimators.progress import progress_bar
 from ufosym.estimators.validation import FLAG, POSITIVE, Rule, check_weights, require_moderate, rows_that_count
+from ufosym.fitting.budget import Budget
 from ufosym.numerics.evaluation import evaluate, fitting_table
 from ufosym.search.outputs import EXACT
-from ufosym.search.problem import Report
 
 FRACTION = Rule("at least 0 and below 1", lambda value: isinstance(value, Real) and 0 <= float(value) < 1)
 _DECADES = 50  # Bases are products of columns, and their squares must be doubles too.
@@ -113,51 +113,6 @@ def has_power(x: np.ndarray, exponent: float) -> bool:
     return bool((exponent % 1 == 0 or low >= 0) and (exponent >= 0 or low > 0 or high < 0))
 
 
-class Finished(Exception):
-    """Ends a stage of a search, from however deep inside an optimiser."""
-
-
-class Run:
-    """Counts the work of a fit, or its time if there is a `max_time`, and shows its progress."""
-
-    def __init__(self, work: float, max_time: float | None, report: Report) -> None:
-        self.work, self.max_time, self._report = work, max_time, report
-        self.started, self.spent, self.interrupted = time.perf_counter(), 0.0, False
-        self.best: Callable[[], sp.Expr] = lambda: sp.nan
-        self.end = 1.0
-
-    @property
-    def done(self) -> float:
-        if self.max_time is None:
-            return self.spent / self.work
-        return (time.perf_counter() - self.started) / (_SEARCHING_SHARE * self.max_time)
-
-    @property
-    def is_late(self) -> bool:
-        """Whether to finish with the least that gives a model."""
-        return self.interrupted or (self.max_time is not None and self.done > self.end + 0.1)
-
-    def spend(self, work: float) -> None:
-        """Raises Finished once the stage has had its share."""
-        self.spent += work
-        self._report(self.done, self.best)
-        if self.interrupted or self.done >= self.end:
-            raise Finished
-
-    @contextmanager
-    def stage(self, share: float = 1.0) -> Iterator[None]:
-        """A part of the search that may use this share of what is left. Ctrl-C ends it, and cuts later ones short."""
-        outer, self.end = self.end, self.done + share * (self.end - self.done)
-        try:
-            yield
-        except Finished:
-            pass
-        except KeyboardInterrupt:
-            self.interrupted = True
-        finally:
-            self.end = outer
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
 class Method(SymbolicEstimator):
     """An estimator with `max_time`, `progress` and `random_state`. After a fit, `interrupted_` tells of a Ctrl-C."""
@@ -173,9 +128,9 @@ class Method(SymbolicEstimator):
         return generator(state if isinstance(state, np.random.Generator) else check_random_state(state))
 
     @contextmanager
-    def _running(self, work: float) -> Iterator[Run]:
+    def _running(self, work: float) -> Iterator[Budget]:
         # Candidates overflow and leave their domains all the time; they are rejected, not warned about.
         with progress_bar(self.progress) as report, np.errstate(all="ignore"):
-            run = Run(work, self.max_time, report)
+            run = Budget(work, time.perf_counter() + _SEARCHING_SHARE * (self.max_time or math.inf), report)
             yield run
         self.interrupted_ = run.interrupted

@@ -15,10 +15,11 @@ from ufosym.core.errors import DataError, SettingError
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import FLAG, POSITIVE, Rule, instance_of, one_of, whole
+from ufosym.fitting.budget import Budget, Finished
 from ufosym.fitting.linear import Subset
 from ufosym.functions.table import FUNCTIONS, Function
 from ufosym.kernels.molds.genes import express_polynomials
-from ufosym.methods.base import Finished, Method, Rows, Run, has_power
+from ufosym.methods.base import Method, Rows, has_power
 from ufosym.methods.optimisers import GeneticAlgorithm
 from ufosym.methods.scoring import Gene, Genome, Scorer
 from ufosym.mold.library import Library
@@ -53,7 +54,7 @@ def _exponent(value: float) -> sp.Expr:
 class _Search:
     """Scores exponent matrices, and keeps the best for each count of terms and of inputs."""
 
-    def __init__(self, model: "EPRRegressor", function: Function, rows: Rows, run: Run) -> None:
+    def __init__(self, model: "EPRRegressor", function: Function, rows: Rows, run: Budget) -> None:
         self.model, self.rows, self.run, count = model, rows, run, rows.X.shape[1]
         self.library = Library([function], [False] * count, extra=[function])
         self.function = self.library.index[function.name]

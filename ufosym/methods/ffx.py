@@ -15,8 +15,9 @@ from ufosym.core.host import ignoring
 from ufosym.core.trees import as_float
 from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import POSITIVE, Rule, whole
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.front import Front
-from ufosym.methods.base import FRACTION, Method, Rows, Run, has_power
+from ufosym.methods.base import FRACTION, Method, Rows, has_power
 from ufosym.methods.mars import hinge_form
 from ufosym.numerics.evaluation import evaluate
 
@@ -181,7 +182,7 @@ class FFXRegressor(SymbolicRegressor, Method):
         "validation_fraction": FRACTION,
     }
 
-    def _follow(self, path: _Path, front: Front[_Model], run: Run) -> _Model:
+    def _follow(self, path: _Path, front: Front[_Model], run: Budget) -> _Model:
         """Offer each model of a path to the front, and return the one that validates best."""
         models: list[_Model] = []
         first = max(np.abs(path.overlaps).max(), 1e-9) / len(path.target) / self.l1_ratio
@@ -197,7 +198,7 @@ class FFXRegressor(SymbolicRegressor, Method):
         run.spend(1)
         return min(models, key=lambda model: model.misses.sum())
 
-    def _explore(self, bases: _Bases, train: slice, front: Front[_Model], run: Run) -> None:
+    def _explore(self, bases: _Bases, train: slice, front: Front[_Model], run: Budget) -> None:
         choices = [("",), ("", "powers", "functions"), ("", "powers", "functions", "hinges")]
         sets = dict.fromkeys(tuple((k,) for k, kind in enumerate(bases.kinds) if kind in kinds) for kinds in choices)
         for chosen in filter(None, sets):

@@ -15,10 +15,11 @@ from ufosym.estimators.display import FrontTable
 from ufosym.estimators.uncertain_regressor import UncertainRegressor
 from ufosym.estimators.uncertainty import estimate_uncertainty, unused_prefix
 from ufosym.estimators.validation import POSITIVE, Rule, instance_of, whole
+from ufosym.fitting.budget import Budget, Finished
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.linear import Subset
 from ufosym.fitting.local import Fitting
-from ufosym.methods.base import FRACTION, Finished, Method, Rows, Run, widened
+from ufosym.methods.base import FRACTION, Method, Rows, widened
 from ufosym.methods.ideas import EXPERTS, Idea, Team, nodes
 from ufosym.mold.pool import Pool
 from ufosym.numerics.evaluation import evaluate
@@ -97,7 +98,7 @@ class _Event:
         misfit = 0.0 if subset.squared_error <= self.floor else _misfit(subset, self.rows)
         return _Standard(misfit, [ideas[k - 1] for k in subset.chosen[1:]])
 
-    def improve(self, team_size: int, run: Run) -> None:
+    def improve(self, team_size: int, run: Budget) -> None:
         """Cycles from an empty standard, until it stagnates."""
         standard, stagnant, mark = _Standard(math.inf, []), 0, math.inf
         self.finalists.append(standard)

@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -21,6 +21,7 @@ from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.display import output_names
 from ufosym.estimators.progress import progress_bar
 from ufosym.estimators.validation import JOBS, POSITIVE, instance_of, require_finite, whole
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import LOSSES
 from ufosym.methods.base import Method
@@ -30,7 +31,7 @@ from ufosym.numerics.recurrence import Recurrence
 from ufosym.search.discovery import discover
 from ufosym.search.objective.formulas import FormulaScorer
 from ufosym.search.outputs import blocks_of, fresh_symbol
-from ufosym.search.problem import Budget, Problem
+from ufosym.search.problem import Problem
 
 _NEARLY_EXACT = 1e-10  # Of the target's size.
 
@@ -153,29 +154,24 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
     def fit(self, X: Any, y: Any) -> Self:
         started = time.perf_counter()
         X, Y, memory = self._read_sequence(X, y)
-        rng, self.interrupted_ = self._generator(), False
+        rng = self._generator()
         equations: dict[int, sp.Expr] = {}
         jobs = [(turn, output) for turn in range(self.feedback + 1) for output in range(Y.shape[1])]
         with progress_bar(self.progress) as show:
-            for done, (turn, output) in enumerate(jobs):
-                old = equations.get(output)
+            budget = Budget(self.effort, started + (self.max_time or math.inf), show)
+            for turn, output in jobs:
+                old, part = equations.get(output), budget.part(1 / len(jobs))
                 if turn and not output:
                     self._offer_blocks(memory, list(equations.values()))
                 problem = self._problem(memory, X, Y, output, old)
                 if old is not None and (
-                    self.interrupted_ or _error(old, problem) <= _NEARLY_EXACT * np.abs(problem.data.y).max()
+                    budget.interrupted or _error(old, problem) <= _NEARLY_EXACT * np.abs(problem.data.y).max()
                 ):
                     continue
-                deadline = math.inf if self.max_time is None else started + self.max_time * (done + 1) / len(jobs)
-                budget = Budget(self.effort / len(jobs), time.perf_counter() if self.interrupted_ else deadline)
-
-                def report(fraction: float, best: Callable[[], sp.Expr], before: int = done) -> None:
-                    show((before + fraction) / len(jobs), best)
-
-                result = discover(problem, budget, read_seed(rng), effective_n_jobs(self.n_jobs), report)
-                self.interrupted_ |= result.interrupted
+                result = discover(problem, part, read_seed(rng), effective_n_jobs(self.n_jobs))
                 is_better = old is None or _length(result.chosen[1], problem) < _length(old, problem)
                 equations[output] = result.chosen[1] if is_better else old
+        self.interrupted_ = budget.interrupted
         self._assemble(memory.needed_by(list(equations.values())), list(equations.values()), X, Y)
         return self
 

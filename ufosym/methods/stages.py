@@ -8,7 +8,8 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import SettingError
-from ufosym.methods.base import Rows, Run
+from ufosym.fitting.budget import Budget
+from ufosym.methods.base import Rows
 from ufosym.methods.building import Builder
 from ufosym.methods.optimisers import Optimiser
 from ufosym.methods.tuning import Tuned, Tuner, finish
@@ -46,7 +47,7 @@ class Stages:
             self._leaders = dict(sorted(self._leaders.items(), key=lambda item: item[1][0])[:_LEADERS])
             self._bar = max(cost for cost, _, _ in self._leaders.values())
 
-    def _build(self, optimiser: Optimiser, run: Run, length: float) -> None:
+    def _build(self, optimiser: Optimiser, run: Budget, length: float) -> None:
         end = run.spent + length
 
         def objective(population: np.ndarray) -> Any:
@@ -76,12 +77,12 @@ class Stages:
         leader = min(self._leaders.values(), key=lambda entry: entry[0], default=None)
         return sp.nan if leader is None else self.builder.model(*leader[1:]).expr
 
-    def search(self, optimiser: Optimiser, run: Run, share: float) -> list[Tuned]:
+    def search(self, optimiser: Optimiser, run: Budget, share: float) -> list[Tuned]:
         """The finalists, tuned on all the rows and rounded, shortest description first."""
         run.best, floor = self.best, self.builder.rows.floor
         with run.stage(share):
             while not any(tuned.squared_error <= floor for tuned in self.tuned.values()):
-                self._build(optimiser, run, _ROUND * max(run.work / CANDIDATES, 1.0) ** 0.5)
+                self._build(optimiser, run, _ROUND * max(run.effort / CANDIDATES, 1.0) ** 0.5)
                 self._tune_leaders(_LEADERS)
         self._tune_leaders(_FINALISTS)
         ordered = sorted(self.tuned.values(), key=lambda tuned: tuned.length)

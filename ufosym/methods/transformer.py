@@ -19,8 +19,9 @@ from ufosym.core.host import ignoring
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.validation import POSITIVE, Rule, instance_of, whole
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.linear import Subset
-from ufosym.methods.base import Method, Rows, Run, widened
+from ufosym.methods.base import Method, Rows, widened
 from ufosym.methods.optimisers import NAMED, OPTIMISER, Optimiser
 from ufosym.methods.stages import CANDIDATES, Stages
 from ufosym.mold.pool import Pool
@@ -145,7 +146,7 @@ class UniversalTransformer(SymbolicTransformer, Method):
         common = labels.value_counts().index[:_MOST_CLASSES]
         return np.column_stack([labels == label for label in common[: 1 if len(common) == 2 else None]]).astype(float)
 
-    def _build(self, shelf: _Shelf, count: int, run: Run, rng: np.random.Generator) -> list[list[int]]:
+    def _build(self, shelf: _Shelf, count: int, run: Budget, rng: np.random.Generator) -> list[list[int]]:
         """Stock the shelf. Returns sets of blocks that were built together, the best by a linear model first."""
         pool = replace(self.pool or Pool(), outer="+", w=None)
         optimiser = NAMED[self.optimiser] if isinstance(self.optimiser, str) else self.optimiser
@@ -182,7 +183,7 @@ class UniversalTransformer(SymbolicTransformer, Method):
                 out = rng.integers(len(leader))
                 yield [*leader[:out], int(rng.choice(others)), *leader[out + 1 :]]
 
-    def _chosen_for_head(self, shelf: _Shelf, sets: list[list[int]], y: np.ndarray, run: Run, rng: Any) -> list[int]:
+    def _chosen_for_head(self, shelf: _Shelf, sets: list[list[int]], y: np.ndarray, run: Budget, rng: Any) -> list[int]:
         picks = rng.permutation(len(y))[:_HEAD_ROWS]
         validation, train = np.split(picks, [len(picks) // 3])
         scores: dict[frozenset[int], float] = {}

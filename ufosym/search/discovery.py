@@ -10,11 +10,12 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.host import one_blas_thread
+from ufosym.fitting.budget import Budget
 from ufosym.search import settings
 from ufosym.search.finish.choice import finish
 from ufosym.search.islands.runners import runner
 from ufosym.search.islands.scheduler import ROLES
-from ufosym.search.problem import Budget, Problem, Report, Result, Stop
+from ufosym.search.problem import Problem, Result, Stop
 from ufosym.search.rounds import Search
 from ufosym.search.warm_up import load_kernels
 
@@ -34,17 +35,16 @@ def discover(
     budget: Budget,
     seed: int = 0,
     threads: int = 1,
-    report: Report | None = None,
     state: dict[str, Any] | None = None,
     on_checkpoint: Callable[[dict[str, Any]], None] | None = None,
 ) -> Result:
     """Search from scratch, or on from a `state`. A checkpoint's state has used part of the effort; a result's has not.
 
-    Ctrl-C ends the search, and the best formulas so far are returned.
+    An effort of 1 is about ten seconds of one core. Ctrl-C ends the search, and the best formulas so far are returned.
     """
     called = time.perf_counter()
     load_kernels()
-    started, timed = time.perf_counter(), budget.deadline < math.inf
+    started, timed = time.perf_counter(), budget.is_timed
     end = budget.deadline + (started - called if started - called > _COMPILING else 0.0)
     seconds = max(end - started, 1e-3)
     deadline, earlier = end - _time_to_finish(problem, seconds), state["spent"] if state else 0.0
@@ -62,8 +62,8 @@ def discover(
                 search.advance(run)
                 while not (stop := search.stop()) and search.spent < work and time.perf_counter() < deadline:
                     done = (time.perf_counter() - started) / seconds if timed else search.spent / work
-                    if report and search.standings:
-                        report(done, best)
+                    if search.standings:
+                        budget.report(done, best)
                     if on_checkpoint and search.spent > saved_at + settings.CHECKPOINT_WORK:
                         saved_at = search.spent
                         on_checkpoint(search.state() | {"spent": search.spent + earlier})
@@ -76,5 +76,6 @@ def discover(
         except KeyboardInterrupt:
             if not search.standings:
                 raise
+            budget.interrupt()
             result = finish(search, time.perf_counter() + _AFTER_INTERRUPTION, Stop.INTERRUPTED)
     return replace(result, state=search.state() | {"spent": 0.0})

@@ -1,6 +1,5 @@
 """What a search is asked, what it may spend, and what it gives back."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -14,8 +13,6 @@ from ufosym.fitting.likelihoods.dependence import Independent, Serial
 from ufosym.fitting.likelihoods.spreads import FromMedian
 from ufosym.mold.pool import Pool
 
-# report(fraction done, best), where `best` builds the best formula so far.
-Report = Callable[[float, Callable[[], sp.Expr]], None]
 Scored = tuple[float, sp.Expr]  # A formula after its error, in the loss's own terms.
 
 
@@ -29,14 +26,6 @@ class Problem:
     max_size: int = 100
     guesses: tuple[sp.Expr, ...] = ()
     admissible: Callable[[sp.Expr], bool] | None = None
-
-
-@dataclass(frozen=True)
-class Budget:
-    """Work in units of about ten seconds of one core, unless there is a `deadline` on time.perf_counter."""
-
-    effort: float = 1.0
-    deadline: float = math.inf
 
 
 class Stop(StrEnum):

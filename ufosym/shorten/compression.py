@@ -19,6 +19,7 @@ from ufosym.core.routine import Routine
 from ufosym.core.seeds import generator
 from ufosym.core.steps import inlined, inlined_size
 from ufosym.core.trees import size, symbols_of
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import LOSSES
 from ufosym.mold.pool import Pool, read_pool
@@ -26,7 +27,7 @@ from ufosym.numerics.branches import cover_branches
 from ufosym.numerics.ranges import Ranges, read_ranges
 from ufosym.numerics.sampling import allowed, bounds
 from ufosym.search.discovery import discover
-from ufosym.search.problem import Budget, Problem
+from ufosym.search.problem import Problem
 from ufosym.shorten.approximation import offer_minimax_forms, offer_searched_forms
 from ufosym.shorten.costs import COSTS, Cost, has_special_function, written_cost
 from ufosym.shorten.decoding import Searching, shortest_equal

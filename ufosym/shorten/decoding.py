@@ -16,6 +16,7 @@ from ufosym.algebra.terms.conversion import holds_complex
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.seeds import generator
 from ufosym.core.trees import size, symbols_of
+from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
 from ufosym.mold.pool import Pool
 from ufosym.numerics.branches import cover_branches
@@ -23,7 +24,7 @@ from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.ranges import Box, Ranges
 from ufosym.numerics.sampling import is_in_general_position, on_edges, scattered, yardstick
 from ufosym.search.discovery import discover
-from ufosym.search.problem import Budget, Problem
+from ufosym.search.problem import Problem
 from ufosym.shorten.decoding_parts import Recogniser
 from ufosym.shorten.decoding_points import Domain
 

@@ -14,6 +14,7 @@ import sympy as sp
 
 from ufosym.core.errors import ParseError, SettingError, UnsupportedError
 from ufosym.core.trees import size
+from ufosym.fitting.budget import Budget, Report
 from ufosym.fitting.front import Front
 from ufosym.fitting.likelihoods import Working, reweighted
 from ufosym.mold.generation import LARGEST_SIZE, Derivation, Grammar
@@ -21,7 +22,7 @@ from ufosym.numerics.evaluation import Fitter, evaluate, fitting_table, run
 from ufosym.numerics.proofs import is_defined_between
 from ufosym.priors.grammar.sentences import PLACEHOLDER, SentenceReader
 from ufosym.priors.grammar.translation import derivation_of
-from ufosym.search.problem import Budget, Problem, Report, Result, Stop
+from ufosym.search.problem import Problem, Result, Stop
 
 _TRIALS = 16_000  # Derivations tried for each unit of effort.
 _ROWS, _FINAL_ROWS = 256, 4096  # That the search looks at, and that rank its finalists. The best then see all.
