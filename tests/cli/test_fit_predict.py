@@ -68,13 +68,26 @@ def test_a_column_in_another_case_does_not_become_a_parameter(run):
 
 
 def test_text_columns_are_reported_or_used_as_categories(run):
-    assert "Left out column 'note', which holds text" in run("fit", "line.csv", "--target", "y", *QUICK)[1]
+    assert "'note' holds text, and is used as categories" in run("fit", "line.csv", "--target", "y", *QUICK)[1]
+    assert "Left out column 'note', which holds text" in run("fit", "line.csv", "--target", "y", "--method", "mars")[1]
     out, _ = run("fit", "line.csv", "--target", "y", "--formula", "a*x+b*note", "--categorical", "note", "--save", "m")
     assert "note: 0 is a, 1 is b" in out
     run("predict", "m", "line.csv", "--interval", "0.9", "-o", "out.csv")
     table = pd.read_csv("out.csv")
     np.testing.assert_allclose(table["y"], ufosym.load("m").predict(pd.read_csv("line.csv")[["x", "note"]]))
     assert (table["y_low"] < table["y"]).all() and (table["y"] < table["y_high"]).all()
+
+
+@pytest.mark.parametrize(
+    "options", [("--groups", "Batch", "--validation", "batches.csv", *QUICK), ("--formula", "a[batch]*x")]
+)
+def test_groups(run, options):
+    rows = [f"{x},{batch},{slope * x}" for batch, slope in ((7, 2.5), (9, 4.25)) for x in range(1, 9)]
+    Path("batches.csv").write_text("\n".join(["x,batch,y", *rows]))
+    out, _ = run("fit", "batches.csv", "--target", "y", "--save", "m", *options)
+    assert out.splitlines()[-1] == "y = a[batch]*x" and "Constants by batch" in out
+    Path("new.csv").write_text("x,batch\n2,9\n2,8\n")
+    assert list(map(float, run("predict", "m", "new.csv")[0].split()[1:])) == pytest.approx([8.5, 6.75])
 
 
 def test_a_model_from_arrays_reads_a_table_with_no_header(run):
@@ -145,7 +158,7 @@ def test_guesses_units_and_a_checkpoint_reach_the_search(run):
         ("fit line.csv --target y --formula a*z", "none of the input columns"),
         ("fit line.csv --target y --formula a*x --guess x", "takes no --guess"),
         ("fit line.csv --target y --input y", "cannot be an input"),
-        ("fit line.csv --target y --ignore x --ignore sigma", "No column is left"),
+        ("fit line.csv --target y --ignore x --ignore sigma --ignore note", "No column is left"),
         ("fit line.csv --target y --input x --effort -1", "effort must be"),
         ("fit line.csv --target y --set efort=1", "Did you mean 'effort'?"),
         ("fit line.csv --target y --save ./line.csv", "would overwrite"),

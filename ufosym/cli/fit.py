@@ -21,6 +21,7 @@ _EXAMPLES = """examples:
   ufosym fit data.xlsx --target y --max-time 60 --save model.json
   ufosym fit data.csv --target rate --formula "a*dose/(b + dose)" --errors sigma
   ufosym fit data.csv --target force --unit force=N --unit mass=kg --unit speed=m/s --unit radius=m
+  ufosym fit data.csv --target conc --groups Subject
   ufosym fit data.csv --target y --guess "a*exp(-b*t)" --checkpoint search.json
   cat data.tsv | ufosym fit - --target y --method mars --json"""
 
@@ -38,6 +39,7 @@ def register(commands: Any) -> None:
     columns.add_argument("--input", metavar="NAME", help="use just these (default: every numeric column)", **many)
     columns.add_argument("--ignore", metavar="NAME", help="leave it out", **many)
     columns.add_argument("--categorical", metavar="NAME", help="its values are labels", **many)
+    columns.add_argument("--groups", metavar="NAME", help="labels of subjects or batches that share one form")
     columns.add_argument("--weights", metavar="NAME", help="holds each row's weight")
     columns.add_argument("--errors", metavar="NAME", help="holds the target's standard deviations")
 
@@ -52,6 +54,8 @@ def register(commands: Any) -> None:
     model.add_argument("--functions", metavar="F,G", help="the functions allowed, such as exp,log,sqrt, or all")
     model.add_argument("--loss", metavar="NAME", help="squared, relative, absolute, huber or poisson")
     model.add_argument("--max-size", type=int, metavar="NODES", help="the largest formula")
+    model.add_argument("--cv", type=int, metavar="FOLDS", help="choose from the front by cross-validation")
+    model.add_argument("--validation", metavar="FILE", help="choose from the front by the error on this table")
     model.add_argument("--set", type=assignment, metavar="NAME=JSON", help="any other parameter of the method", **many)
 
     work = parser.add_argument_group("the search")

@@ -5,16 +5,26 @@ import inspect
 import json
 import pkgutil
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from ufosym.cli.columns import as_labels, complete_rows, find_column, numeric, usable_inputs
+from ufosym.cli.columns import (
+    as_labels,
+    complete_rows,
+    find_column,
+    find_columns,
+    numeric,
+    unusable_kind,
+    usable_inputs,
+)
 from ufosym.cli.options import refuse_overwriting, reporting
 from ufosym.cli.report import json_report, text_report
 from ufosym.cli.tables import TableReader
 from ufosym.core.errors import DataError, SettingError, suggestion
 from ufosym.estimators.formula import typed_indices
+from ufosym.estimators.grouped import holds_text_labels
 from ufosym.mold.pool import Pool
 from ufosym.storage import save
 from ufosym.syntax import parse
@@ -22,10 +32,8 @@ from ufosym.syntax import parse
 
 def run(options: argparse.Namespace, home: str) -> None:
     refuse_overwriting(options.checkpoint, options.file)
-    refuse_overwriting(options.save, options.file, options.checkpoint)
-    reader = TableReader.from_options(
-        options, options.target, [*options.categorical, *typed_indices(options.formula or "")]
-    )
+    refuse_overwriting(options.save, options.file, options.checkpoint, options.validation)
+    reader = TableReader.from_options(options, options.target, [*options.categorical, *_group_names(options)])
     with reporting(reader.notes):
         table = _spelt_as_typed(reader.read(options.file), options)
         targets = _found(options.target, table)
@@ -38,16 +46,53 @@ def run(options: argparse.Namespace, home: str) -> None:
         model = _model(pkgutil.resolve_name(f"ufosym.{home}"), options, table, [*inputs, *targets])
         for key in extras.keys() - inspect.signature(model.fit).parameters.keys():
             raise SettingError(f"{type(model).__name__} takes no {'--errors' if key == 'y_error' else '--weights'}.")
-        used = [*inputs, *targets, *extras.values()]
-        table = pd.DataFrame({name: (as_labels if name in labels else numeric)(table[name]) for name in used})
-        table = complete_rows(table, options.skip_missing, reader.notes)
-    X, y = table[inputs], table[targets if len(targets) > 1 else targets[0]]
-    model.fit(X, y, **{key: table[name] for key, name in extras.items()})
+        table = _columns(table, [*inputs, *targets, *extras.values()], labels, options, reader.notes)
+        X, y = table[inputs], table[targets if len(targets) > 1 else targets[0]]
+        given: dict[str, Any] = {key: table[name] for key, name in extras.items()}
+        if options.validation is not None:
+            given["validation"] = _validation_rows(model, X, y, options, reader.notes)
+    model.fit(X, y, **given)
     try:
         print(json_report(model, X, y, reader.notes) if options.json else text_report(model, X, y))
     finally:  # Neither a closed pipe nor a full disk may lose both copies of the result.
         if options.save is not None:
             save(model, options.save)
+
+
+def _group_names(options: argparse.Namespace) -> list[str]:
+    """The column of --groups, and those that index a constant, as in V[Subject]."""
+    typed = [options.formula or "", options.template or "", *options.guess]
+    return [*[options.groups] * (options.groups is not None), *(name for text in typed for name in typed_indices(text))]
+
+
+def _columns(
+    table: pd.DataFrame,
+    used: list[str],
+    labels: Mapping[str, Any] | list[str],
+    options: argparse.Namespace,
+    notes: list[str],
+) -> pd.DataFrame:
+    """The used columns' complete rows. `labels` may give the values that are known already."""
+    known = labels if isinstance(labels, Mapping) else dict.fromkeys(labels, ())
+    columns = {name: as_labels(table[name], known[name]) if name in known else numeric(table[name]) for name in used}
+    return complete_rows(pd.DataFrame(columns), options.skip_missing, notes)
+
+
+def _validation_rows(
+    model: Any, X: pd.DataFrame, y: Any, options: argparse.Namespace, notes: list[str]
+) -> tuple[Any, Any]:
+    if "validation" not in inspect.signature(model.fit).parameters:
+        raise SettingError(f"{type(model).__name__} takes no --validation.")
+    labels = {name: column.cat.categories for name, column in X.items() if column.dtype == "category"}
+    targets, reader = (
+        y.name if y.ndim == 1 else list(y),
+        TableReader.from_options(options, options.target, list(labels)),
+    )
+    table, used = reader.read(options.validation), [*X, *pd.DataFrame(y)]
+    table = pd.DataFrame({name: table[column] for name, column in find_columns(used, list(table)).items()})
+    table = _columns(table, used, labels, options, reader.notes)
+    notes += [f"In {options.validation}: {note}" for note in reader.notes]
+    return table[list(X)], table[targets]
 
 
 def _found(names: list[str], table: pd.DataFrame) -> list[str]:
@@ -63,23 +108,34 @@ def _spelt_as_typed(table: pd.DataFrame, options: argparse.Namespace) -> pd.Data
     return table.rename(columns={name: by_folded.get(name.casefold(), name) for name in unique})
 
 
+def _holds_categories(column: pd.Series) -> bool:
+    """A column of remarks, which most rows leave empty, does not."""
+    return (
+        unusable_kind(column) == "text" and column.notna().all() and column.nunique() > 1 and holds_text_labels(column)
+    )
+
+
 def _choose_inputs(
     table: pd.DataFrame, options: argparse.Namespace, taken: list[str], notes: list[str]
 ) -> tuple[list[str], list[str]]:
     """The input columns, and those among them that hold labels."""
-    labels, chosen = _found(options.categorical, table), _found(options.input, table)
+    groups = [name for name in _group_names(options) if name in table or name == options.groups]
+    labels, chosen = _found([*options.categorical, *groups], table), _found(options.input, table)
     for name in set(taken) & {*labels, *chosen}:
         raise SettingError(f"Column {name!r} is the target, the weights or the errors, so it cannot be an input too.")
     free = [name for name in table if name not in {*taken, *_found(options.ignore, table)}]
     if options.formula is not None:
         mentioned = {symbol.name for symbol in parse(options.formula, symbols=list(table)).free_symbols}
-        labels += [name for name in table if name in typed_indices(options.formula) and name not in labels]
         mentioned.update(labels)
         for name in mentioned.intersection(table) - {*free, *taken}:
             raise SettingError(f"The formula uses the column {name!r}, which --ignore leaves out.")
         chosen = [name for name in free if name in mentioned]
         if not chosen:
             raise DataError(f"The formula uses none of the input columns, which are {', '.join(free)}.")
+    elif options.method in (None, "ufo"):
+        text = [name for name in chosen or free if name not in labels and _holds_categories(table[name])]
+        notes += [f"Column {name!r} holds text, and is used as categories." for name in text]
+        labels += text
     chosen = chosen or usable_inputs(table, [name for name in free if name not in labels], notes)
     inputs = [name for name in free if name in chosen or name in labels]
     if not inputs:
@@ -105,6 +161,8 @@ def _model(kind: type, options: argparse.Namespace, table: pd.DataFrame, used: l
         "--unit": ("units", {name: unit for name, unit in units.items() if name in used} or None),
         "--functions": ("pool", Pool("all" if functions == ["all"] else functions) if functions else None),
         "--loss": ("loss", options.loss),
+        "--groups": ("groups", options.groups and find_column(options.groups, list(table))),
+        "--cv": ("cv", options.cv),
         "--max-size": ("max_size", options.max_size),
         "--effort": ("effort", options.effort),
         "--max-time": ("max_time", options.max_time),

@@ -66,7 +66,8 @@ def json_report(model: Any, X: pd.DataFrame, y: Any, notes: list[str]) -> str:
         "error": _finite(error),
         "r2": _finite(r2),
         "front": [
-            {"size": row["size"], "error": _finite(row["error"]), "expr": as_text(row["expr"])} for row in _front(model)
+            {key: as_text(value) if key == "expr" else _finite(value) for key, value in row.items()}
+            for row in _front(model)
         ],
         "parameters": {name: {"value": value, "stderr": _finite(error)} for name, value, error in _constants(model)},
         "categories": model.categories_,

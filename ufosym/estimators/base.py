@@ -78,8 +78,8 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
         lines = Box.of(self).lines(used_columns(self.expr_, self.symbols_))
         return [f"Fitted with {line}." for line in lines]
 
-    def _group_columns(self) -> Collection[str]:
-        """The columns that hold groups, whatever their dtype. A label that the fit never saw has the code -1."""
+    def _group_columns(self) -> Collection[str | int]:
+        """The columns that hold groups, by name or place. A label that the fit never saw has the code -1."""
         return ()
 
     def _category_counts(self) -> dict[int, int]:
@@ -165,13 +165,14 @@ class SymbolicEstimator(FormulaDisplay, KeepsTrees, BaseEstimator):
 
     def _numeric_frame(self, frame: pd.DataFrame, reset: bool) -> pd.DataFrame:
         frame, groups = frame.copy(deep=False), self._group_columns()
-        for name, column in frame.items():
+        for place, (name, column) in enumerate(frame.items()):
             key = name if isinstance(name, str) else f"x{name}"
-            if reset and (key in groups or self._holds_labels(column)):
+            is_group = key in groups or place in groups
+            if reset and (is_group or self._holds_labels(column)):
                 self.categories_[key] = column.astype("category").cat.remove_unused_categories().cat.categories.tolist()
             if key in self.categories_:
                 codes = _codes(column, self.categories_[key])
-                for row, value in column[(codes < 0) & column.notna() & (key not in groups)].items():
+                for row, value in column[(codes < 0) & column.notna() & (not is_group)].items():
                     raise DataError(f"Column {name!r} holds {value!r} in row {row}, a category that the fit never saw.")
                 frame[name] = np.where(column.isna(), np.nan, codes)
         require_numbers(frame)

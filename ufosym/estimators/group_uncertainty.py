@@ -113,9 +113,8 @@ def estimate_group_uncertainty(fit: GroupFit, data: Dataset) -> GroupUncertainty
     model, values, layout = fit.model, fit.values, fit.equations.layout
     constants = min(fit.constants, len(data) - 1)
     likelihood, freedom = trusting_error_bars(fit.likelihood.fitted(data, fit.f, constants), data, constants)
-    unit = float(np.median(fit.likelihood.working(data, fit.f).multiplier / likelihood.precision(data, fit.f)))
-    loadings, own = (unit * part for part in fit.equations.spreads())
-    loadings[[model.parameters.index(symbol) for symbol in model.anchored]] = 0.0
+    unit = fit.noise_unit(data, likelihood)
+    loadings, own = fit.spreads(unit)
     tables = {}
     for symbol, varying in model.varying.items():
         j, table = model.parameters.index(symbol), values.tables[symbol]

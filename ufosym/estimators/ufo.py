@@ -4,7 +4,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,10 +19,15 @@ from ufosym.core.routine import Routine
 from ufosym.core.seeds import read_seed
 from ufosym.estimators.base import front_around
 from ufosym.estimators.checkpoints import Checkpoint, Memory, fingerprint
+from ufosym.estimators.choice_by_validation import SPLITTER, HeldOut
 from ufosym.estimators.display import front_table, output_names
 from ufosym.estimators.formula import read_formula
+from ufosym.estimators.group_uncertainty import estimate_group_uncertainty
+from ufosym.estimators.grouped import GROUPS, group_columns, group_place, holds_text_labels, search_output
+from ufosym.estimators.missing import MISSING, without_missing
 from ufosym.estimators.priors import Guess, Priors, Stages, plain_guesses
 from ufosym.estimators.progress import progress_bar
+from ufosym.estimators.ranges import Box
 from ufosym.estimators.uncertain_regressor import UncertainRegressor
 from ufosym.estimators.uncertainty import Uncertainty, errors_by_output, uncertainty_of_constants
 from ufosym.estimators.validation import (
@@ -48,6 +53,7 @@ from ufosym.numerics.evaluation import evaluate
 from ufosym.priors.constraints import Admissible, Constraints
 from ufosym.priors.templates import Template
 from ufosym.priors.units import Units
+from ufosym.search.groups.finish import GroupResult
 from ufosym.search.objective.formulas import FormulaScorer
 from ufosym.search.problem import Problem, Result
 from ufosym.syntax.dialects import DIALECTS
@@ -98,6 +104,12 @@ class UFORegressor(UncertainRegressor):
         Go on from the last fit. On the same data, the result is never worse.
     checkpoint : path, optional
         Save the search there every few seconds, and resume from the file if it exists.
+    groups : str or int, optional
+        A column of labels, such as subjects. One formula is found, and any of its constants may differ by label.
+    cv : int or splitter, optional
+        Choose from the front by cross-validation, with the constants refitted on each split.
+    missing : {"raise", "drop"}, default="raise"
+        What to do with a row that has a missing value.
 
     Attributes
     ----------
@@ -114,6 +126,8 @@ class UFORegressor(UncertainRegressor):
         Why the search ended, and the nats of score that each way of proposing formulas won.
     form_, params_, stderr_, covariance_
         The formula with named constants, and their values, standard errors and covariance.
+    group_params_ : DataFrame
+        By label, the values and standard errors of constants such as `a[Subject]`.
     derivation_ : str
         With a grammar, the formula as a sentence of it.
 
@@ -140,6 +154,9 @@ class UFORegressor(UncertainRegressor):
     share_blocks: bool = False
     warm_start: bool = False
     checkpoint: str | os.PathLike[str] | None = None
+    groups: str | int | None = None
+    cv: Any = None
+    missing: str = "raise"
 
     _rules = {
         "pool": instance_of(Pool).or_none(),
@@ -155,6 +172,9 @@ class UFORegressor(UncertainRegressor):
         "constraints": instance_of(Constraints).or_none(),
         "share_blocks": FLAG,
         "warm_start": FLAG,
+        "groups": GROUPS,
+        "cv": SPLITTER,
+        "missing": MISSING,
         "checkpoint": instance_of(str, os.PathLike).or_none(),
     }
 
@@ -163,14 +183,21 @@ class UFORegressor(UncertainRegressor):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, y_error: Any = None) -> Self:
-        """Search for a formula for each column of y. `y_error` holds error bars, as standard deviations."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, y_error: Any = None, validation: Any = None) -> Self:
+        """Search for a formula for each column of y. `y_error` holds error bars, as standard deviations.
+
+        With `validation=(X, y)`, the formula is chosen from the front by its error on those rows.
+        """
         started = time.perf_counter()
+        if self._predicts_missing():
+            X, y, sample_weight, y_error = without_missing(X, y, sample_weight, y_error)
         X, y = self._read_table(X, y, multi_output=True)
         if any(prior is not None for prior in (self.guesses, self.template, self.constraints, self.grammar)):
             require_moderate(y.reshape(len(y), -1), output_names(self.target_names_, y.size // len(y)), SQUARED_DECADES)
         problems = self._problems(X, y.reshape(len(y), -1), sample_weight, y_error)
         priors = [self._priors(problem, output, len(problems)) for output, problem in enumerate(problems)]
+        places = np.arange(len(y))[rows_that_count(check_weights(sample_weight, len(y)))]
+        held_out = HeldOut.of(self, validation, X, y, places, group_place(self))
         identity = self._fingerprint(problems)
         checkpoint = None if self.checkpoint is None else Checkpoint(self.checkpoint, identity)
         memories = (checkpoint and checkpoint.read()) or [Memory() for _ in problems]
@@ -182,14 +209,21 @@ class UFORegressor(UncertainRegressor):
         results = self._search(problems, priors, memories, checkpoint, started)
         self.memories_: list[Memory] = memories
         self.fingerprint_: str = identity
-        self._keep(problems, results, np.arange(len(y))[rows_that_count(check_weights(sample_weight, len(y)))])
+        self._keep(problems, results, places)
+        if held_out is not None:
+            held_out.choose(self, [problem.data for problem in problems], LOSSES[self.loss])
         if checkpoint:
             checkpoint.write(memories)
         return self
 
+    def _group_columns(self) -> Collection[str | int]:
+        return group_columns(self)
+
+    def _holds_labels(self, column: Any) -> bool:
+        return super()._holds_labels(column) or holds_text_labels(column)
+
     def _problems(self, X: np.ndarray, Y: np.ndarray, sample_weight: Any, y_error: Any) -> list[Problem]:
-        weight, names = check_weights(sample_weight, len(Y)), [symbol.name for symbol in self.symbols_]
-        categories = {names.index(name): len(values) for name, values in self.categories_.items()}
+        weight, categories = check_weights(sample_weight, len(Y)), self._category_counts()
         likelihood, problems = LOSSES[self.loss], []
         for column, errors in zip(Y.T, errors_by_output(y_error, *Y.shape)):
             table = Dataset(X, np.ascontiguousarray(column), self.symbols_, weight, errors, categories)
@@ -262,8 +296,10 @@ class UFORegressor(UncertainRegressor):
         with progress_bar(self.progress) as show:
             budget = Budget(self.effort, end, show)
             return [
-                prior.search(problem, Stages(budget.part(1 / count), seed, threads, memory, save))
-                for problem, prior, memory in zip(problems, priors, memories)
+                search_output(
+                    self, prior, problem, Stages(budget.part(1 / count), seed, threads, memory, save), output, count
+                )
+                for output, (problem, prior, memory) in enumerate(zip(problems, priors, memories))
             ]
 
     def _keep(self, problems: list[Problem], results: list[Result], places: np.ndarray) -> None:
@@ -290,9 +326,12 @@ class UFORegressor(UncertainRegressor):
                 self.front_uncertainties_.append(_uncertainty(expr, problem, result, prefix, is_chosen))
                 rows.append((nodes, error, expr))
                 outputs.append(output)
-        self.front_ = front_table(rows)
+        self.front_ = front_table(rows, Box.of(self))
         self.front_.insert(2, "score", scores)
-        found = [(places[_outliers(*pair)], str(pair[1].stop), dict(pair[1].gains)) for pair in zip(problems, results)]
+        found = [
+            (places[part.outliers(problem.data)], str(result.stop), dict(result.gains))
+            for part, problem, result in zip(self._uncertainties(), problems, results)
+        ]
         parts: list[Any] = list(found[0] if len(found) == 1 else zip(*found))
         self.outliers_, self.stop_, self.gains_ = parts
         if len(problems) > 1:
@@ -344,6 +383,8 @@ def _seeded(priors: Priors, memory: Memory, symbols: tuple[sp.Symbol, ...]) -> P
 
 def _uncertainty(expr: sp.Expr, problem: Problem, result: Result, prefix: str, is_chosen: bool) -> Uncertainty:
     whole = problem.data.without_copies() if problem.likelihood.is_open else problem.data
+    if isinstance(result, GroupResult) and expr in result.fits:
+        return estimate_group_uncertainty(result.fits[expr], whole)
     data = whole if is_chosen else whole.take(whole.draw_rows(_SAMPLE_ROWS, np.random.default_rng(0)))
     likelihood = result.likelihood if is_chosen or result.noise_alone else problem.likelihood
     with np.errstate(all="ignore"):
@@ -361,14 +402,6 @@ def _scores(exprs: list[sp.Expr], problem: Problem, result: Result) -> list[floa
         scorer = FormulaScorer(problem, result.likelihood)
         known = {expr: scorer(expr).total for expr in exprs}
     return [known[expr] - known[result.chosen[1]] for expr in exprs]
-
-
-def _outliers(problem: Problem, result: Result) -> np.ndarray:
-    data, likelihood = problem.data, result.likelihood
-    if not likelihood.is_robust:
-        return np.zeros(0, np.intp)
-    with np.errstate(all="ignore"):
-        return likelihood.outliers(data, evaluate(result.chosen[1], data.symbols, data.X))
 
 
 def _joint_weight(problem: Problem, loss: str) -> np.ndarray | None:

@@ -16,18 +16,16 @@ from ufosym.core.trees import as_float
 from ufosym.estimators.validation import check_errors
 from ufosym.fitting.breakpoints import jump_parameters, jump_spread
 from ufosym.fitting.centring import Centred
-from ufosym.fitting.covariance import inverse_root, redundant_columns
+from ufosym.fitting.covariance import WELL_CONDITIONED, inverse_root
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import Likelihood, Working
 from ufosym.fitting.likelihoods.base import student_quantile
 from ufosym.fitting.local import Fitting
-from ufosym.fitting.snapping import is_long
+from ufosym.fitting.parameters import named_constants
 from ufosym.numerics.evaluation import CHUNK, run, run_with_jacobian
 from ufosym.numerics.lowering import lower
-from ufosym.numerics.rescaling import rescaled
 
 _HARMLESS_ROUNDING = 1e-9  # Of the predictions' range.
-_WELL_CONDITIONED = 1e-9  # From here up, J'J itself gives the covariance to six digits.
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,8 @@ class Uncertainty:
         """The places of the fitted rows that the likelihood has discounted."""
         if not self.likelihood.is_robust:
             return np.zeros(0, np.intp)
-        return self.likelihood.outliers(data, self.predict(data.symbols, data.X))
+        with np.errstate(all="ignore"):
+            return self.likelihood.outliers(data, self.predict(data.symbols, data.X))
 
     def refit_and_predict(self, data: Dataset, X: np.ndarray) -> np.ndarray:
         """The values at X once the constants have been refitted to other rows."""
@@ -184,7 +183,7 @@ def _inverse_information(
             unit = _unit(fitting, likelihood)
         else:
             fitting.pose(Working(fitting.table.target, likelihood.precision(data, fitting.predict(values))))
-        if not held and (curvature := fitting.curvature(values)).conditioning > _WELL_CONDITIONED:
+        if not held and (curvature := fitting.curvature(values)).conditioning > WELL_CONDITIONED:
             return unit * curvature.root, np.zeros(len(values), bool)
         information = fitting.triangle(values)[:, :-1]
     information[:, list(held)] = 0.0
@@ -234,38 +233,6 @@ def natural_order(name: str) -> tuple[str, int]:
     return stem, int(name[len(stem) :] or -1)
 
 
-def _free_constants(expr: sp.Expr, prefix: str) -> tuple[sp.Expr, dict[sp.Symbol, float], list[sp.Symbol]]:
-    """The formula over parameters, their values, and those of them that stand for exact numbers."""
-    values: dict[sp.Symbol, float] = {}
-    exact: list[sp.Symbol] = []
-
-    def parameter(number: sp.Expr) -> sp.Symbol:
-        twins = (symbol for symbol, value in values.items() if number.is_Float and value == float(number))
-        symbol = (is_long(float(number)) and next(twins, None)) or sp.Symbol(f"{prefix}{len(values)}")
-        values[symbol] = float(number)
-        exact.extend([] if number.has(sp.Float) else [symbol])
-        return symbol
-
-    def visit(node: sp.Basic, outer: bool = False) -> sp.Basic:
-        if node.is_number:
-            return parameter(node) if outer or node.has(sp.Float) else node
-        if node.is_Add:
-            return sp.Add(*(visit(term, outer or term.is_number) for term in node.args))
-        if node.is_Mul or outer:
-            factors = sp.Mul.make_args(node)
-            weight = sp.Mul(*(factor for factor in factors if factor.is_number))
-            weight = parameter(weight) if outer or weight not in (1, -1) else weight
-            return sp.Mul(weight, *(visit(factor) for factor in factors if not factor.is_number))
-        if isinstance(node, sp.Heaviside):  # The place of a jump has no slope.
-            return node
-        if isinstance(node, sp.Piecewise):
-            return sp.Piecewise(*((visit(value), condition) for value, condition in node.args), evaluate=False)
-        options = {"evaluate": False} if isinstance(node, sp.Max | sp.Min | sp.Abs) else {}  # They are slow to build.
-        return node.func(*map(visit, node.args), **options) if node.args else node
-
-    return visit(expr, outer=True), values, exact
-
-
 def unused_prefix(prefix: str, symbols: tuple[sp.Symbol, ...]) -> str:
     """A stem for numbered constants that no column's name has."""
     while any(symbol.name.startswith(prefix) and symbol.name[len(prefix) :].isdigit() for symbol in symbols):
@@ -274,32 +241,10 @@ def unused_prefix(prefix: str, symbols: tuple[sp.Symbol, ...]) -> str:
 
 
 def uncertainty_of_constants(expr: sp.Expr, data: Dataset, likelihood: Likelihood, prefix: str = "c") -> Uncertainty:
-    """The uncertainty of a formula that a search found, with its constants named c0, c1 and so on.
-
-    Weights and offsets count even where they were rounded to exact numbers, unless another constant does their work.
-    """
-    prefix = unused_prefix(prefix, data.symbols)
-    form, values, exact = _free_constants(rescaled(expr), prefix)
+    """The uncertainty of a formula that a search found, with its `named_constants` called c0, c1 and so on."""
+    form, values = named_constants(expr, data, unused_prefix(prefix, data.symbols), likelihood)
     fitting = Fitting(form, list(values), data, likelihood)
-    found = fitting.parameters
-    order = sorted(range(len(found)), key=lambda k: (found[k] in exact, natural_order(found[k].name)))
-    curvature = fitting.curvature(np.array([values[symbol] for symbol in found]))
-    needless = (
-        []
-        if curvature.conditioning > _WELL_CONDITIONED
-        else [found[k] for k in redundant_columns(curvature.gram, order)]
-    )
-    if held := {symbol: _exactly(values[symbol]) for symbol in needless if symbol in exact}:
-        names = [symbol for symbol in values if symbol not in held]
-        renamed = {symbol: sp.Symbol(f"{prefix}{k}") for k, symbol in enumerate(names)}
-        values = {renamed[symbol]: values[symbol] for symbol in names}
-        fitting = Fitting(form.xreplace(held | renamed), list(values), data, likelihood)
-    at_fit = np.array([values[symbol] for symbol in fitting.parameters])
-    return estimate_uncertainty(fitting, at_fit)
-
-
-def _exactly(value: float) -> sp.Expr:
-    return sp.Integer(int(value)) if value.is_integer() else sp.Float(value, 17)
+    return estimate_uncertainty(fitting, np.array([values[symbol] for symbol in fitting.parameters]))
 
 
 def errors_by_output(y_error: Any, rows: int, outputs: int) -> list[np.ndarray | None]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 _REDUNDANT = 1e-13  # A direction of the scaled Jacobian that is this short is not determined by the data.
+WELL_CONDITIONED = 1e-9  # From this `conditioning` up, J'J itself gives the covariance to six digits.
 _SHORTEST = 1e-15  # Rounding alone gives a direction this length.
 
 

@@ -68,14 +68,16 @@ def _restart_groups(solver: GroupSolver, working: Working, count: int, rng: np.r
     return moved
 
 
-def with_restarts(fit: GroupFit, data: Dataset, count: int, rng: np.random.Generator, **precision: float) -> GroupFit:
+def with_restarts(
+    fit: GroupFit, data: Dataset, count: int, rng: np.random.Generator, steps: int = 200, tolerance: float = 1e-6
+) -> GroupFit:
     """The fit, or a likelier one in which badly fitted groups have found other valleys."""
     solver = GroupSolver(fit.model, data)
     for _ in range(_MOST_ROUNDS if fit.model.varying else 0):
         solver.load(replace(fit.values, pulls={}))
         if not _restart_groups(solver, fit.likelihood.working(data, fit.f), count, rng):
             break
-        other = solver.fit(fit.likelihood, **precision)  # type: ignore[arg-type]
+        other = solver.fit(fit.likelihood, steps, tolerance)
         if other is None or not other.negative_log_evidence(data) < fit.negative_log_evidence(data):
             break
         fit = other

@@ -23,7 +23,7 @@ from ufosym.numerics.evaluation import run, run_with_jacobian
 from ufosym.numerics.lowering import Program, lower
 
 # Pulls are in rows of a level. The first is weak, so that groups can part; the strongest leaves them as good as equal.
-_FIRST_PULL, _WEAKEST_PULL, _STRONGEST_PULL = 0.01, 1e-13, 1e4
+_FIRST_PULL, _WEAKEST_PULL, _STRONGEST_PULL = 0.01, 1e-24, 1e4
 _FIRST_STEPS = 2  # At the first pull. The residuals of a start would pass for noise, and hide how the groups differ.
 _ROUNDING = 1e-14  # Of the response.
 _SMALLEST_DAMPING, _LARGEST_DAMPING = 1e-12, 1e6
@@ -68,7 +68,7 @@ class GroupFit:
     """`f` holds the formula's values on the rows, and `likelihood` the fitted noise.
 
     `freedoms` counts the constants that each varying parameter effectively adds, and `table_cost` is the nats that the
-    level values take to state. `equations` are the normal equations at the fit.
+    level values take to state. `equations` are the normal equations at the fit, which took so many `passes`.
     """
 
     model: GroupModel
@@ -78,11 +78,23 @@ class GroupFit:
     freedoms: Mapping[sp.Symbol, float]
     table_cost: float
     equations: Equations
+    passes: int
 
     @property
     def constants(self) -> int:
         """The effective number of fitted values."""
         return len(self.model.parameters) - len(self.model.anchored) + int(sum(self.freedoms.values()))
+
+    def noise_unit(self, data: Dataset, noise: Likelihood | None = None) -> float:
+        """The standard deviation of the weighted residuals, under this noise or else as the residuals show it."""
+        noise = noise or self.likelihood.fitted(data, self.f, min(self.constants, len(data) - 1))
+        return float(np.median(self.likelihood.working(data, self.f).multiplier / noise.precision(data, self.f)))
+
+    def spreads(self, unit: float) -> tuple[np.ndarray, np.ndarray]:
+        """`Equations.spreads` for noise of this unit."""
+        loadings, own = self.equations.spreads()
+        loadings[[self.model.parameters.index(symbol) for symbol in self.model.anchored]] = 0.0
+        return unit * loadings, unit * own
 
     def negative_log_evidence(self, data: Dataset) -> float:
         """The negative log-likelihood with the level values integrated out. Shared constants are not charged for."""
@@ -103,7 +115,7 @@ class GroupSolver:
     """Fits one model to one dataset. The vector `unknowns` follows `layout`."""
 
     def __init__(self, model: GroupModel, data: Dataset) -> None:
-        self.model, self.data = model, data
+        self.model, self.data, self.passes = model, data, 0
         self.places = {symbol: model.parameters.index(symbol) for symbol in model.varying}
         self.levels = {
             varying: np.array(varying.levels or range(data.categories[varying.column]), np.intp)
@@ -166,6 +178,7 @@ class GroupSolver:
         return float(self.pulls[self.layout.owner] @ np.square(self.layout.deviations(unknowns)))
 
     def _linearised(self, working: Working) -> tuple[Products, float]:
+        self.passes += 1
         f, slopes = self.slopes()
         residuals = (working.response - f) * working.multiplier
         products = Products(self.layout, slopes * working.multiplier[:, None], residuals)
@@ -250,7 +263,14 @@ class GroupSolver:
         freedoms = equations.freedoms()
         by_symbol = {symbol: float(freedoms[j]) for symbol, j in self.places.items()}
         return GroupFit(
-            self.model, self.values(), likelihood, f, by_symbol, penalty + equations.occam_factor(), equations
+            self.model,
+            self.values(),
+            likelihood,
+            f,
+            by_symbol,
+            penalty + equations.occam_factor(),
+            equations,
+            self.passes,
         )
 
 

@@ -1,0 +1,1 @@
+"""The search for one form whose constants may differ from group to group."""
