@@ -57,7 +57,7 @@ KNOWN = [
     ("f(x*y) = f(x) + f(y) + sin(x*y) - sin(x) - sin(y)", "linear equation", "C1*log(x) + sin(x)", True),
     ("f((x + y)/(1 - x*y)) = f(x) + f(y)", "Cauchy I", "C1*atan(x)", False),
     ("f(x + y) = f(x) + f(y) + abs(x + y) - abs(x) - abs(y)", "undetermined coefficients", "C1*x + abs(x)", False),
-    ("f(x + y) = f(x)*f(y) - sin(x)*sin(y)", "undetermined coefficients", "cos(x)", False),
+    ("f(x + y) = f(x)*f(y) - sin(x)*sin(y)", "Levi-Civita", "cos(x)", True),
     ("f(x + y) = (f(x) + f(y))/(1 + f(x)*f(y))", "differential equation", "tanh(C1*x)", False),
     ("f(x*y) = f(x) + f(y); f(e) = 1", "Cauchy III", "log(x)/log(e)", True),
     ("f(x + T) = f(x)", "Abel", "P(x/T)", True),

@@ -88,6 +88,13 @@ def _is_quick_to_solve(equation: sp.Expr, symbol: sp.Symbol) -> bool:
     return all(ratio.is_Rational and max(abs(ratio.p), ratio.q) * degree <= 4 for ratio in ratios)
 
 
+def _squares(equation: sp.Expr) -> list[sp.Expr]:
+    """The terms of a sum in which all have one sign, and so must all be zero."""
+    terms = sp.Add.make_args(equation)
+    has_one_sign = all(term.is_nonnegative for term in terms) or all(term.is_nonpositive for term in terms)
+    return list(terms) if has_one_sign and len(terms) > 1 else []
+
+
 class Matcher:
     """Solves for constants by splitting into cases. `exhaustive` stays true while no solution can have been lost."""
 
@@ -161,11 +168,28 @@ class Matcher:
             factors = [factor for factor in factors if constants_of(factor)]
             if len(factors) > 1 or (factored.is_Pow and factors != [factored]):
                 return [({}, [factor, *rest]) for factor in factors if not factor.is_nonzero]
+        for k, equation in enumerate(pending):
+            if squares := _squares(equation):
+                return [({}, [*squares, *pending[:k], *pending[k + 1 :]])]
         if linear:
             return linear[0]
+        for k, equation in enumerate(pending):
+            for symbol in reversed(constants_of(equation)):
+                if (curvature := equation.diff(symbol, 2)).is_number and curvature != 0:
+                    return self._quadratic_cases(equation, symbol, curvature, pending[:k] + pending[k + 1 :])
         self.exhaustive = False
         symbol = constants_of(pending[0])[-1]
         return [({symbol: root}, pending[1:]) for root in self._some_roots(pending[0], symbol)]
+
+    @staticmethod
+    def _quadratic_cases(
+        equation: sp.Expr, symbol: sp.Symbol, curvature: sp.Expr, rest: list[sp.Expr]
+    ) -> list[tuple[Values, list[sp.Expr]]]:
+        slope, level = (part.xreplace({symbol: sp.S.Zero}) for part in (equation.diff(symbol), equation))
+        discriminant = budget.factor(slope**2 - 2 * curvature * level)
+        if discriminant.is_nonpositive:
+            return [({symbol: -slope / curvature}, [discriminant, *rest])]
+        return [({symbol: (sign * sp.sqrt(discriminant) - slope) / curvature}, rest) for sign in (1, -1)]
 
     def roots(self, equation: sp.Expr, symbol: sp.Symbol) -> list[sp.Expr]:
         if equation.is_polynomial(symbol):

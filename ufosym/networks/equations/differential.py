@@ -1,23 +1,18 @@
-"""Beyond the catalogue: reduction to a differential equation, and trial families with undetermined coefficients."""
+"""Reduction of a functional equation to a differential equation, by differentiating it at a neutral value."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 
 import sympy as sp
 
-from ufosym.core.errors import LimitError
 from ufosym.networks.equations import budget
-from ufosym.networks.equations.calls import Functions, calls, is_flat, placeholders, substitute
-from ufosym.networks.equations.cauchy import zero_branches
-from ufosym.networks.equations.charts import find_chart
+from ufosym.networks.equations.calls import Functions, calls, placeholders, substitute
 from ufosym.networks.equations.checking import vanishes
-from ufosym.networks.equations.coefficients import Matcher, collected, constant, constants_of, expanded
+from ufosym.networks.equations.coefficients import Matcher, constant, constants_of
 from ufosym.networks.equations.elementary import KINKS, antiderivative, invert, tidy
-from ufosym.networks.equations.system import Answer, System, has_known_terms, linear_parts, listed
+from ufosym.networks.equations.system import Answer, System, linear_parts
 
 _HIGHEST_ORDER = 2
-_MOST_TRIAL_CONSTANTS, _TRIAL_CASES, _MOST_TRIAL_BRANCHES = 10, 120, 16
-_TRIAL_WORK = 25_000
 
 
 class _Reduction:
@@ -33,6 +28,8 @@ class _Reduction:
         self.order = 0
 
     def applies(self) -> bool:
+        if any(inner.has(self.y) for call in calls(*self.system.residuals) for inner in calls(*call.args)):
+            return False
         ends = {call.args[0]: call.args[0].xreplace(self.fixed) for call in calls(*self.system.residuals)}
         joint = [end for argument, end in ends.items() if argument.has(self.x) and argument.has(self.y)]
         return self.x in (joint or ends.values()) and set(ends.values()) <= {self.x, self.neutral}
@@ -40,14 +37,16 @@ class _Reduction:
     def derivatives(self) -> Iterator[sp.Expr]:
         applications = calls(self.system.residuals[0])
         stand_ins = {call: placeholders(_HIGHEST_ORDER + 2) for call in applications}
-        expr = self.system.residuals[0].xreplace({call: jet[0] for call, jet in stand_ins.items()}).as_numer_denom()[0]
+        values = {call: jet[0] for call, jet in stand_ins.items()}
+        speeds = {call: call.args[0].diff(self.y).xreplace(values) for call in applications}
+        expr = self.system.residuals[0].xreplace(values).as_numer_denom()[0]
         ends: dict[sp.Symbol, sp.Symbol] = {}
         for call, jet in stand_ins.items():
             ends |= dict(zip(jet, self.jets if call.args[0].xreplace(self.fixed) == self.x else self.at_neutral))
         for _ in self.jets:
             yield expr.xreplace(self.fixed | ends)
             chain = ((call, a, b) for call, jet in stand_ins.items() for a, b in itertools.pairwise(jet))
-            expr = expr.diff(self.y) + sum(expr.diff(a) * b * call.args[0].diff(self.y) for call, a, b in chain)
+            expr = expr.diff(self.y) + sum(expr.diff(a) * b * speeds[call] for call, a, b in chain)
 
     def families(self) -> Iterator[sp.Expr]:
         """At each order, either the constants make the equation say nothing, or it is solved."""
@@ -138,7 +137,7 @@ def _separable_flow(right: sp.Expr, f: sp.Symbol, x: sp.Symbol, origin: sp.Expr,
 
 
 def solve_smooth(system: System) -> Answer | None:
-    if list(system.unknowns.values()) != [1] or len(system.variables) < 2 or not is_flat(*system.residuals):
+    if list(system.unknowns.values()) != [1] or len(system.variables) < 2:
         return None
     if any(node.has(*system.variables) for residual in system.residuals for node in residual.atoms(*KINKS)):
         return None
@@ -160,66 +159,3 @@ def solve_smooth(system: System) -> Answer | None:
         complete = reduction.matcher.exhaustive
         return Answer("differential equation", branches, complete, hypotheses, positive=reduction.positive)
     return None
-
-
-def _trial_bases(system: System, u: Sequence[sp.Symbol], rate: sp.Symbol) -> Iterator[list[sp.Expr]]:
-    """Spaces that shifts or scalings map to themselves, and the space of the equation's own known terms."""
-    flat = is_flat(*system.residuals)
-    powers = [int(p.exp) for r in system.residuals for p in r.atoms(sp.Pow) if p.exp.is_Integer and p.base.is_Symbol]
-    degree = min(max([1, *powers]) + 1, 6) if flat else 1
-    for highest in range(degree, 0, -1):
-        yield sorted(sp.itermonomials(u, highest), key=sp.default_sort_key, reverse=True)
-    if len(u) > 1 and flat:
-        yield [sp.exp(sum(constant() * argument for argument in u))]
-    if len(u) > 1 or not flat:
-        return
-    x = u[0]
-    yield [sp.cos(rate * x), sp.sin(rate * x)]
-    yield [sp.cosh(rate * x), sp.sinh(rate * x)]
-    yield [sp.exp(rate * x), x * sp.exp(rate * x)]
-    yield [sp.exp(rate * x), sp.S.One]
-    yield [1 / x, sp.S.One]
-    if len(system.unknowns) == 1 and any(calls(sp.denom(sp.together(r))) for r in system.residuals):
-        yield [sp.cos(rate * x) / sp.sin(rate * x)]
-    named = {node for r in system.residuals for node in r.atoms(sp.Function, sp.Min, sp.Max)}
-    if waves := {node.xreplace(dict.fromkeys(system.variables, x)) for node in named if not calls(node)}:
-        slopes = (wave.diff(x).as_independent(x, as_Add=False)[1] for wave in waves if not wave.has(*KINKS))
-        yield sorted({term for term in (*waves, *slopes, x) if term.has(x)} | {sp.S.One}, key=sp.default_sort_key)
-    known = system.residuals[0].xreplace(dict.fromkeys(calls(system.residuals[0]), sp.S.Zero))
-    terms = collected(expanded(known.xreplace(dict.fromkeys(system.variables, x))), [x])
-    if not known.has(sp.nan, sp.zoo) and not known.is_polynomial(*system.variables):
-        yield list(dict.fromkeys([*terms, x, sp.S.One]))
-
-
-def solve_by_trial(system: System) -> Answer | None:
-    """Some solutions, with no claim that they are all."""
-    rate, arities = constant(), system.unknowns
-    arguments = {name: placeholders(arity) for name, arity in arities.items()}
-    branches: list[Functions] = []
-    polynomials_done, refusal = False, None
-    chart = None if has_known_terms(system) else find_chart(system)
-    positive = chart is not None and chart.is_standard and chart.positive  # The same trials then serve in log(x).
-    logs = {argument: sp.log(argument) for u in arguments.values() for argument in u if positive}
-    for bases in zip(*(_trial_bases(system, u, rate) for u in arguments.values())):
-        is_polynomial = all(term.is_polynomial() for basis in bases for term in basis)
-        if sum(map(len, bases)) > _MOST_TRIAL_CONSTANTS or (is_polynomial and polynomials_done):
-            continue
-        polynomials_done |= is_polynomial
-        trial = {
-            name: sp.Lambda(u, sum(constant() * tidy(term.xreplace(logs)) for term in basis))
-            for (name, u), basis in zip(arguments.items(), bases)
-        }
-        try:
-            with budget.limited_work(_TRIAL_WORK):
-                branches += system.matched(trial, Matcher(_TRIAL_CASES), positive)
-        except LimitError as error:
-            refusal = error
-    zeros = zero_branches(system)
-    vanishing = [[name for name, function in branch.items() if function.expr == 0] for branch in zeros]
-    branches = [b for b in branches if not any(all(b[name].expr == 0 for name in names) for names in vanishing)]
-    if refusal and not branches:
-        raise refusal
-    branches.sort(key=lambda branch: -sum(f.expr.has(*f.variables) for f in branch.values()))
-    del branches[_MOST_TRIAL_BRANCHES:]
-    domain = [f"{listed(system.variables)} positive"] if positive else []
-    return Answer("undetermined coefficients", branches + zeros, False, domain, positive=positive) if branches else None

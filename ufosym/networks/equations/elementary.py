@@ -7,6 +7,7 @@ import sympy as sp
 from ufosym.algebra import simplify_on_domain
 from ufosym.core.trees import as_float, size
 from ufosym.networks.equations import budget
+from ufosym.networks.equations.calls import Functions, calls, inverse_name, inverse_of, is_call, substitute
 from ufosym.networks.equations.checking import points
 
 _HIGHEST_DEGREE, _MOST_TERMS = 12, 500
@@ -37,7 +38,7 @@ def peel(expr: sp.Expr, variables: Sequence[sp.Symbol], u: sp.Symbol) -> tuple[s
 
 
 def invert(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | None:
-    """The x at which expr equals value, on principal branches, for a chain of standard and Möbius functions."""
+    """The x at which expr equals value, on principal branches, for a chain of standard, Möbius and unknown functions."""
     u = sp.Dummy()
     while expr != x:
         layer = peel(expr, [x], u)
@@ -56,9 +57,22 @@ def invert(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | None:
             value = sp.sign(value) * abs(value) ** (1 / power) if odd else value ** (1 / power)
         elif outer.func in _INVERSES:
             value = _INVERSES[outer.func](value)
+        elif is_call(outer) and len(outer.args) == 1:
+            value = substitute(inverse_of(outer.func)(value), {})
         else:
             return None
     return value
+
+
+def with_inverses(functions: Functions, *users: sp.Basic) -> Functions | None:
+    """The functions, and those of their inverses that the users apply. None if one has no closed form."""
+    found, u = dict(functions), sp.Dummy(real=True)
+    for name in {call.name for call in calls(*users)} - set(functions):
+        if (forward := functions.get(inverse_name(name))) is not None:
+            if (body := invert(forward.expr, forward.variables[0], u)) is None:
+                return None
+            found[name] = sp.Lambda(u, body)
+    return found
 
 
 def _invert_rational(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | None:

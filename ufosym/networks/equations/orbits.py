@@ -3,22 +3,25 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import sympy as sp
 from sympy.polys.matrices import DomainMatrix
 
+from ufosym.core.errors import UfosymError
 from ufosym.core.trees import size
 from ufosym.networks.equations import budget
-from ufosym.networks.equations.calls import calls, is_flat, substitute
+from ufosym.networks.equations.calls import calls, inverse_of, is_flat, substitute
 from ufosym.networks.equations.checking import points, values_at, vanishes
 from ufosym.networks.equations.coefficients import Matcher, collected, constant, constants_of, expanded
 from ufosym.networks.equations.elementary import KINKS, invert, mobius_matrix, tidy
-from ufosym.networks.equations.iteration import abel_function
+from ufosym.networks.equations.iteration import abel_function, iterate
 from ufosym.networks.equations.system import PARTLY_DETERMINED, Answer, System, constant_parts, linear_parts, listed
 
 LONGEST_ORBIT = 8
 HIGHEST_ORDER = 4
 _MOST_TERMS = 1000
+_MOST_PATHS = 32
 Point = tuple[sp.Expr, ...]
 
 
@@ -84,7 +87,8 @@ def solve_finite_orbit(system: System) -> Answer | None:
     values = [sp.Function(name)(*point) for name in system.unknowns for point in orbit]
     rows = [linear_parts(equation, values) for equation in equations]
     if not all(rows):
-        return _solve_nonlinear(system, equations, values, len(orbit))
+        found = _solve_nonlinear(system, equations, values, len(orbit))
+        return found and replace(found, complete=found.complete and reversible and not fixed)
     matrix = sp.Matrix([[row[0].get(value, 0) for value in values] for row in rows if row])
     answer = _solve_linear(system, matrix, sp.Matrix([-row[1] for row in rows if row]), orbit)
     if not reversible:
@@ -136,11 +140,16 @@ def _shortest(expr: sp.Expr) -> sp.Expr:
 
 
 def _solve_nonlinear(system: System, equations: list[sp.Expr], values: list[sp.Expr], length: int) -> Answer | None:
-    """A function may switch between roots from point to point, so these are never all the solutions."""
+    """A function may switch between roots from point to point, so only continuity can make the list complete."""
     if len(values) > 3:
         return None
     x, stand_ins = system.variables, {value: constant() for value in values}
     plain = [equation.xreplace(stand_ins) for equation in equations]
+    if length == 1 and len(plain) == 1 and (paths := _continuous_roots(plain[0], stand_ins[values[0]], x)):
+        name = values[0].name
+        return Answer(
+            "algebraic equation", [{name: sp.Lambda(x, path)} for path in paths], True, [f"{name} continuous"]
+        )
     if length == 1 and len(plain) == 1 and (root := invert(plain[0], stand_ins[values[0]], sp.S.Zero)) is not None:
         roots = [{stand_ins[values[0]]: root}, {stand_ins[values[0]]: -root}]
     else:
@@ -150,6 +159,57 @@ def _solve_nonlinear(system: System, equations: list[sp.Expr], values: list[sp.E
         for root in roots
     ]
     return Answer("finite orbit", branches, False) if branches else None
+
+
+def _continuous_roots(equation: sp.Expr, value: sp.Symbol, variables: Point) -> list[sp.Expr] | None:
+    """Where the roots are polynomials: every continuous path along them. It may change roots where two cross."""
+    x = variables[0]
+    if equation.free_symbols - {x} != {value} or not equation.is_polynomial(value, x):
+        return None
+    factors = [factor for factor, _ in sp.factor_list(budget.expand(equation), value, x)[1] if factor.has(value)]
+    if not all(factor.diff(value).is_number for factor in factors):
+        return None
+    roots = [sp.expand(-factor.xreplace({value: sp.S.Zero}) / factor.diff(value)) for factor in factors]
+    gaps = [sp.Poly(a - b, x) for a, b in itertools.combinations(roots, 2)]
+    crossings = sorted({point for gap in gaps for point in gap.real_roots()})
+    if any(point.has(sp.CRootOf) for point in crossings):
+        return None
+    paths = [(root, root) for root in roots]  # Each path so far, and the root that it is on.
+    for point, (path, root), other in ((p, a, b) for p in crossings for a in list(paths) for b in roots):
+        slope, jump = sp.div(other - root, x - point, x, extension=True)
+        if other != root and jump == 0:
+            paths.append((path + (other - root + slope * abs(x - point)) / 2, other))
+        if len(paths) > _MOST_PATHS:
+            return None
+    return [sp.expand(path) for path, _ in paths]
+
+
+def solve_iterate(system: System) -> Answer | None:
+    """f(f(...f(x))) = h(x). For h(x) = x this is Babbage's equation. For another h, its fractional iterate is one root."""
+    applications = sorted(calls(*system.residuals), key=size)
+    if len(system.residuals) > 1 or len(system.variables) > 1 or list(system.unknowns.values()) != [1]:
+        return None
+    x, count, last = system.variables[0], len(applications), applications[-1]
+    parts = linear_parts(system.residuals[0], [last])
+    if count < 2 or [call.args[0] for call in applications] != [x, *applications[:-1]] or not parts or not parts[0]:
+        return None
+    if calls(image := -parts[1] / parts[0][last]):
+        return None
+    if image == x:  # A rising solution is the identity, and a falling one is its own inverse.
+        g = system.names().function()
+        bodies = [inverse_of(g)(-g(x)), x][count % 2 :]
+        hypotheses = [f"{last.name} maps an interval continuously into itself"]
+        hypotheses += [f"{g} is any continuous, strictly monotone function"] * (1 - count % 2)
+        return Answer("Babbage", [{last.name: sp.Lambda(x, body)} for body in bodies], True, hypotheses)
+    try:
+        root = iterate(image, x, sp.Rational(1, count))
+    except UfosymError:
+        return None
+    root = root.args[0].expr if isinstance(root, sp.Piecewise) else root
+    positive = not vanishes(substitute(system.residuals[0], {last.name: sp.Lambda(x, root)}))
+    return Answer(
+        "iterative root", [{last.name: sp.Lambda(x, root)}], False, [f"{x} positive"] * positive, positive=positive
+    )
 
 
 def solve_steps(system: System) -> Answer | None:

@@ -8,7 +8,7 @@ import sympy as sp
 
 from ufosym.core.errors import SettingError, UnsupportedError, suggestion
 from ufosym.networks.equations.calls import INVERSE, Functions, calls, function_of, inverse_name, substitute
-from ufosym.networks.equations.elementary import invert
+from ufosym.networks.equations.elementary import with_inverses
 from ufosym.networks.equations.reading import read_formula
 from ufosym.networks.equations.typesetting import latex, latex_lines, latex_text
 
@@ -31,12 +31,12 @@ def concrete_functions(given: Mapping[str, Concrete], applications: list[sp.Expr
                 f"{name} takes {arities[name]} argument(s), but {formula} has {len(function.variables)}."
             )
         functions[name] = function
-    for name in {call.name for call in applications} - set(functions):
-        if (forward := functions.get(inverse_name(name))) is not None:
-            u = sp.Dummy()
-            if (body := invert(forward.expr, forward.variables[0], u)) is None:
-                raise UnsupportedError(f"{forward.expr} has no closed inverse that is known here. Give {name} too.")
-            functions[name] = sp.Lambda(u, body)
+    for name, function in list(functions.items()):
+        if (both := with_inverses({name: function}, *applications)) is None and inverse_name(name) not in functions:
+            raise UnsupportedError(
+                f"{function.expr} has no closed inverse that is known here. Give {inverse_name(name)} too."
+            )
+        functions = (both or {}) | functions
     return functions
 
 

@@ -9,6 +9,7 @@ from functools import partial
 import sympy as sp
 
 from ufosym.algebra import simplify_on_domain
+from ufosym.core.building import MPMATH_LOCK
 from ufosym.core.errors import LimitError, NoSolutionError, UnsupportedError
 from ufosym.core.trees import as_float, size
 from ufosym.networks.equations import budget
@@ -16,9 +17,18 @@ from ufosym.networks.equations.associativity import solve_conjugacy, solve_neste
 from ufosym.networks.equations.calls import INVERSE, Functions, calls, function_of, substitute
 from ufosym.networks.equations.cauchy import solve_dalembert, solve_products, solve_sums
 from ufosym.networks.equations.coefficients import Matcher, constant, constants_of
-from ufosym.networks.equations.differential import solve_by_trial, solve_smooth
+from ufosym.networks.equations.collocation import solve_by_collocation
+from ufosym.networks.equations.differential import solve_smooth
 from ufosym.networks.equations.elementary import tidy
-from ufosym.networks.equations.orbits import solve_factorial, solve_finite_orbit, solve_steps
+from ufosym.networks.equations.layers import (
+    solve_explicitly,
+    solve_in_arguments,
+    solve_known_operations,
+    solve_without_inner,
+    solve_without_outer,
+)
+from ufosym.networks.equations.levi_civita import solve_levi_civita
+from ufosym.networks.equations.orbits import solve_factorial, solve_finite_orbit, solve_iterate, solve_steps
 from ufosym.networks.equations.reading import PRIME
 from ufosym.networks.equations.solution import Branch, Solution
 from ufosym.networks.equations.substitutions import (
@@ -39,6 +49,8 @@ from ufosym.networks.equations.system import (
     listed,
     read_equations,
 )
+from ufosym.networks.equations.theorems import solve_by_theorem
+from ufosym.networks.equations.trials import solve_by_trial
 
 # Those that assume least come first.
 _METHODS = (
@@ -48,14 +60,20 @@ _METHODS = (
     solve_sums,
     solve_products,
     solve_dalembert,
+    solve_by_theorem,
     solve_nested,
     solve_conjugacy,
     solve_steps,
     solve_factorial,
     solve_invariance,
+    solve_explicitly,
 )
-_REDUCTIONS = (solve_passive, solve_one_first, solve_unwrapped, solve_by_logarithms)
-_WORK, _TIDYING_WORK = 200_000, 40_000
+# These lose no solution, so they can follow one another.
+_REVERSIBLE = (solve_passive, solve_in_arguments, solve_without_inner, solve_without_outer, solve_known_operations)
+_REDUCTIONS = (solve_one_first, solve_unwrapped, solve_by_logarithms)
+# Where one of these cannot show that it found all solutions, the next may add some.
+_PARTIAL = (solve_smooth, solve_iterate)
+WORK, _TIDYING_WORK = 200_000, 40_000
 
 
 def solve(
@@ -91,8 +109,8 @@ def solve(
         raise NoSolutionError("The unknown functions cancel out, and what is left is false.")
     if not system.unknowns:
         raise UnsupportedError("The equations hold no unknown function of a variable, or it cancels out.")
-    with budget.limited_work(_WORK):
-        answer = _general_answer(system)
+    with budget.limited_work(WORK):
+        answer = general_answer(system)
         pinned = _apply_conditions(system, answer)
     if not pinned:
         what = "the equations and the conditions" if answer.branches else "the equations"
@@ -109,11 +127,14 @@ def solve(
     return Solution(tuple(given), answer.family, tuple(branches), tuple(answer.hypotheses), uniqueness, answer.complete)
 
 
-def _general_answer(system: System) -> Answer:
+def general_answer(system: System) -> Answer:
+    """The checked answer of the first method that applies."""
     some: Answer | None = None
     refusal: LimitError | None = None
-    reductions: list[Solver] = [partial(reduction, solve=_by_theorem) for reduction in _REDUCTIONS]
-    for method in (*_METHODS, *reductions, solve_smooth, solve_by_trial):
+    reductions: list[Solver] = [
+        partial(reduction, solve=_complete_answer) for reduction in (*_REVERSIBLE, *_REDUCTIONS)
+    ]
+    for method in (*_METHODS, *reductions, *_PARTIAL, solve_levi_civita, solve_by_collocation, solve_by_trial):
         try:
             if (answer := method(system)) is None:
                 continue
@@ -123,10 +144,10 @@ def _general_answer(system: System) -> Answer:
             continue
         answer = replace(answer, branches=checked, complete=answer.complete and len(checked) == len(answer.branches))
         if some and not answer.complete:  # Neither is complete, so both may have something to add.
-            answer = replace(some, branches=some.branches + checked)
+            answer = replace(some if some.branches else answer, branches=some.branches + checked)
         if not answer.complete and all(f.expr == 0 for branch in answer.branches for f in branch.values()):
             continue  # That zero is a solution tells nobody anything.
-        if answer.complete or method is not solve_smooth:
+        if answer.complete or method not in _PARTIAL:
             return replace(answer, branches=_without_special_cases(answer.branches))
         some = answer
     if some:
@@ -137,8 +158,8 @@ def _general_answer(system: System) -> Answer:
     )
 
 
-def _by_theorem(system: System) -> Answer | None:
-    for method in (*_METHODS, partial(solve_passive, solve=_by_theorem)):
+def _complete_answer(system: System) -> Answer | None:
+    for method in (*_METHODS, *(partial(reduction, solve=_complete_answer) for reduction in _REVERSIBLE)):
         answer = method(system)
         if answer and answer.complete and all(answer.holds(system, branch) for branch in answer.branches):
             return answer
@@ -148,9 +169,10 @@ def _by_theorem(system: System) -> Answer | None:
 def _without_special_cases(branches: list[Functions]) -> list[Functions]:
     """The richest branch first. Those go that another gives with some of its constants at zero, or one negated."""
 
-    def richness(branch: Functions) -> tuple[int, int, int]:
+    def richness(branch: Functions) -> tuple[int, ...]:
         varying = sum(function.expr.has(*function.variables) for function in branch.values())
-        return -varying, -len(constants_of(*branch.values())), sum(size(f.expr) for f in branch.values())
+        arbitrary = len({call.name.removesuffix(INVERSE) for call in calls(*branch.values())})
+        return -varying, -arbitrary - len(constants_of(*branch.values())), sum(size(f.expr) for f in branch.values())
 
     def key(branch: Functions) -> tuple[sp.Expr, ...]:
         bodies = [branch[name](*sp.symbols(f"_u:{len(branch[name].variables)}")) for name in sorted(branch)]
@@ -187,10 +209,10 @@ def _apply_conditions(system: System, answer: Answer) -> list[tuple[Functions, l
         for call in calls(*system.conditions):
             function = branch[call.name.rstrip(PRIME)]
             if order := call.name.count(PRIME):
-                slopes[call.name] = sp.Lambda(function.variables, function.expr.diff(function.variables[0], order))
+                slopes[call.name] = _derivative(function, order)
         residuals = [substitute(condition, branch | slopes) for condition in system.conditions]
-        if any(r.has(sp.Derivative, sp.Subs) for r in residuals) or any(INVERSE in c.name for c in calls(*residuals)):
-            raise UnsupportedError("Conditions cannot be applied to the inverse or the slope of a free function.")
+        if any(INVERSE in call.name for call in calls(*residuals)):
+            raise UnsupportedError("Conditions cannot be applied to the inverse of a free function.")
         if any(residual.has(sp.nan, sp.zoo, sp.I) for residual in residuals) or any(
             power.base == 0 for residual in residuals for power in residual.atoms(sp.Pow)
         ):
@@ -210,13 +232,26 @@ def _apply_conditions(system: System, answer: Answer) -> list[tuple[Functions, l
     return pinned
 
 
+def _derivative(function: sp.Lambda, order: int) -> sp.Lambda:
+    """The slope of a free function is another unknown function, whose name ends in a prime."""
+    slope = function.expr.diff(function.variables[0], order)
+    if slope.has(sp.Subs) or any(len(each.expr.args) > 1 for each in slope.atoms(sp.Derivative)):
+        raise UnsupportedError("Conditions cannot be applied to the slope of a free function of a formula.")
+    primed = {
+        each: sp.Function(each.expr.name + PRIME * each.derivative_count)(*each.expr.args)
+        for each in slope.atoms(sp.Derivative)
+    }
+    return sp.Lambda(function.variables, slope.xreplace(primed))
+
+
 def _tidied(expr: sp.Expr, decimals: bool) -> sp.Expr:
     """A sum of terms with a constant each reads best, so another form must be much shorter."""
     plain = tidy(expr)
     if decimals and any(max(abs(number.p), number.q) > 1000 for number in plain.atoms(sp.Rational)):
         # Measured values make fractions and roots that nobody can read.
         growing = {p: sp.exp(p.exp * sp.log(p.base)) for p in plain.atoms(sp.Pow) if p.base.is_Number and p.base > 0}
-        numbers = sp.powsimp(sp.nfloat(plain.xreplace(growing), 20).evalf(20))
+        with MPMATH_LOCK:
+            numbers = sp.powsimp(sp.nfloat(plain.xreplace(growing), 20).evalf(20))
         return numbers.xreplace({number: as_float(number) for number in numbers.atoms(sp.Float)})
     if not 7 <= size(plain) <= 100 or plain.is_polynomial():
         return plain

@@ -34,6 +34,8 @@ class System:
     variables: tuple[sp.Symbol, ...]
     conditions: tuple[sp.Expr, ...] = ()
     originals: dict[sp.Symbol, sp.Symbol] = field(default_factory=dict)
+    taken: frozenset[str] = frozenset()  # Other names that a solution must not use.
+    is_inverted: bool = False  # An outer function was moved to the other side, and must not be moved back.
 
     @property
     def unknowns(self) -> dict[str, int]:
@@ -46,7 +48,7 @@ class System:
         return replace(self, residuals=residuals, variables=variables)
 
     def names(self) -> Names:
-        return Names([*self.unknowns, *(symbol.name for symbol in self.originals)])
+        return Names([*self.unknowns, *self.taken, *(symbol.name for symbol in self.originals)])
 
     def matched(self, functions: Functions, matcher: Matcher, positive: bool = False) -> list[Functions]:
         """The members of a family of functions with undetermined constants that satisfy the equations."""
