@@ -263,3 +263,9 @@ def test_a_binary_multinomial_regression_has_two_opposite_scores():
     scores = model.fit(X, np.median(Y) < Y).decision_function(FRESH)
     truth = model.predict_proba(FRESH) if has_setting else softmax(np.c_[-scores, scores], axis=1)
     assert_matches(values(model, output="probability"), truth)
+
+
+@pytest.mark.parametrize("function", [np.log1p, np.expm1])
+def test_small_values_keep_their_digits(function):
+    model = preprocessing.FunctionTransformer(function).fit(X)
+    np.testing.assert_allclose(values(model, 1e-17 * FRESH), function(1e-17 * FRESH), rtol=1e-14)

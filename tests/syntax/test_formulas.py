@@ -270,3 +270,10 @@ def test_any_text_gives_a_tree_or_a_parse_error(dialect):
             except ParseError as error:
                 assert "^" in str(error)
     assert trees > 10
+
+
+@pytest.mark.parametrize("dialect", ["ufosym", "matlab", "pysr"])
+def test_small_values_keep_their_digits(dialect):
+    texts = ["log1p(x)", "expm1(x)", "log1p(1e-17)", "expm1(1e-17)", "expm1(2*x) - expm1(x)", "hypot(x^12, 0)/x^11"]
+    values = evaluate([parse(text, dialect) for text in texts], [x], np.array([[1e-17]]))
+    assert values.ravel() == pytest.approx([1e-17] * len(texts), rel=1e-14, abs=0)

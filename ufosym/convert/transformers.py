@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 from sklearn import decomposition, feature_selection, preprocessing
+from sympy.codegen.cfunctions import expm1, log1p
 
 from ufosym.convert.conversion import Conversion, Values, register
 from ufosym.convert.linear import layer
@@ -20,9 +21,9 @@ SCALERS = (
 )
 _UFUNCS = {
     np.exp: lambda value: call(sp.exp, value),
-    np.expm1: lambda value: call(sp.exp, value) - 1,
+    np.expm1: lambda value: call(expm1, value),
     np.log: lambda value: call(sp.log, value),
-    np.log1p: lambda value: call(sp.log, 1 + value),
+    np.log1p: lambda value: call(log1p, value),
     np.log10: lambda value: call(sp.log, value) / sp.log(10),
     np.square: lambda value: sp.Pow(value, 2, evaluate=False),
     np.sqrt: lambda value: sp.Pow(value, sp.S.Half, evaluate=False),
@@ -65,20 +66,18 @@ def _normalizer(model: Any, inputs: Values, conversion: Conversion) -> Values:
     return [value / divisor for value in values]
 
 
-def _box_cox(base: sp.Expr, power: float) -> sp.Expr:
-    """(base**power - 1)/power; near a power of zero, as 2*exp(u)*sinh(u)/power with u = power*log(base)/2."""
-    logarithm = call(sp.log, base)
-    if abs(power) < 1e-16:
-        return logarithm
-    if abs(power) > 0.01:
-        return scaled(1 / power, sp.Pow(base, as_float(power), evaluate=False) - 1)
-    half = scaled(power / 2, logarithm)
-    return scaled(2 / power, sp.Mul(call(sp.exp, half), call(sp.sinh, half), evaluate=False))
+def _power_from(logarithm: sp.Expr, power: float) -> sp.Expr:
+    """(base**power - 1)/power from log(base), which keeps its digits near a base of 1 and near a power of 0."""
+    return logarithm if abs(power) < 1e-16 else scaled(1 / power, call(expm1, scaled(power, logarithm)))
+
+
+def _box_cox(value: sp.Expr, power: float) -> sp.Expr:
+    return _power_from(call(sp.log, value), power)
 
 
 def _yeo_johnson(value: sp.Expr, power: float) -> sp.Expr:
-    right, left = _box_cox(1 + value, power), scaled(-1, _box_cox(affine([-1], [value], 1), 2 - power))
-    return sp.Piecewise((right, value >= 0), (left, True), evaluate=False)
+    right, left = _power_from(call(log1p, value), power), _power_from(call(log1p, scaled(-1, value)), 2 - power)
+    return sp.Piecewise((right, value >= 0), (scaled(-1, left), True), evaluate=False)
 
 
 @register(preprocessing.PowerTransformer)

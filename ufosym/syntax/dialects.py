@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import sympy as sp
+from sympy.codegen.cfunctions import expm1, hypot, log1p
 
 from ufosym.core.trees import as_float
 from ufosym.functions.table import BY_ANY_NAME
@@ -68,10 +69,10 @@ _COMMON = {
     "arctan2": _binary(sp.atan2),
     "mod": _binary(sp.Mod),
     "pow": _binary(sp.Pow),
-    "hypot": _binary(lambda a, b: sp.sqrt(a**2 + b**2)),
+    "hypot": _binary(hypot),
     "aq": _binary(lambda a, b: a / sp.sqrt(1 + b**2)),
-    "log1p": Call(lambda u: sp.log(1 + u)),
-    "expm1": Call(lambda u: sp.exp(u) - 1),
+    "log1p": Call(log1p),
+    "expm1": Call(expm1),
     "neg": Call(lambda u: -u),
     "sigmoid": Call(lambda u: 1 / (1 + sp.exp(-u))),
     "Id": Call(lambda u: u),

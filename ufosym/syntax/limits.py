@@ -15,20 +15,8 @@ _LARGEST_FACTORIAL = 400
 # sympy, or mpmath after it, takes time that grows with the size of a constant argument.
 _FACTORIALS = {"factorial", "factorial2", "gamma", "uppergamma", "lowergamma", "digamma", "polygamma", "zeta"}
 _FACTORIALS |= {"polylog", "expint", "besselj", "bessely", "besseli", "besselk", "erfi"}
-_EXPONENTIALS = (
-    "exp",
-    "sinh",
-    "cosh",
-    "sech",
-    "csch",
-    "Shi",
-    "Chi",
-    "Ei",
-    "airyai",
-    "airybi",
-    "airyaiprime",
-    "airybiprime",
-)
+_EXPONENTIALS = {"exp", "expm1", "sinh", "cosh", "sech", "csch", "Shi", "Chi", "Ei"}
+_EXPONENTIALS |= {"airyai", "airybi", "airyaiprime", "airybiprime"}
 _MODEST = ("loggamma", "binomial", "beta", "erfc")  # sympy computes vast numbers on the way to values that need not be.
 
 

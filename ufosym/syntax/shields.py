@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache
 
 import sympy as sp
+from sympy.codegen.cfunctions import expm1, hypot, log1p
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.piecewise import ExprCondPair
 
@@ -21,6 +22,7 @@ _LIGHT_NODES, _LIGHT_NESTING, _LIGHT_EXPONENT, _LIGHT_DIGITS = 30, 3, 8, 10**60
 _COSTLY = (HyperbolicFunction, sp.Piecewise, sp.Min, sp.Max, sp.Mod, sp.re, sp.im, sp.arg)
 # At whole arguments sympy writes these out as long sums, whose terms cancel.
 _KEPT_WHOLE = (sp.zeta, sp.polygamma, sp.polylog, sp.uppergamma, sp.lowergamma, sp.expint)
+_KEEP_DIGITS = (log1p, expm1, hypot)  # sympy computes them by the plain formulas, which lose small values.
 TOO_LARGE = f"This makes a number of more than {limits.MOST_DIGITS} digits."
 
 
@@ -117,7 +119,7 @@ class Shields:
             return self.hide(assemble(function, arguments))
         if large := [argument for argument in arguments if limits.call_is_too_large(function.__name__, argument)]:
             return self._unevaluated(function, arguments, large)
-        if function in _KEPT_WHOLE:
+        if function in _KEPT_WHOLE or function in _KEEP_DIGITS:
             return self.hide(assemble(function, arguments))
         call = build(function, *arguments)
         if function is sp.Abs and call.has(sp.re, sp.im, sp.arg):  # Abs(exp(x)) would become exp(re(x)).

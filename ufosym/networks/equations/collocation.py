@@ -69,7 +69,7 @@ def _null_space(table: np.ndarray) -> dict[int, dict[int, decimal.Decimal]]:
         if any(not cell.is_finite() for cell in table[:, column]):
             continue
         row = len(pivots)
-        best = row + np.argmax(abs(table[row:, column]))
+        best = row + int(np.argmax(abs(table[row:, column])))
         if abs(table[best, column]) < _ROUNDING:
             found[column] = {pivot: -table[k, column] for k, pivot in enumerate(pivots)}
             continue

@@ -38,7 +38,7 @@ def peel(expr: sp.Expr, variables: Sequence[sp.Symbol], u: sp.Symbol) -> tuple[s
 
 
 def invert(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | None:
-    """The x at which expr equals value, on principal branches, for a chain of standard, Möbius and unknown functions."""
+    """The x at which expr equals value, on principal branches, for a chain of functions of one argument."""
     u = sp.Dummy()
     while expr != x:
         layer = peel(expr, [x], u)

@@ -1,4 +1,4 @@
-"""The quick first stage in solving many polynomial equations: eliminate and factor in FLINT, while no division is needed."""
+"""The first stage in solving many polynomial equations: eliminate and factor in FLINT, while nothing needs dividing."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -8,7 +8,7 @@ roots is tried with undetermined coefficients.
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +21,7 @@ from ufosym.networks.equations import budget
 from ufosym.networks.equations.calls import Functions, calls, substitute
 from ufosym.networks.equations.charts import Chart, X, find_chart
 from ufosym.networks.equations.checking import vanishes
-from ufosym.networks.equations.coefficients import Matcher, collected, constant, constants_of, expanded
+from ufosym.networks.equations.coefficients import Matcher, are_independent, collected, constant, constants_of, expanded
 from ufosym.networks.equations.elementary import tidy
 from ufosym.networks.equations.elimination import split_into_cases
 from ufosym.networks.equations.system import Answer, System
@@ -112,7 +112,13 @@ def _in_chart(system: System, chart: Chart) -> System:
     arguments = {call: chart.t.xreplace({X: call.args[0].xreplace(grown)}) for call in calls(*system.residuals)}
     moved = {call: call.func(sp.expand(argument)) for call, argument in arguments.items()}
     residuals = (residual.xreplace(moved | grown).as_numer_denom()[0] for residual in system.residuals)
-    return replace(system, residuals=tuple(each.rewrite(HyperbolicFunction, sp.exp) for each in residuals))
+    return replace(system, residuals=tuple(_with_exp(each) for each in residuals))
+
+
+def _with_exp(expr: sp.Expr) -> sp.Expr:
+    growing = [power for power in expr.atoms(sp.Pow) if power.exp.free_symbols and power.base.is_number]
+    powers = {power: sp.exp(power.exp * sp.log(power.base)) for power in growing}
+    return expr.xreplace(powers).rewrite(HyperbolicFunction, sp.exp)
 
 
 def _is_linear(factor: sp.Expr) -> bool:
@@ -164,17 +170,18 @@ def _members(
     system: System, trial: Functions, matcher: Matcher, is_new: Callable[[Functions], bool]
 ) -> Iterator[Functions]:
     """Distinct roots give independent functions, so each of their products must vanish by itself."""
-    equations = [weight for residual in system.residuals for weight in _weights(residual, trial, system.variables)]
+    equations: list[sp.Expr] = []
+    for residual in system.residuals:
+        weights = collected(expanded(substitute(residual, trial)), system.variables)
+        equations += weights.values()
+        if any(not calls(node) for node in residual.atoms(sp.Function)):  # Such as sin(x/2) beside sin(x).
+            matcher.exhaustive &= are_independent([key for key in weights if not calls(key)], system.variables)
     for values, left in split_into_cases(equations, constants_of(*trial.values())):
         family = {name: function.xreplace(values) for name, function in trial.items()}
         for rest in matcher.solutions(left) if is_new(family) else ():
             rest = {symbol: budget.factor(value) for symbol, value in rest.items()}
             if is_new(member := {name: function.xreplace(rest) for name, function in family.items()}):
                 yield member
-
-
-def _weights(residual: sp.Expr, trial: Functions, variables: Sequence[sp.Symbol]) -> Iterable[sp.Expr]:
-    return collected(expanded(substitute(residual, trial)), variables).values()
 
 
 def _needs_every_root(branch: Functions, spectrum: dict[_Root, int], joint: set[str]) -> bool:

@@ -185,7 +185,7 @@ def _continuous_roots(equation: sp.Expr, value: sp.Symbol, variables: Point) -> 
 
 
 def solve_iterate(system: System) -> Answer | None:
-    """f(f(...f(x))) = h(x). For h(x) = x this is Babbage's equation. For another h, its fractional iterate is one root."""
+    """f(f(...f(x))) = h(x). For h(x) = x this is Babbage's equation. Otherwise an iterate of h is one solution."""
     applications = sorted(calls(*system.residuals), key=size)
     if len(system.residuals) > 1 or len(system.variables) > 1 or list(system.unknowns.values()) != [1]:
         return None

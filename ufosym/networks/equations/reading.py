@@ -1,10 +1,11 @@
 """From the text of equations or of a network to statements of sympy expressions."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import sympy as sp
 from lark import Token, Tree
+from sympy.codegen.cfunctions import expm1, hypot, log1p
 
 from ufosym.algebra import inputs
 from ufosym.core.errors import LimitError, ParseError, UnsupportedError
@@ -14,6 +15,11 @@ from ufosym.syntax.grammars import load_grammar, parse_tree
 
 LONGEST_TEXT = 20_000
 PRIME = "\u02b9"  # A letter that looks like a prime, so that f' is one name to the formula parser.
+_PLAIN: dict[type, Callable[..., sp.Expr]] = {
+    log1p: lambda u: sp.log(1 + u),
+    expm1: lambda u: sp.exp(u) - 1,
+    hypot: lambda a, b: sp.sqrt(a**2 + b**2),
+}
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,12 @@ def read_formula(formula: object) -> sp.Expr:
     expr = formula if isinstance(formula, sp.Lambda) else inputs.read_formula(formula)
     if not isinstance(expr, sp.Expr):
         raise UnsupportedError(f"Expected one formula, not {type(expr).__name__}.")
-    return expr
+    return in_plain_functions(expr)
+
+
+def in_plain_functions(expr: sp.Basic) -> sp.Expr:
+    """log1p and its kin matter only in doubles, and the algebra here is exact."""
+    return expr.replace(lambda node: type(node) in _PLAIN, lambda node: _PLAIN[type(node)](*node.args))
 
 
 def symbol_in(expr: sp.Expr, name: str | sp.Symbol) -> sp.Symbol:

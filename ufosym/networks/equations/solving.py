@@ -159,7 +159,8 @@ def general_answer(system: System) -> Answer:
 
 
 def _complete_answer(system: System) -> Answer | None:
-    for method in (*_METHODS, *(partial(reduction, solve=_complete_answer) for reduction in _REVERSIBLE)):
+    reductions: list[Solver] = [partial(reduction, solve=_complete_answer) for reduction in _REVERSIBLE]
+    for method in (*_METHODS, *reductions):
         answer = method(system)
         if answer and answer.complete and all(answer.holds(system, branch) for branch in answer.branches):
             return answer

@@ -16,7 +16,7 @@ from ufosym.networks.equations.calls import INVERSE, Functions, Names, calls, su
 from ufosym.networks.equations.checking import is_ever_real, vanishes, with_samples
 from ufosym.networks.equations.coefficients import Matcher
 from ufosym.networks.equations.elementary import KINKS, exact
-from ufosym.networks.equations.reading import PRIME, read_statements
+from ufosym.networks.equations.reading import PRIME, in_plain_functions, read_statements
 
 Equations: TypeAlias = str | sp.Basic | Iterable[str | sp.Basic]
 _USUAL_VARIABLE = re.compile(r"[t-z]_?\d*")
@@ -114,7 +114,7 @@ def build_system(equations: Sequence[sp.Eq], parameters: Collection[str] | None)
         variables = [real[symbol] for symbol in symbols if _is_variable(symbol, equations)]
     else:
         variables = [real[symbol] for symbol in symbols if symbol.name not in parameters]
-    differences = [exact(equation.lhs - equation.rhs).xreplace(real) for equation in equations]
+    differences = [exact(in_plain_functions(equation.lhs - equation.rhs)).xreplace(real) for equation in equations]
     residuals = [each for each in differences if variables and each.has(*variables)]
     if any(PRIME in call.name for call in calls(*residuals)) or any(each.has(sp.Derivative) for each in residuals):
         raise UnsupportedError("Derivatives may stand in conditions such as f'(0) = 1, not in the equation.")

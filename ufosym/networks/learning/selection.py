@@ -81,16 +81,14 @@ class LinearModel:
         return LinearModel(self.subset.copy(), self.forced, self.rows, self.floor)
 
     def grown(self) -> Iterator["LinearModel"]:
-        gains = self.subset.gains()
-        # Of equally good terms, the earliest is the plainest.
-        if gains.max(initial=0.0) > 0 and (model := self._copy()).subset.add(
-            int(np.argmax(gains >= gains.max() * (1 - 1e-12)))
-        ):
+        if (model := self._copy()).subset.add_best():
             yield model
 
     def shrunk(self) -> Iterator["LinearModel"]:
         if self.terms:
-            yield self.without(self.terms[self.subset.losses()[self.forced :].argmin()])
+            model = self._copy()
+            model.subset.drop_weakest(self.forced)
+            yield model
 
     def without(self, term: int) -> "LinearModel":
         model = self._copy()
