@@ -11,7 +11,7 @@ from ufosym.mold.pool import NUMBER_KINDS, Pool
 from ufosym.shorten import pieces
 from ufosym.shorten.costs import constants
 from ufosym.shorten.front import EXACT, Competition
-from ufosym.shorten.minimax.selection import Selection
+from ufosym.shorten.minimax.selection import offer_ratios
 
 # search(share of the budget, most nodes, guesses) gives the formulas of a front.
 Search = Callable[[float, int, Sequence[sp.Expr]], Iterable[sp.Expr]]
@@ -19,7 +19,7 @@ Search = Callable[[float, int, Sequence[sp.Expr]], Iterable[sp.Expr]]
 LARGEST_FOUND = 60  # Nodes. The search seldom improves on a minimax form with anything longer.
 _SEARCH_SHARES = (0.15, 0.35, 0.5)
 _NEAR_MISS = 3.0  # Times the limit. A cheaper formula that misses by less is a reason to search on.
-_FULL_BREADTH = 0.5  # The effort from which all the usual minimax families are tried.
+_BREADTHS = (0.1, 4.0)  # Of the choice among minimax families, which grows as the root of the effort.
 _MOST_INPUTS = 12  # With more, a polynomial of any use has too many terms.
 _MOST_HALVINGS = 3
 _MANY_CONSTANTS = 30  # Two halves of a smooth function hardly ever beat one formula with fewer.
@@ -35,7 +35,7 @@ def offer_minimax_forms(competition: Competition, pool: Pool, effort: float) -> 
     """Polynomials and ratios, whole or in pieces."""
     if 0 < len(competition.target.symbols) <= _MOST_INPUTS and allows_ratios(pool):
         functions = {entry.name for entry in pool.entries}
-        _offer_forms(competition, functions, min(effort / _FULL_BREADTH, 1.0), _MOST_HALVINGS)
+        _offer_forms(competition, functions, float(np.clip(math.sqrt(effort), *_BREADTHS)), _MOST_HALVINGS)
 
 
 def _offer_forms(competition: Competition, functions: Collection[str], breadth: float, halvings: int) -> None:
@@ -56,7 +56,7 @@ def _offer_forms(competition: Competition, functions: Collection[str], breadth: 
     if halvings == _MOST_HALVINGS:
         for column in columns:
             offer_pieces(column, pieces.breaks(target, column), 0)
-    Selection(competition, functions, breadth).run()
+    offer_ratios(competition, functions, breadth)
     best = competition.best
     is_dear = best is None or (halvings == _MOST_HALVINGS and constants(best.expr) >= _MANY_CONSTANTS)
     if is_dear and halvings and len(columns) == 1 and competition.go_on():

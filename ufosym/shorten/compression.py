@@ -141,8 +141,7 @@ class _Compressor:
 
     def approximate(self, competition: Competition) -> Entry | None:
         offer_minimax_forms(competition, self.pool, self.effort)
-        if competition.target.symbols:
-            offer_searched_forms(competition, partial(self.search, competition.target))
+        offer_searched_forms(competition, partial(self.search, competition.target))
         return _chosen(competition)
 
     def exactly(self, tree: sp.Basic, effort: float) -> sp.Basic:
@@ -158,11 +157,11 @@ class _Compressor:
         return accurate_values(formula, symbols, allowed(trial, symbols, ends), self.tolerance.limit / 100)
 
     def explicit(self, formula: sp.Expr | Routine) -> _Outcome:
-        if not self.tolerance.limit:
+        symbols = list(formula.inputs) if isinstance(formula, Routine) else symbols_of(formula)
+        if not (self.tolerance.limit and symbols):
             tree = _as_tree(formula)
             short = formula if tree is None else self.exactly(tree, self.effort)
             return _Outcome(short if written_cost(short, self.cost) < written_cost(formula, self.cost) else formula)
-        symbols = list(formula.inputs) if isinstance(formula, Routine) else symbols_of(formula)
         values, exact = self.values(formula, symbols), formula
         if isinstance(formula, sp.Expr) and size(formula) <= 3 * _LARGEST_PRUNED and is_lowered(formula):
             exact = min(self.exactly(formula, 0), formula, key=self.cost)
@@ -199,6 +198,8 @@ class _Compressor:
             return _Outcome(self.exactly(equation, self.effort))
         others = [symbol for symbol in symbols if symbol != unknown]
         _closed_ends(others, self.ranges)
+        if not others:
+            raise SettingError(f"The equation has no input besides {unknown}, so there is nothing to approximate.")
         competition = self.competition(Solver(equation, unknown, others, box), others)
         best = self.approximate(competition)
         if best is None:
@@ -234,7 +235,8 @@ class _Compressor:
 
 def _model(outcome: _Outcome) -> Approximation:
     competition, formula = outcome.competition, outcome.formula
-    assert competition is not None
+    if competition is None:
+        raise SettingError("return_model needs a formula with inputs.")
     front = competition.front()
     if not competition.is_met and not isinstance(formula, Routine):
         raise not_met(competition, front)

@@ -125,7 +125,7 @@ def is_regular(expr: sp.Expr, target: Target) -> bool:
 def _clamped(part: sp.Basic, target: Target) -> sp.Basic:
     """With its argument held, beyond the ranges, to half the least size that it has on them."""
     argument = part.args[0]
-    values = evaluate(argument, target.symbols, target.fitted.X)
+    values = evaluate(argument, target.symbols, _probes(target, target.ends))
     bound = float(f"{np.abs(values).min() / 2:.0e}")
     clamp, sign = (sp.Max, 1) if values.max() > 0 else (sp.Min, -1)
     held = clamp(as_float(sign * bound) if bound else sp.S.Zero, argument, evaluate=False)

@@ -19,8 +19,8 @@ Values = Callable[[np.ndarray], np.ndarray]  # From points, shape (rows, symbols
 
 MARGIN = 0.1  # A formula must be free of poles this far beyond each range, as a share of the range's width.
 WIDE = 30  # A range whose ends differ by this factor is sampled by decades too.
-_FIT_ROWS = (600, 2000)  # For one variable, and for several.
-_FRESH_ROWS = (2500, 20_000)
+_FIT_ROWS = (600, 2000, 3000, 4000)  # For one input, two, three, and more.
+_FRESH_ROWS = (2500, 20_000)  # For one input, and for several.
 _FEWEST_DEFINED = 0.01  # The share of a box on which a function must have values.
 _ADDED_ROWS = 64  # The worst points that join the fitted ones after a failed check.
 _CLIMBERS = (18, 48)
@@ -96,7 +96,7 @@ class Target:
 
     def _take_rows(self, rows: Rows) -> None:
         extremes = [pick(column) for column in (*rows.X.T, rows.y) for pick in (np.argmin, np.argmax)]
-        drawn = self.rng.choice(len(rows.y), min(len(rows.y), _FIT_ROWS[len(self.symbols) > 1]), replace=False)
+        drawn = self.rng.choice(len(rows.y), min(len(rows.y), _FIT_ROWS[min(len(self.symbols), 4) - 1]), replace=False)
         first = extremes if self.tolerance.norm == "max" else []
         self.checked, self.fitted = rows, rows.take(np.array(list(dict.fromkeys([*first, *drawn]))))
 
@@ -197,16 +197,17 @@ class FunctionTarget(Target):
         return Rows(X, y, self.tolerance.scale(y, self.floor))
 
     def include(self, X: np.ndarray) -> None:
-        """Check these points too."""
+        """Fit and check these points too."""
         if len(X) and self.tolerance.norm == "max":
-            self.checked = self.checked.joined(self.between(X))
+            rows = self.between(X)
+            self.checked, self.fitted = self.checked.joined(rows), self.fitted.joined(rows)
 
     def between(self, X: np.ndarray) -> Rows:
         X = allowed(X, self.symbols, self.ends)
         return self._rows(X, self.values(X))
 
     def _take_rows(self, rows: Rows) -> None:
-        count = round(_FIT_ROWS[len(self.symbols) > 1] / self._defined)
+        count = round(_FIT_ROWS[min(len(self.symbols), 4) - 1] / self._defined)
         if self.tolerance.norm == "max":
             self.checked, self.fitted = rows, self.between(spread_points(self.ends, count, self.rng))
         else:

@@ -18,6 +18,7 @@ _MOST_ITERATIONS = 7
 _POLE_PENALTY = 4.0  # A fit with a pole in the range is useless, but the next term often removes the pole.
 _MARGIN_PENALTY = 1.5  # A pole in a margin costs a clamp, which is about as dear as a term.
 _NARROW = 8  # A variable whose ends differ by less than this factor is centred, or its powers would be nearly equal.
+_STRIDE = 24  # With several inputs, a ratio grows by one more term at a time for every so many that it has.
 _DAMPING = 0.3  # With several inputs, how firmly a denominator is held near the last one, which keeps stray poles out.
 
 
@@ -56,6 +57,16 @@ class Ratio:
         return self.penalty >= _POLE_PENALTY
 
 
+@dataclass
+class Work:
+    """Estimated seconds of one core, from operation counts, so that no decision reads a clock."""
+
+    spent: float = 0.0
+
+    def add_solve(self, rows: int, columns: int) -> None:
+        self.spent += 1e-4 + rows * columns * (1.2e-8 + 3e-10 * columns)
+
+
 class Design:
     """A family on the first `rows` fitted rows. `values` gives a part on all of those, then on points in the margins.
 
@@ -64,9 +75,16 @@ class Design:
     """
 
     def __init__(
-        self, family: Family, target: Target, values: Callable[[sp.Expr], np.ndarray], rows: int, centred: bool = True
+        self,
+        family: Family,
+        target: Target,
+        values: Callable[[sp.Expr], np.ndarray],
+        rows: int,
+        centred: bool,
+        work: Work,
     ) -> None:
         self.family, self.target, self.link = family, target, LINKS[family.link]
+        self.work = work
         _, y, self.scale = target.fitted.take(slice(rows))
         self.rows = rows = len(y)
         self.rest = y - values(family.addend)[:rows]
@@ -118,6 +136,7 @@ class Design:
         best = Ratio(tuple(terms), np.ones(len(terms)), np.ones(self.rows), math.inf)
         damping = _DAMPING * near.error if near is not None and len(self._variables) > 1 and not is_linear else 0.0
         for _ in range(1 if is_linear else _MOST_ITERATIONS):
+            self.work.add_solve(self.rows, len(terms))
             coefficients = _null_vector(signed / denominator, columns / denominator * below[:, None], damping)
             denominator = coefficients[below] @ columns[below]
             error = self._error(coefficients[~below] @ columns[~below] / denominator)
@@ -139,6 +158,7 @@ class Design:
         """The weighted residuals, and their slopes by each coefficient, shape (rows, terms), then by `extra` ones."""
         columns, below = self._columns([*ratio.terms, *extra])
         own = slice(len(ratio.terms))
+        self.work.add_solve(self.rows, len(columns))
         value = (ratio.coefficients * ~below[own]) @ columns[own] / ratio.denominator
         slopes = np.where(below[:, None], -value, 1.0) * columns * (self.weight / ratio.denominator)
         return (value - self.z) * self.weight, slopes.T
@@ -175,8 +195,8 @@ class Design:
             and not (dense and any(term.exponents[k] and term.moved(k, -1) not in present for k in columns))
         ]
 
-    def grown(self, ratio: Ratio, dense: bool = True) -> Ratio | None:
-        """With one more term. The one that would gain most, to first order, is tried above and below the line."""
+    def grown(self, ratio: Ratio, dense: bool = True, count: int = 1) -> Ratio | None:
+        """With the `count` terms that would gain most, to first order. A single one is tried in each polynomial."""
         candidates = self._candidates(ratio.terms, dense)
         if not candidates or not ratio.error < math.inf:
             return None
@@ -187,9 +207,16 @@ class Design:
         new = slopes[:, len(ratio.terms) :]
         for _ in range(2):  # Once more removes what rounding left.
             new = new - basis @ (basis.T @ new)
-        gains = (residuals @ new) ** 2 / (np.einsum("ij,ij->j", new, new) + 1e-300)
-        best = {candidates[k].series: candidates[k] for k in np.argsort(gains, kind="stable")}
-        return min((self.fit([*ratio.terms, term], ratio) for term in best.values()), key=lambda found: found.merit)
+        chosen: list[Term] = []
+        for _ in range(min(count, len(candidates))):
+            lengths = np.einsum("ij,ij->j", new, new) + 1e-300
+            gains = np.where([term in chosen for term in candidates], -1.0, (residuals @ new) ** 2 / lengths)
+            best = int(gains.argmax())
+            chosen.append(candidates[best])
+            new = new - np.outer(new[:, best], new[:, best] @ new / lengths[best])
+        leaders = {candidates[k].series: [candidates[k]] for k in np.argsort(gains, kind="stable")}
+        options = leaders.values() if count == 1 else [chosen]
+        return min((self.fit([*ratio.terms, *terms], ratio) for terms in options), key=lambda found: found.merit)
 
     def shrunk(self, ratio: Ratio, tries: int = 2) -> Ratio | None:
         """With one term fewer, from among those that would be missed least."""
@@ -216,7 +243,8 @@ class Design:
             is_stuck = since > 6 * len(self._variables) + (20 if record > 0.05 else 0)  # Waves resist, then yield.
             if (ratio.error <= error and not ratio.has_pole) or ratio.count >= most or is_stuck:
                 return
-            ratio = self.grown(ratio)
+            stride = 1 + ratio.count // _STRIDE if len(self._variables) > 1 else 1
+            ratio = self.grown(ratio, count=min(stride, most - ratio.count))
 
 
 def _null_vector(residuals: np.ndarray, denominators: np.ndarray, damping: float) -> np.ndarray:

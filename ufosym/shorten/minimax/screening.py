@@ -13,13 +13,13 @@ from ufosym.core.trees import size
 from ufosym.numerics.evaluation import evaluate
 from ufosym.shorten.costs import Cost
 from ufosym.shorten.minimax.families import LINKS, Choices, Family
-from ufosym.shorten.minimax.ratios import DENOMINATOR, Design, Term
+from ufosym.shorten.minimax.ratios import DENOMINATOR, Design, Term, Work
 from ufosym.shorten.minimax.writing import horner
 from ufosym.shorten.poles import is_refuted, margin_points
 from ufosym.shorten.targets import Target
 
+_SCREENED_ROWS, _GROWN_ROWS = 180, 420  # For each input.
 # Each pair is for one input, and for several.
-_SCREENED_ROWS, _GROWN_ROWS = (160, 400), (300, 900)
 _MOST_SCREENED, _MOST_CONSTANTS = (24, 40), (60, 120)
 _RIPPLE = (1.45, 2.1)  # The usual ratio of the worst error at equal ripple to the least root mean square error.
 _TIE_BREAK = 0.03  # For each node of a part, so that of two families that cost the same the plainer wins.
@@ -55,10 +55,11 @@ class Prices:
 
 
 class Screening:
-    """`aim` is the root mean square error from which a refit should reach the tolerance; `most` limits the constants."""
+    """`aim` is the root mean square error from which a refit should reach the limit. `most` limits the constants."""
 
     def __init__(self, target: Target, cost: Cost, functions: Collection[str], go_on: Callable[[], bool]) -> None:
         self.target, self.go_on, self.several = target, go_on, len(target.symbols) > 1
+        self.work = Work()
         self.choices, self.price = Choices(target, functions), Prices(target, cost)
         self.aim = target.limit / (_RIPPLE[self.several] if target.tolerance.norm == "max" else 1.0)
         self.most = min(_MOST_CONSTANTS[self.several], target.most_constants)
@@ -68,15 +69,21 @@ class Screening:
         self._terms: dict[bool, tuple[Term, ...]] = {}  # For families that divide, and for the others.
         self._spread = max(self.design(self.choices.plain).first().error, 10 * self.aim)
 
-    def design(self, family: Family, centred: bool = True, rows: tuple[int, int] = _GROWN_ROWS) -> Design:
-        return Design(family, self.target, self._values, rows[self.several], centred)
+    def has_time(self, seconds: float) -> bool:
+        """Whether less work than this has been spent, and the user is still waiting."""
+        return self.work.spent < seconds and self.go_on()
+
+    def design(self, family: Family, centred: bool = True, rows: int = _GROWN_ROWS) -> Design:
+        return Design(family, self.target, self._values, rows * len(self.target.symbols), centred, self.work)
 
     def _choose_terms(self, families: list[Family]) -> None:
         """Screen with the terms that bring the best of these families near the tolerance."""
         most, near = min(self.most, _MOST_SCREENED[self.several]), 2 * self.aim
         for divides in (True, False):
             designs = (self.design(replace(family, divides=divides), rows=_SCREENED_ROWS) for family in families)
-            ends = [min(design.path(near, most), key=lambda ratio: ratio.merit) for design in designs if design.is_usable]
+            ends = [
+                min(design.path(near, most), key=lambda ratio: ratio.merit) for design in designs if design.is_usable
+            ]
             self._terms[divides] = min(ends, key=lambda ratio: (max(ratio.error, near), ratio.count)).terms
         self._scores.clear()
 
@@ -100,7 +107,7 @@ class Screening:
             self._scores[family] = score if score < math.inf else math.inf
         return self._scores[family]
 
-    def _explore(self, starts: list[Family], expansions: int) -> list[Family]:
+    def _explore(self, starts: list[Family], expansions: int, seconds: float) -> list[Family]:
         """Best-first search, by changing one place at a time."""
         self._choose_terms(starts[:3])
         for family in starts:
@@ -109,15 +116,15 @@ class Screening:
         for _ in range(expansions):
             best = min(self._scores, key=lambda family: math.inf if family in expanded else self._scores[family])
             expanded.add(best)
-            for neighbour in itertools.takewhile(lambda _: self.go_on(), self.choices.neighbours(best)):
+            for neighbour in itertools.takewhile(lambda _: self.has_time(seconds), self.choices.neighbours(best)):
                 self.score(neighbour)
         return sorted((family for family, score in self._scores.items() if score < math.inf), key=self.score)
 
-    def ranked(self, expansions: int) -> list[Family]:
+    def ranked(self, expansions: int, seconds: float) -> list[Family]:
         """The best first. A second round screens with fewer terms, which are all that the first one's winners need."""
         starts = self.choices.starts()
-        first = self._explore(starts, math.ceil(expansions / 3))
-        return self._explore([*first[:2], *starts, *first[2:_KEPT]], math.ceil(2 * expansions / 3))
+        first = self._explore(starts, math.ceil(expansions / 3), seconds / 2)
+        return self._explore([*first[:2], *starts, *first[2:_KEPT]], math.ceil(2 * expansions / 3), seconds)
 
     def tuned(self, family: Family) -> Family:
         """With better values for the constants of its variables and asymptotes, by a pattern search."""

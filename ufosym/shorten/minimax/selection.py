@@ -12,10 +12,12 @@ from ufosym.shorten.minimax.writing import formulas
 
 # Families at each stage, at full breadth. Each pair is for one input, and for several, whose fits are dearer.
 _EXPANDED, _GROWN, _WRITTEN = (16, 12), (16, 10), (6, 4)
+_SECONDS = (2.5, 4.5, 7.0)  # The estimated work by which each stage ends, but for its first family.
 _OVERSHOOT = (0.5, 0.2)  # Terms are added until the error is this share of what is needed, and then pruned.
 _MOST_EXCHANGES = 3  # After each term that is dropped.
 _LEAST_GAIN = 0.03  # For which an exchange of terms is kept.
 _NONLINEAR_GAIN = 1.03  # A full refit may do this much better than its first-order estimate.
+_AFTER_FAILURE = 0.9
 _FRONT_ROWS = 10
 
 
@@ -38,8 +40,8 @@ def _exchanged(design: Design, ratio: Ratio) -> Ratio:
 
 
 class _Selection:
-    def __init__(self, competition: Competition, functions: Collection[str]) -> None:
-        self.competition, self.limit = competition, competition.target.limit
+    def __init__(self, competition: Competition, functions: Collection[str], seconds: float) -> None:
+        self.competition, self.limit, self.seconds = competition, competition.target.limit, seconds
         self.screening = Screening(competition.target.snapshot(), competition.cost, functions, competition.go_on)
         self.aim, self.several = self.screening.aim, self.screening.several
 
@@ -52,7 +54,9 @@ class _Selection:
         """Whether the path ends short of the tolerance; then its error, or else the cost where it crosses it."""
         for before, ratio in zip([path[0], *path], path):
             if ratio.error <= self.aim and not ratio.has_pole:
-                spare, gain = (math.log((error + 1e-300) / (ratio.error + 1e-300)) for error in (self.aim, before.error))
+                spare, gain = (
+                    math.log((error + 1e-300) / (ratio.error + 1e-300)) for error in (self.aim, before.error)
+                )
                 return False, self.screening.price(design.family, ratio.count - (spare / gain if gain > spare else 1))
         return True, min(ratio.merit for ratio in path)
 
@@ -61,7 +65,7 @@ class _Selection:
         while ratio is not None and ratio.error <= self.limit and self.competition.go_on():
             yield ratio
             ratio = design.shrunk(ratio)
-            if ratio is not None and ratio.merit > self.aim / 2:
+            if ratio is not None and ratio.merit > self.aim / 2 and self.screening.has_time(self.seconds):
                 ratio = _exchanged(design, ratio)
 
     def _fits(self, design: Design, path: list[Ratio]) -> Iterator[tuple[Design, Ratio]]:
@@ -76,20 +80,29 @@ class _Selection:
                 if count <= needed and min(ratio.error for ratio in splits) > self.limit:
                     break
         plain = [self.screening.design(design.family, centred=False)] if design.centres.any() else []
-        for form in (*plain, design):
+        for form in (*plain, design)[: 2 if self.screening.has_time(self.seconds) else 1]:
             yield from ((form, ratio) for ratio in self._pruned(form, form.fit(last.terms, last)))
+
+    def _offer(self, design: Design, ratio: Ratio) -> bool:
+        """Whether one way to write it is within the tolerance, or all are too dear to matter."""
+        competition = self.competition
+        ways = sorted(formulas(design, ratio), key=competition.cost)[: 1 if self.several else None]
+        return any(
+            competition.cost(way) > competition.least_cost or competition.offer(way) <= self.limit for way in ways
+        )
 
     def offer(self, design: Design, path: list[Ratio]) -> None:
         """Its fits, the smallest first, up to one more constant than the first that succeeds."""
-        competition, smallest = self.competition, math.inf
+        competition, smallest, hope = self.competition, math.inf, self.limit
         fits = {(form, frozenset(fit.terms)): (form, fit) for form, fit in self._fits(design, path) if not fit.has_pole}
         for form, ratio in sorted(fits.values(), key=lambda fit: (fit[1].count, fit[1].merit)):
             if ratio.count > smallest + 1 or (competition.is_met and not competition.go_on()):
                 break
-            if ratio.error <= self.limit and form.reachable(ratio) <= _NONLINEAR_GAIN * self.limit:
-                ways = sorted(formulas(form, ratio), key=competition.cost)
-                if any(competition.cost(expr) > competition.least_cost or competition.offer(expr) <= self.limit for expr in ways):
+            if ratio.error <= hope and form.reachable(ratio) <= _NONLINEAR_GAIN * self.limit:
+                if self._offer(form, ratio):
                     smallest = min(smallest, ratio.count)
+                elif self.several:  # Each failure is dear, and a fit that is no closer would fail too.
+                    hope = _AFTER_FAILURE * ratio.error
         if fits and not competition.is_met:
             competition.keep_for_front(formulas(*min(fits.values(), key=lambda fit: fit[1].error))[:1])
 
@@ -100,17 +113,20 @@ class _Selection:
 
 
 def offer_ratios(competition: Competition, functions: Collection[str], breadth: float) -> None:
-    """The cheapest polynomials and ratios that use only these `functions`. `breadth`, up to 1, scales the work."""
-    selection = _Selection(competition, functions)
+    """The cheapest polynomials and ratios that use only these `functions`. `breadth` scales the work."""
+    screened_by, grown_by, written_by = (seconds * breadth for seconds in _SECONDS)
+    selection = _Selection(competition, functions, written_by)
     screening, plain = selection.screening, selection.screening.choices.plain
     expanded, grown, written = (math.ceil(pair[selection.several] * breadth) for pair in (_EXPANDED, _GROWN, _WRITTEN))
     paths: dict[Family, tuple[Design, list[Ratio]]] = {}
-    for family in [*screening.ranked(expanded)[:grown], plain]:
-        if competition.go_on() or not paths:
+    for family in [*screening.ranked(expanded, screened_by)[:grown], plain]:
+        if screening.has_time(grown_by) or not paths or (family == plain and competition.go_on()):
             family = screening.tuned(family)
             paths[family] = paths.get(family) or selection.grown(family)
     ranking = sorted(paths, key=lambda family: selection.promise(*paths[family]))
     # The plain ratio of one input always competes, so that the result is never dearer than the classical one.
     for family in dict.fromkeys([*ranking[:written], *[plain] * (plain in paths and not selection.several)]):
-        selection.offer(*paths[family])
+        is_needed = family == ranking[0] or (competition.go_on() and (family == plain or not competition.is_met))
+        if is_needed or screening.has_time(written_by):
+            selection.offer(*paths[family])
     selection.keep_for_front(*paths[ranking[0]])
