@@ -22,3 +22,14 @@ def test_an_approximation_is_printed_saved_and_used(capsys, tmp_path):
 )
 def test_mistakes_are_named(arguments, words, capsys):
     assert main(["compress", *arguments]) == 1 and words in capsys.readouterr().err
+
+
+def test_a_fit_shows_the_worst_errors_even_if_it_misses(capsys, tmp_path):
+    table = tmp_path / "psi.csv"
+    table.write_text("x,y\n" + "".join(f"{x},{digamma(x)}\n" for x in range(2, 40)))
+    fit = ["fit", str(table), "--target", "y", *QUICK, "--tolerance"]
+    assert main([*fit, "1e-3", "--cost", "constants"]) == 0
+    assert "the tolerance is 0.001" in capsys.readouterr().out
+    assert main([*fit, "1e-3", "--max-size", "3"]) == 1
+    printed = capsys.readouterr()
+    assert "max error" in printed.out and "The nearest" in printed.err

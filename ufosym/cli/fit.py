@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from ufosym.cli.compress import add_accuracy_options
 from ufosym.cli.options import add_file_options, assignment
 
 METHODS = {
@@ -23,6 +24,7 @@ _EXAMPLES = """examples:
   ufosym fit data.csv --target force --unit force=N --unit mass=kg --unit speed=m/s --unit radius=m
   ufosym fit data.csv --target conc --groups Subject
   ufosym fit data.csv --target y --guess "a*exp(-b*t)" --checkpoint search.json
+  ufosym fit table.csv --target viscosity --tolerance 1e-3 --save model.json
   cat data.tsv | ufosym fit - --target y --method mars --json"""
 
 
@@ -52,11 +54,13 @@ def register(commands: Any) -> None:
     model.add_argument("--template", metavar="TEXT", help='an outer form, such as "f(T)*g(p) + c"')
     model.add_argument("--unit", type=assignment, metavar="NAME=UNIT", help="of a column or the target", **many)
     model.add_argument("--functions", metavar="F,G", help="the functions allowed, such as exp,log,sqrt, or all")
-    model.add_argument("--loss", metavar="NAME", help="squared, relative, absolute, huber or poisson")
+    model.add_argument("--loss", metavar="NAME", help="squared, relative, absolute, huber, poisson or max")
     model.add_argument("--max-size", type=int, metavar="NODES", help="the largest formula")
     model.add_argument("--cv", type=int, metavar="FOLDS", help="choose from the front by cross-validation")
     model.add_argument("--validation", metavar="FILE", help="choose from the front by the error on this table")
     model.add_argument("--set", type=assignment, metavar="NAME=JSON", help="any other parameter of the method", **many)
+
+    add_accuracy_options(parser)
 
     work = parser.add_argument_group("the search")
     work.add_argument("--seed", type=int, default=0, help="the same seed gives the same answer (default: 0)")

@@ -22,7 +22,7 @@ from ufosym.cli.columns import (
 from ufosym.cli.options import refuse_overwriting, reporting
 from ufosym.cli.report import json_report, text_report
 from ufosym.cli.tables import TableReader
-from ufosym.core.errors import DataError, SettingError, suggestion
+from ufosym.core.errors import DataError, SettingError, ToleranceError, suggestion
 from ufosym.estimators.formula import typed_indices
 from ufosym.estimators.grouped import holds_text_labels
 from ufosym.mold.pool import Pool
@@ -51,9 +51,18 @@ def run(options: argparse.Namespace, home: str) -> None:
         given: dict[str, Any] = {key: table[name] for key, name in extras.items()}
         if options.validation is not None:
             given["validation"] = _validation_rows(model, X, y, options, reader.notes)
-    model.fit(X, y, **given)
     try:
-        print(json_report(model, X, y, reader.notes) if options.json else text_report(model, X, y))
+        model.fit(X, y, **given)
+    except ToleranceError as error:
+        if error.model is model:  # Its front shows what can be reached.
+            _report(model, X, y, options, reader.notes)
+        raise
+    _report(model, X, y, options, reader.notes)
+
+
+def _report(model: Any, X: pd.DataFrame, y: Any, options: argparse.Namespace, notes: list[str]) -> None:
+    try:
+        print(json_report(model, X, y, notes) if options.json else text_report(model, X, y))
     finally:  # Neither a closed pipe nor a full disk may lose both copies of the result.
         if options.save is not None:
             save(model, options.save)
@@ -163,6 +172,10 @@ def _model(kind: type, options: argparse.Namespace, table: pd.DataFrame, used: l
         "--loss": ("loss", options.loss),
         "--groups": ("groups", options.groups and find_column(options.groups, list(table))),
         "--cv": ("cv", options.cv),
+        "--tolerance": ("tolerance", options.tolerance),
+        "--absolute-tolerance": ("absolute_tolerance", options.absolute_tolerance),
+        "--norm": ("norm", options.norm),
+        "--cost": ("cost", options.cost),
         "--max-size": ("max_size", options.max_size),
         "--effort": ("effort", options.effort),
         "--max-time": ("max_time", options.max_time),
@@ -170,6 +183,8 @@ def _model(kind: type, options: argparse.Namespace, table: pd.DataFrame, used: l
         "--checkpoint": ("checkpoint", options.checkpoint),
     }
     known = inspect.signature(kind).parameters
+    if options.tolerance is not None and "absolute_tolerance" not in known:  # MARS means something else by it.
+        raise SettingError(f"{kind.__name__} takes no --tolerance.")
     settings = {"random_state": options.seed} if "random_state" in known else {}
     for option, (name, value) in given.items():
         if value is not None and name not in known:

@@ -10,6 +10,7 @@ import sympy as sp
 
 from ufosym.core.routine import Routine, expressions
 from ufosym.estimators.display import front_text, target_names
+from ufosym.estimators.tolerance import accuracy_notes
 from ufosym.syntax.printing import as_text
 
 
@@ -82,16 +83,12 @@ def text_report(model: Any, X: pd.DataFrame, y: Any) -> str:
     """The front with rounded constants, the summary, and last the chosen formula with every digit."""
     lines = []
     if front := _front(model):
-        checked = "validation_error" in front[0]
-        lines.append("  row  size      error  " + "validation  " * checked + "formula")
+        titles = {"cost": "cost", "max_error": "max error", "validation_error": "validation"}
+        extras = {key: title for key, title in titles.items() if key in front[0]}
+        lines.append("  row  size      error  " + "".join(f"{title:>10}  " for title in extras.values()) + "formula")
         for place, row in enumerate(front):
-            mark, held_out = (
-                "*" if row["expr"] == model.expr_ else " ",
-                f"{row['validation_error']:10.3g}  " if checked else "",
-            )
-            lines.append(
-                f"{mark} {place:3}  {row['size']:4}  {row['error']:9.3g}  {held_out}{front_text(model, place)}"
-            )
+            mark, cells = "*" if row["expr"] == model.expr_ else " ", "".join(f"{row[key]:10.3g}  " for key in extras)
+            lines.append(f"{mark} {place:3}  {row['size']:4}  {row['error']:9.3g}  {cells}{front_text(model, place)}")
     if hasattr(model, "summary"):
         lines += [""] * bool(lines) + [str(model.summary())]
     for name in _coded(model):
@@ -100,6 +97,7 @@ def text_report(model: Any, X: pd.DataFrame, y: Any) -> str:
         )
     error, r2 = _scores(model, X, y)
     lines += [""] * bool(lines) + [f"{len(X):,} rows, root mean square error {error:.3g}, R^2 {r2:.6g}"]
+    lines += accuracy_notes(model) if getattr(model, "accuracies_", ()) else []
     if isinstance(model.expr_, Routine):
         return "\n".join([*lines, as_text(model.expr_)])
     outputs = [model.expr_] if isinstance(model.expr_, sp.Basic) else model.expr_

@@ -11,7 +11,7 @@ import sympy as sp
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from ufosym.core.errors import DataError, SettingError
+from ufosym.core.errors import DataError, SettingError, ToleranceError
 from ufosym.core.pickling import KeepsTrees, holds_trees, tree_copy
 from ufosym.core.routine import Routine
 from ufosym.core.trees import size
@@ -31,6 +31,10 @@ def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
         before = dict(vars(self))
         try:
             return fit(self, *arguments, **options)
+        except ToleranceError as error:
+            if error.model is not self:
+                self.__dict__ = before
+            raise  # Otherwise the fit is whole, and its front shows what can be reached.
         except BaseException:
             vars(self).clear()
             vars(self).update(before)

@@ -163,7 +163,8 @@ def summarise(model: Any, parts: Sequence[Uncertainty]) -> Summary:
         if points is not None:
             with np.errstate(all="ignore"):
                 sections += _terms(model, part, points)
-                sections += [_rivals(model, output, points)] if hasattr(model, "front_uncertainties_") else []
+                has_rivals = hasattr(model, "front_uncertainties_") and not getattr(model, "accuracies_", ())
+                sections += [_rivals(model, output, points)] if has_rivals else []
     labels = [f"{name}: {len(labels)} labels" for name, labels in model.categories_.items() if name in used]
     if lines := [*box.lines(used), *labels]:
         sections.append(Section(f"Fitted on {parts[0].rows:,} rows" if parts[0].rows else "Fitted on", lines))

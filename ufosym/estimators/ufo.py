@@ -28,6 +28,7 @@ from ufosym.estimators.missing import MISSING, without_missing
 from ufosym.estimators.priors import Guess, Priors, Stages, plain_guesses
 from ufosym.estimators.progress import progress_bar
 from ufosym.estimators.ranges import Box
+from ufosym.estimators.tolerance import Goal, Reached, accuracy_notes, front_rows, record
 from ufosym.estimators.uncertain_regressor import UncertainRegressor
 from ufosym.estimators.uncertainty import Uncertainty, errors_by_output, uncertainty_of_constants
 from ufosym.estimators.validation import (
@@ -86,8 +87,12 @@ class UFORegressor(UncertainRegressor):
     progress : bool, optional
         Show a bar with the best formula so far. By default, only in a terminal or a notebook.
     random_state : int, RandomState or None, default=None
-    loss : {"auto", "squared", "relative", "log", "absolute", "huber", "poisson"}, default="auto"
+    loss : {"auto", "squared", "relative", "log", "absolute", "huber", "poisson", "max"}, default="auto"
         "auto" learns the noise with the formula: its spread, any outliers, and errors that rows share.
+    tolerance, absolute_tolerance : float, optional
+        Return the cheapest formula whose error on every row is at most this share of y, or at most this size.
+    norm, cost : str
+        With a tolerance, as in `compress`: "max" or "rms", and "nodes", "constants" or "time".
     guesses : list of formulas, optional
         Such as `["a*x/(b + x)"]`. They seed the search, and the result is never worse than a fitted guess.
     template : formula, optional
@@ -117,7 +122,7 @@ class UFORegressor(UncertainRegressor):
         The chosen formula, over `symbols_`. Several outputs give a tuple, or with `share_blocks` a Routine.
     front_ : DataFrame
         The best formula of each `size`, with its `error` under the loss, and its `score` in nats from the chosen one's.
-        `select(row)` makes one the model.
+        `select(row)` makes one the model. A tolerance adds `cost` and `max_error`, and orders the rows by cost.
     noise_ : str
         The noise that was found, in words.
     outliers_ : array of int
@@ -146,6 +151,10 @@ class UFORegressor(UncertainRegressor):
     progress: bool | None = None
     random_state: Any = None
     loss: str = "auto"
+    tolerance: float | None = None
+    absolute_tolerance: float | None = None
+    norm: str = "max"
+    cost: str = "nodes"
     guesses: Sequence[str | sp.Expr] | None = None
     template: str | sp.Expr | None = None
     units: Mapping[str, Any] | None = None
@@ -157,6 +166,8 @@ class UFORegressor(UncertainRegressor):
     groups: str | int | None = None
     cv: Any = None
     missing: str = "raise"
+
+    accuracies_ = ()  # With a tolerance, how each output's errors are measured.
 
     _rules = {
         "pool": instance_of(Pool).or_none(),
@@ -198,6 +209,8 @@ class UFORegressor(UncertainRegressor):
         priors = [self._priors(problem, output, len(problems)) for output, problem in enumerate(problems)]
         places = np.arange(len(y))[rows_that_count(check_weights(sample_weight, len(y)))]
         held_out = HeldOut.of(self, validation, X, y, places, group_place(self))
+        if held_out is not None and Goal.of(self):
+            raise SettingError("A tolerance chooses the formula itself. Leave out cv and validation.")
         identity = self._fingerprint(problems)
         checkpoint = None if self.checkpoint is None else Checkpoint(self.checkpoint, identity)
         memories = (checkpoint and checkpoint.read()) or [Memory() for _ in problems]
@@ -214,6 +227,7 @@ class UFORegressor(UncertainRegressor):
             held_out.choose(self, [problem.data for problem in problems], LOSSES[self.loss])
         if checkpoint:
             checkpoint.write(memories)
+        record(self, results)
         return self
 
     def _group_columns(self) -> Collection[str | int]:
@@ -230,7 +244,8 @@ class UFORegressor(UncertainRegressor):
             data = read_data(table, likelihood)
             test = None if self.constraints is None else self.constraints.bind(self.symbols_, data.X, data.y)
             problems.append(Problem(data, likelihood, self.pool or Pool(), self.max_size, admissible=test))
-        return problems
+        goal = Goal.of(self)
+        return problems if goal is None else list(map(goal.posed, problems))
 
     def _priors(self, problem: Problem, output: int, outputs: int) -> Priors:
         for first, second in [("grammar", "template"), ("grammar", "guesses")] + [
@@ -294,11 +309,10 @@ class UFORegressor(UncertainRegressor):
             end = started + self.max_time - min(0.1 * self.max_time, count * (0.04 + 2e-7 * len(problems[0].data)))
         save = None if checkpoint is None else lambda: checkpoint.write(memories)
         with progress_bar(self.progress) as show:
-            budget = Budget(self.effort, end, show)
+            budget, goal = Budget(self.effort, end, show), Goal.of(self)
+            search = search_output if goal is None else goal.search
             return [
-                search_output(
-                    self, prior, problem, Stages(budget.part(1 / count), seed, threads, memory, save), output, count
-                )
+                search(self, prior, problem, Stages(budget.part(1 / count), seed, threads, memory, save), output, count)
                 for output, (problem, prior, memory) in enumerate(zip(problems, priors, memories))
             ]
 
@@ -318,7 +332,7 @@ class UFORegressor(UncertainRegressor):
         self.selected_: list[int] = []
         for output, (problem, result) in enumerate(zip(problems, results)):
             prefix = "c" if len(problems) == 1 else f"c{output}_"
-            front = front_around(result.front, result.chosen)
+            front = front_rows(result) if isinstance(result, Reached) else front_around(result.front, result.chosen)
             scores += _scores([expr for *_, expr in front], problem, result)
             for nodes, error, expr in front:
                 is_chosen = expr is result.chosen[1]
@@ -354,6 +368,9 @@ class UFORegressor(UncertainRegressor):
         if len(self.selected_) > 1:
             self.expr_ = tuple(self.front_["expr"].iloc[self.selected_])
         return self
+
+    def export_notes(self) -> list[str]:
+        return [*super().export_notes(), *accuracy_notes(self)]
 
     def _uncertainties(self) -> list[Uncertainty]:
         return [self.front_uncertainties_[row] for row in self.selected_]

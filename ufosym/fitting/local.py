@@ -13,6 +13,7 @@ from ufosym.fitting.covariance import Curvature
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import LOSSES, Likelihood, Working, reweighted
 from ufosym.fitting.linear import solve
+from ufosym.fitting.minimax import equal_ripple
 from ufosym.fitting.table import Table
 from ufosym.numerics.evaluation import CHUNK, Fit, Fitter, fitting_table, run, run_with_jacobian
 from ufosym.numerics.lowering import Program, lower
@@ -20,6 +21,7 @@ from ufosym.numerics.lowering import Program, lower
 Bounds = Mapping[sp.Symbol, tuple[float, float]]
 _FEW_ROWS = 4096  # Up to here, a whole Jacobian costs next to nothing.
 _MOST_STEPS, _STEPS_A_REWEIGHTING, _MOST_REFINEMENTS = 1000, 10, 12
+_RIPPLE_PRECISION, _MOST_LEVELLINGS = 1e-8, 30
 _OPEN = (-math.inf, math.inf)
 
 
@@ -142,6 +144,8 @@ class Fitting:
         values, squared_error = self.descend(start, self.full_precision)
         if not math.isfinite(squared_error):
             return start
+        if self.likelihood.is_minimax:
+            return self.level(values)
         if not self.likelihood.is_least_squares:
             return self.reweight(values)
         curvature = self.curvature(values)
@@ -155,6 +159,19 @@ class Fitting:
                     return values
                 curvature = self.curvature(values)
         return self._refined(values)
+
+    def level(self, values: np.ndarray) -> np.ndarray:
+        """The nearest values at which the worst residual is least."""
+
+        def residuals(trial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            prediction, slopes = self.slopes(trial.clip(*self.bounds))
+            is_free = (self.bounds[0] < trial) & (trial < self.bounds[1])
+            multiplier = self.table.multiplier
+            return (prediction - self.table.target) * multiplier, np.nan_to_num(slopes) * is_free * multiplier[:, None]
+
+        values = equal_ripple(residuals, values, _RIPPLE_PRECISION, _MOST_LEVELLINGS)[0].clip(*self.bounds)
+        self.likelihood = self.likelihood.fitted(self.data, self.predict(values), len(values))
+        return values
 
     def reweight(self, values: np.ndarray) -> np.ndarray:
         """The minimum that IRLS reaches from these values."""

@@ -11,6 +11,7 @@ Residuals = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _RANK_LIMIT = 1e-14  # A column of length 1 that adds less than this to the others holds only rounding.
 _MOST_INTERIOR_STEPS = 50  # Ten to twenty are usual.
+_SAMPLE_ROWS = 2048
 _TO_BOUNDARY = 0.99  # How much of the way to the nearest constraint an interior step goes.
 _STEP_LENGTHS = (1.0, 0.5, 0.2, 0.05, 0.01)
 
@@ -52,6 +53,21 @@ def _chebyshev_program(basis: np.ndarray, b: np.ndarray, precision: float) -> np
     return x[:-1]
 
 
+def _by_exchange(basis: np.ndarray, b: np.ndarray, precision: float) -> np.ndarray:
+    """A long table is solved on a sample, which its worst rows join until none is worse than the sample's."""
+    if len(b) <= 2 * _SAMPLE_ROWS:
+        return _chebyshev_program(basis, b, precision)
+    # The rows that weigh most in each column keep the sample's columns independent.
+    rows, misses = np.union1d(np.arange(0, len(b), len(b) // _SAMPLE_ROWS), np.abs(basis).argmax(axis=0)), np.abs(b)
+    for _ in range(_MOST_INTERIOR_STEPS):
+        rows = np.union1d(rows, np.argpartition(misses, -_SAMPLE_ROWS // 8)[-_SAMPLE_ROWS // 8 :])
+        x = _chebyshev_program(basis[rows], b[rows], precision)
+        misses = np.abs(basis @ x - b)
+        if misses.max() <= misses[rows].max() * (1 + precision):
+            break
+    return x
+
+
 def linear_minimax(A: np.ndarray, b: np.ndarray, precision: float = 1e-3) -> np.ndarray:
     """The x that makes the largest of |A @ x - b| least, to a relative `precision`. Redundant columns get 0.
 
@@ -68,7 +84,7 @@ def linear_minimax(A: np.ndarray, b: np.ndarray, precision: float = 1e-3) -> np.
     along = b @ basis
     rest = b - basis @ along
     if unit := np.abs(rest).max():
-        along += unit * _chebyshev_program(basis, rest / unit, precision)
+        along += unit * _by_exchange(basis, rest / unit, precision)
     x[order[:rank]] = solve_triangular(triangle[:rank, :rank], along, check_finite=False)
     return x / lengths
 

@@ -33,6 +33,7 @@ class Stop(StrEnum):
 
     EXACT = "the formula is exact"
     NOISE_FLOOR = "what is left is noise"
+    NO_CHEAPER = "the tolerance is met, and nothing cheaper turned up"
     BUDGET = "the budget was spent"
     INTERRUPTED = "it was interrupted"
 

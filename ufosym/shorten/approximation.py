@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import sympy as sp
 
 from ufosym.core.trees import size
-from ufosym.mold.pool import NUMBER_KINDS, Pool
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import LOSSES, Likelihood
+from ufosym.mold.pool import Pool
 from ufosym.shorten import pieces
 from ufosym.shorten.costs import constants
 from ufosym.shorten.front import EXACT, Competition
 from ufosym.shorten.minimax.selection import offer_ratios
+from ufosym.shorten.tolerance import Tolerance
 
 # search(share of the budget, most nodes, guesses) gives the formulas of a front.
 Search = Callable[[float, int, Sequence[sp.Expr]], Iterable[sp.Expr]]
@@ -25,15 +29,15 @@ _MOST_HALVINGS = 3
 _MANY_CONSTANTS = 30  # Two halves of a smooth function hardly ever beat one formula with fewer.
 
 
-def allows_ratios(pool: Pool) -> bool:
-    """Whether the pool leaves the operators and numbers free, as minimax forms need."""
-    is_free = all(getattr(pool, kind) is None for kind in NUMBER_KINDS)
-    return is_free and set(pool.inner) == set(pool.outer) == set("+-*/")
+def weighted(data: Dataset, scale: np.ndarray, tolerance: Tolerance) -> tuple[Dataset, Likelihood]:
+    """The rows and the loss for a search that divides each residual by its `scale`, in the tolerance's norm."""
+    loss, power = ("max", 1) if tolerance.norm == "max" else ("squared", 2)
+    return replace(data, weight=np.maximum(scale.min() / scale, 1e-150) ** power), LOSSES[loss]
 
 
 def offer_minimax_forms(competition: Competition, pool: Pool, effort: float) -> None:
     """Polynomials and ratios, whole or in pieces."""
-    if 0 < len(competition.target.symbols) <= _MOST_INPUTS and allows_ratios(pool):
+    if 0 < len(competition.target.symbols) <= _MOST_INPUTS and not pool.is_restricted:
         functions = {entry.name for entry in pool.entries}
         _offer_forms(competition, functions, float(np.clip(math.sqrt(effort), *_BREADTHS)), _MOST_HALVINGS)
 
@@ -70,7 +74,11 @@ def offer_searched_forms(competition: Competition, search: Search, largest: int 
         best, before = competition.best, competition.least_cost
         if best is not None and _cannot_be_beaten(competition):
             return
-        nodes = largest if best is None else min(largest, size(best.expr) + (2 if competition.cost is size else 20))
+        nodes = (
+            largest
+            if best is None
+            else min(largest, LARGEST_FOUND, size(best.expr) + (2 if competition.cost is size else 20))
+        )
         found = list(search(share, nodes, [expr for expr in found if size(expr) <= nodes]))
         nearest = math.inf
         for expr in sorted(found, key=competition.cost):

@@ -21,14 +21,13 @@ from ufosym.core.steps import inlined, inlined_size
 from ufosym.core.trees import size, symbols_of
 from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
-from ufosym.fitting.likelihoods import LOSSES
 from ufosym.mold.pool import Pool, read_pool
 from ufosym.numerics.branches import cover_branches
 from ufosym.numerics.ranges import Ranges, read_ranges
 from ufosym.numerics.sampling import allowed, bounds
 from ufosym.search.discovery import discover
 from ufosym.search.problem import Problem
-from ufosym.shorten.approximation import offer_minimax_forms, offer_searched_forms
+from ufosym.shorten.approximation import offer_minimax_forms, offer_searched_forms, weighted
 from ufosym.shorten.costs import COSTS, Cost, has_special_function, written_cost
 from ufosym.shorten.decoding import Searching, shortest_equal
 from ufosym.shorten.front import Competition, Entry
@@ -131,10 +130,8 @@ class _Compressor:
     def search(self, target: Target, share: float, nodes: int, guesses: Sequence[sp.Expr]) -> list[sp.Expr]:
         rows = np.sort(np.unique(target.fitted.X, axis=0, return_index=True)[1])[:_SEARCH_POINTS]
         X, y, scale = target.fitted.take(rows)
-        weight = np.maximum((scale.min() / scale) ** 2, 1e-300)
-        problem = Problem(
-            Dataset(X, y, tuple(target.symbols), weight), LOSSES["squared"], self.pool, nodes, tuple(guesses)
-        )
+        data, likelihood = weighted(Dataset(X, y, tuple(target.symbols)), scale, self.tolerance)
+        problem = Problem(data, likelihood, self.pool, nodes, tuple(guesses))
         result = discover(problem, Budget(share * self.effort), int(self.rng.integers(2**31)), self.threads)
         self.interrupted = result.interrupted
         return [expr for _, expr in (result.chosen, *result.front)]

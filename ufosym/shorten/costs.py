@@ -1,12 +1,15 @@
 """What a formula costs: its nodes, its constants or its run time."""
 
+import math
 from collections.abc import Callable
 
 import sympy as sp
 
+from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine, expressions
 from ufosym.core.trees import leaves_first, size
 from ufosym.mold.pool import Pool
+from ufosym.numerics.cost import run_cost
 
 Cost = Callable[[sp.Expr], float]
 _SPECIAL = ("sympy.functions.special", "sympy.functions.combinatorial", "sympy.integrals", "sympy.concrete")
@@ -37,10 +40,11 @@ def _is_notation(number: sp.Expr, parent: sp.Basic) -> bool:
 
 
 def run_time(expr: sp.Expr) -> float:
-    total = 0.0
-    for part in leaves_first(expr):
-        total += (len(part.args) - 1) * 0.5 if part.is_Add or part.is_Mul else 0 if part.is_Atom else 10
-    return total
+    """In multiplications; infinite if it has a function that compiled code lacks."""
+    try:
+        return run_cost(expr)
+    except UnsupportedError:
+        return math.inf
 
 
 COSTS: dict[str, Cost] = {"nodes": size, "constants": constants, "time": run_time}

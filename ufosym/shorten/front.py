@@ -8,7 +8,7 @@ import sympy as sp
 
 from ufosym.core.trees import size
 from ufosym.fitting.front import Front
-from ufosym.shorten.costs import Cost, constants
+from ufosym.shorten.costs import Cost
 from ufosym.shorten.poles import is_regular, with_margins
 from ufosym.shorten.refitting import refitted, rounded, rounding_error, with_fewer_constants
 from ufosym.shorten.targets import Target
@@ -30,7 +30,7 @@ class Competition:
     """Takes formulas, gives them their best constants, and keeps those that are safe to use.
 
     Only those that pass `admissible` are kept. Parts in `own` belong to the function itself, and may be singular in
-    the margins.
+    the margins. `oversized` is the least size of those that were refused only for having more than `max_size` nodes.
     """
 
     def __init__(
@@ -40,8 +40,10 @@ class Competition:
         admissible: Callable[[sp.Expr], bool] = lambda expr: True,
         go_on: Callable[[], bool] = lambda: True,
         own: Collection[sp.Basic] = (),
+        max_size: float = math.inf,
     ) -> None:
         self.target, self.cost, self.admissible, self.go_on, self.own = target, cost, admissible, go_on, own
+        self.max_size, self.oversized = max_size, math.inf
         self.within: list[Entry] = []
         self._missed: list[Entry] = []
         self._others: list[Iterable[sp.Expr]] = []
@@ -63,7 +65,17 @@ class Competition:
         target = self.target
         if error > EXACT * target.unit and not target.has_gaps:
             expr = with_margins(expr, target, self.own) if is_regular(expr, target) else None
-        return expr if expr is not None and constants(expr) <= target.most_constants and self.admissible(expr) else None
+        return (
+            expr
+            if expr is not None and len(expr.atoms(sp.Float)) <= target.most_constants and self.admissible(expr)
+            else None
+        )
+
+    def _add(self, expr: sp.Expr, error: float) -> None:
+        if size(expr) <= self.max_size:
+            (self.within if error <= self.target.limit else self._missed).append(Entry(self.cost(expr), error, expr))
+        elif error <= self.target.limit:
+            self.oversized = min(self.oversized, size(expr))
 
     def _finished(self, expr: sp.Expr, error: float) -> tuple[sp.Expr | None, float]:
         """Safe, and with as few digits as half its slack allows. Also the limit, less what rounding may add."""
@@ -85,7 +97,7 @@ class Competition:
                     return False
                 error, worst = target.final_check(finished)
                 if error <= limit:
-                    self.within.append(Entry(self.cost(finished), error, finished))
+                    self._add(finished, error)
                     return True
             if not target.learn(worst):
                 break
@@ -109,7 +121,14 @@ class Competition:
         """For a formula whose form and constants must stay. `is_safe` says that its margins are known to be clear."""
         error = self.target.final_check(expr)[0]
         if error < math.inf and self.admissible(expr) and (is_safe or self._safe(expr, error) == expr):
-            (self.within if error <= self.target.limit else self._missed).append(Entry(self.cost(expr), error, expr))
+            self._add(expr, error)
+
+    def with_short_weights(self, expr: sp.Expr) -> sp.Expr:
+        """Rounded within half its slack, but for its exponents, on which its unit depends."""
+        target = self.target
+        room = max(target.limit - target.check(expr)[0], 0.0) / 2
+        short = rounded(expr, target, target.error(expr) + room, keep_exponents=True) if room else expr
+        return short if target.check(short)[0] <= target.limit and self.admissible(short) else expr
 
     def keep_for_front(self, formulas: Iterable[sp.Expr]) -> None:
         """These are not looked at unless the front is asked for."""
@@ -124,11 +143,11 @@ class Competition:
         for entry in self._missed:
             front.add(entry.cost, entry.error, entry)
         others = dict.fromkeys(expr for formulas in self._others for expr in formulas)
-        for expr in sorted(others, key=self.cost):
+        for expr in sorted((expr for expr in others if size(expr) <= self.max_size), key=self.cost):
             if front.improves(self.cost(expr), target.error(expr) / 4) and (self.go_on() or len(front) < 3):
                 expr, error = refitted(expr, target)
                 safe = self._safe(rounded(expr, target, 1.02 * error), error) if error < math.inf else None
-                if safe is not None:
+                if safe is not None and size(safe) <= self.max_size:
                     entry = Entry(self.cost(safe), max(target.check(safe)[0], target.error(safe)), safe)
                     if entry.error > target.limit or entry.cost > self.least_cost:
                         front.add(entry.cost, entry.error, entry)

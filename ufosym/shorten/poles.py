@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 import sympy as sp
 
+from ufosym.core.substitution import joined
 from ufosym.core.trees import as_float, leaves_first
 from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.intervals import Enclosure, Interval, holds_on_box
@@ -84,9 +85,13 @@ def _is_restricted(part: sp.Basic) -> bool:
     return part.func is sp.log or (part.is_Pow and not (part.exp.is_Integer and part.exp > 0))
 
 
+def _may_be_singular(part: sp.Basic) -> bool:
+    return _is_restricted(part) or (isinstance(part, sp.Function) and not isinstance(part, sp.Piecewise))
+
+
 def restricted_parts(expr: sp.Expr) -> list[sp.Basic]:
     """Its logarithms, roots, divisions and other calls: all that can have a pole or a gap."""
-    return [part for part in leaves_first(expr) if _is_restricted(part) or part.is_Function]
+    return [part for part in leaves_first(expr) if _may_be_singular(part)]
 
 
 def _probes(target: Target, ends: np.ndarray) -> np.ndarray:
@@ -145,8 +150,8 @@ def with_margins(expr: sp.Expr, target: Target, own: Collection[sp.Basic] = ()) 
     safe: dict[sp.Basic, sp.Basic] = {}
     for part in leaves_first(expr):
         args = [safe[argument] for argument in part.args]
-        new = safe[part] = part if args == list(part.args) else part.func(*args, evaluate=False)
-        if part in own or part.is_Atom or part.is_Add or part.is_Mul or (part.is_Pow and not _is_restricted(part)):
+        new = safe[part] = part if args == list(part.args) else joined(part.func, args)
+        if part in own or not _may_be_singular(part):
             continue
         if not _is_defined(new, target, target.margins) and not any(
             _is_open(inner, target) for inner in own if part.has(inner)

@@ -27,9 +27,10 @@ _ROUNDINGS = ((3.0, 0.01), (1.0, 0.01), (1.0, 0.3), (0.3, 0.3), (0.3, 3.0), (0.1
 class Refit:
     """A formula whose Floats are parameters. Equal Floats are one parameter, as in a variable that recurs."""
 
-    def __init__(self, expr: sp.Expr, target: Target) -> None:
+    def __init__(self, expr: sp.Expr, target: Target, keep_exponents: bool = False) -> None:
         expr = rescaled(expr)
-        floats = [part for part in leaves_first(expr) if part.is_Float]
+        kept = {power.exp for power in expr.atoms(sp.Pow)} if keep_exponents else ()
+        floats = [part for part in leaves_first(expr) if part.is_Float and part not in kept]
         names = {number: sp.Symbol(f"_constant {k}") for k, number in enumerate(floats)}
         self.target, self.shape, self.parameters = target, substitute(expr, names), list(names.values())
         self.start = np.array(floats, dtype=float)
@@ -171,8 +172,8 @@ def rounding_error(expr: sp.Expr, target: Target) -> float:
     return np.finfo(float).eps * target.tolerance.measure(np.abs(refit.residuals(refit.start)[1]) @ np.abs(refit.start))
 
 
-def rounded(expr: sp.Expr, target: Target, limit: float) -> sp.Expr:
-    refit = Refit(expr, target)
+def rounded(expr: sp.Expr, target: Target, limit: float, keep_exponents: bool = False) -> sp.Expr:
+    refit = Refit(expr, target, keep_exponents)
     values = refit.rounded(refit.start, limit)
     exact = {
         parameter: sp.Rational(value)

@@ -1,5 +1,6 @@
 """`Approximation`: a formula together with what is promised of it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,8 @@ from ufosym.numerics.evaluation import evaluate
 from ufosym.shorten.front import Competition, Entry
 from ufosym.shorten.targets import FunctionTarget, Target
 from ufosym.shorten.tolerance import Tolerance
+
+_FEW_CONSTANTS = 8  # A table that allows fewer is likely to be what stands in the way.
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,10 @@ class Approximation(KeepsTrees):
         return cls(expr, tuple(target.symbols), error, (accuracy_of(target),), rows, names)
 
     @property
+    def full_expr_(self) -> sp.Expr:
+        return self.expr_
+
+    @property
     def feature_names_in_(self) -> list[str]:
         return [symbol.name for symbol in self.symbols_]
 
@@ -101,13 +108,13 @@ def accuracy_of(target: Target) -> Accuracy:
     return Accuracy(ranges, target.tolerance, target.floor, checked_on)
 
 
-def not_met(
-    competition: Competition,
-    front: list[Entry],
-    advice: str = "Raise the tolerance or the effort, or narrow the ranges.",
-) -> ToleranceError:
+def not_met(competition: Competition, front: list[Entry]) -> ToleranceError:
     """An error that says how near the best formula came, and where it is worst."""
-    target = competition.target
+    target, advice = competition.target, "Raise the tolerance or the effort, or narrow the ranges."
+    if target.most_constants < _FEW_CONSTANTS:
+        advice = f"Raise the tolerance, or give more rows: these allow only {target.most_constants} constants."
+    if competition.oversized < math.inf:
+        advice = f"Raise max_size: a formula of {competition.oversized} nodes is within the tolerance."
     message = f"No formula that was tried is within the tolerance of {target.tolerance.limit:g}."
     if not front:
         return ToleranceError(f"{message} {advice}")

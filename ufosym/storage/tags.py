@@ -26,6 +26,7 @@ TAGS = {
     **_own_names("ufosym.networks", "IterateRegressor Solution Branch Separation"),
     **_own_names("ufosym.fuzzy", "Mamdani Sugeno TakagiSugenoRegressor Standard Product Yager"),
     **_own_names("ufosym.fuzzy", "CommonLyapunov Equilibrium"),
+    **_own_names("ufosym.fitting.likelihoods.worst_case", "Uniform WorstCase"),
     **_own_names("ufosym.shorten.results", "Accuracy Approximation"),
     "Tolerance": "ufosym.shorten.tolerance:Tolerance",
     "Derivation": "ufosym.algebra:Derivation",

@@ -6,6 +6,7 @@ from ufosym.fitting.likelihoods.noise import Noise
 from ufosym.fitting.likelihoods.spreads import Logarithmic, Relative
 from ufosym.fitting.likelihoods.tails import Huber, Laplace
 from ufosym.fitting.likelihoods.unknown import UnknownNoise
+from ufosym.fitting.likelihoods.worst_case import WorstCase
 
 LOSSES: dict[str, Likelihood] = {
     "auto": UnknownNoise(),
@@ -14,6 +15,7 @@ LOSSES: dict[str, Likelihood] = {
     "log": Noise(Logarithmic()),
     "absolute": Noise(tail=Laplace()),
     "huber": Noise(tail=Huber()),
+    "max": WorstCase(),
     "poisson": Poisson(),
 }
 

@@ -70,6 +70,11 @@ class Likelihood(ABC):
         return False
 
     @property
+    def is_minimax(self) -> bool:
+        """Whether a last fit makes the working problem's worst residual least, and not its sum of squares."""
+        return False
+
+    @property
     def is_robust(self) -> bool:
         """Whether it discounts rows that lie far out."""
         return False

@@ -11,6 +11,8 @@ from ufosym.core.errors import UnsupportedError
 from ufosym.core.substitution import joined, substitute
 from ufosym.core.trees import as_float, size
 from ufosym.fitting.likelihoods import Likelihood, Noise, Working, reweighted
+from ufosym.fitting.local import Fitting
+from ufosym.fitting.parameters import free_floats
 from ufosym.fitting.snapping import is_long, polish
 from ufosym.mold.conversion import from_sympy, to_sympy
 from ufosym.mold.tree import read
@@ -73,11 +75,23 @@ class Tidier:
         defined, test = self.variables.defined(expr), self.problem.admissible
         return size(defined) <= self.problem.max_size and (test is None or test(defined))
 
+    def _levelled(self, expr: sp.Expr) -> sp.Expr:
+        """Under the loss "max", with its constants fitted to equal ripple."""
+        if not self.problem.likelihood.is_minimax or self.problem.pool.limited_kinds:
+            return expr
+        form, start = free_floats(expr)
+        fitting = Fitting(self.variables.defined(form), list(start), self.problem.data, self.problem.likelihood)
+        values = np.array([start[parameter] for parameter in fitting.parameters])
+        if not len(values) or fitting.error(values) <= self.problem.likelihood.exact_error(self.problem.data):
+            return expr
+        level = substitute(form, dict(zip(fitting.parameters, map(as_float, fitting.level(values)))))
+        return level if self.allows(level) else expr
+
     def finished(self, expr: sp.Expr) -> Scored:
         """The error is infinite unless every row has a value."""
         if self.objective.noise and size(centred := _with_centred_sigmoids(expr, self.ranges)) <= self.problem.max_size:
             expr = centred if self.problem.admissible is None else expr
-        expr, data = self.variables.defined(expr), self.problem.data
+        expr, data = self.variables.defined(self._levelled(expr)), self.problem.data
         present = expr.free_symbols
         used = [k for k, symbol in enumerate(data.symbols) if symbol in present]
         f = evaluate(
