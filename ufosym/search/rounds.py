@@ -61,6 +61,7 @@ class Search:
         self.gains: dict[str, float] = defaultdict(float)
         self.spent = self._spent_at_last_gain = self._spent_at_last_review = 0.0
         self._flat_rounds, self._has_been_flat, self._enlargements = 0, False, 0
+        self._has_checked_rows = False
         self._scheduler = Scheduler(islands, self.objective, self.rng)
 
     def _clean(self, sample: Sample) -> Objective:
@@ -138,7 +139,21 @@ class Search:
             )
         else:
             return None
-        return None if idle < patience or self.check_on_all_rows() or self.check_constraints() else reason
+        checks = (self._check_single_rows, self.check_on_all_rows, self.check_constraints)
+        return None if idle < patience or any(check() for check in checks) else reason
+
+    def _check_single_rows(self) -> bool:
+        """An exact formula may owe a term to one mistaken row. Returns whether that is the likelier story."""
+        objective, best = self.objective, self.standings.best
+        if objective.noise or best.parameters < 2 or not self.problem.likelihood.is_open:
+            return False
+        _, slopes = self.space.linearised(best.nodes, objective.table.array)
+        basis, _ = np.linalg.qr(np.nan_to_num(slopes * objective.table.multiplier[:, None], posinf=0.0, neginf=0.0))
+        if np.square(basis).sum(axis=1).max() < settings.SOLE_LEVERAGE or self._has_checked_rows:
+            return False
+        self._has_checked_rows = True
+        self._learn_noise(noisy=True, turned=False)
+        return bool(self.objective.noise)
 
     def _review(self) -> None:
         """Take a flat front, or a lasting rough fit, for noise until a fit breaks well below it.
@@ -146,7 +161,7 @@ class Search:
         The noise is learned anew at each such turn, and whenever the work has doubled.
         """
         standings, table, noise = self.standings, self.objective.table, self.objective.noise
-        error = max(standings.least_error, table.exact if noise else 0.0)
+        error = max(standings.best.error, table.exact) if noise else standings.least_error
         is_outscored = noise and standings.best.cost < standings.front.members[-1].complexity - settings.FLAT_COST
         self._flat_rounds = self._flat_rounds + 1 if standings.is_flat(table) or is_outscored else 0
         flat = self._flat_rounds >= settings.FLAT_ROUNDS
@@ -162,12 +177,13 @@ class Search:
                 self.check_on_all_rows()
 
     def _contenders(self) -> list[Candidate]:
-        """The best formula, and the best of those that are much simpler. Either may show the noise as it is."""
-        found = [self.standings.best]
-        for candidate in self.standings.candidates:
-            if candidate.parameters < found[-1].parameters and len(found) < settings.REVIEWED:
-                found.append(candidate)
-        return found
+        """The best formula, and simpler ones that may show the noise as it is where the best has fitted some of it."""
+        best = self.standings.best
+        simpler = [member.item for member in self.standings.front if 0 < member.item.parameters < best.parameters]
+        by_count = list({found.parameters: found for found in simpler}.values())
+        if self.is_exact or best.score.risks.get("one row", 0.0) > settings.SUSPECT_RISK:
+            return [best, *dict.fromkeys([*simpler[-2:], *by_count, *simpler])][: 3 * settings.REVIEWED]
+        return [best, *by_count[::-1]][: settings.REVIEWED]
 
     def _learn_noise(self, noisy: bool, turned: bool) -> None:
         old, space, declared = self.objective, self.space, self.problem.likelihood
@@ -198,7 +214,7 @@ class Search:
         self.spent += space.spent
         if moved:
             self._scheduler.dismiss(everyone=follows)
-        if turned:
+        if bool(objective.noise) != bool(old.noise) or turned:
             self._spent_at_last_gain = self.spent
 
     def _adopt(self, objective: Objective, extra: list[Candidate]) -> None:

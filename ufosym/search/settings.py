@@ -31,7 +31,9 @@ FEW_SETTINGS = 40  # On so few, the front never goes flat, as each further const
 FIRST_REVIEW, SETTLED_WORK = 1.2e8, 5e8  # Work before a rough fit is taken for noise, and before most islands agree.
 FLAT_ROUNDS, FLAT_COST, FLAT_GAIN = 3, 12.0, 1.06  # Flat: for 3 rounds, the last 12 nats have gained under 6%.
 BREAKTHROUGH = 4.0  # An error this many times below what was taken for noise shows that it was not noise.
-REVIEWED, REVIEW_ROUNDS = 3, 4  # Formulas that are refitted under each kind of noise, and the rounds of IRLS for each.
+REVIEWED, REVIEW_ROUNDS = 2, 4  # Formulas that are refitted under each kind of noise, and the rounds of IRLS for each.
+SUSPECT_RISK = 3.0  # Where single rows decide this many nats of the best formula, three times as many are refitted.
+SOLE_LEVERAGE = 0.9999  # A row with more than this decides a constant alone.
 
 # When to stop.
 CLIFF, CLIFF_COST = 1e7, 5.0  # A law's error is this far below that of any formula 5 nats cheaper.
