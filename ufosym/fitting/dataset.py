@@ -18,7 +18,7 @@ class Dataset:
     """Inputs `X`, shape (rows, columns), with a symbol for each column, and the target `y`, in the table's order.
 
     `weight` multiplies each row's loss, and is positive. `error` holds error bars, as standard deviations.
-    `categories` gives the count of codes of each categorical column.
+    `categories` gives the count of codes of each categorical column. `offset` is a known part of each row's log-odds.
 
     >>> data = Dataset(np.array([[1.0], [2.0], [1.0]]), np.array([3.0, 5.0, 3.2]))
     >>> data.setting_count, data.replicates.tolist()
@@ -31,13 +31,16 @@ class Dataset:
     weight: np.ndarray | None = None
     error: np.ndarray | None = None
     categories: Mapping[int, int] = field(default_factory=dict)
+    offset: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: np.ndarray | slice) -> "Dataset":
-        weight, error = (None if column is None else column[rows] for column in (self.weight, self.error))
-        return replace(self, X=self.X[rows], y=self.y[rows], weight=weight, error=error)
+        weight, error, offset = (
+            None if part is None else part[rows] for part in (self.weight, self.error, self.offset)
+        )
+        return replace(self, X=self.X[rows], y=self.y[rows], weight=weight, error=error, offset=offset)
 
     def draw_rows(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """The places of at most `count` random rows, in the table's order."""

@@ -40,7 +40,7 @@ TAGS = {
     "Reduction": "ufosym.networks.topology:Reduction",
     "RegressionStage": "ufosym.methods.hybrids:RegressionStage",
     "Uncertainty": "ufosym.estimators.uncertainty:Uncertainty",
-    **_own_names("ufosym.fitting.likelihoods", "Noise UnknownNoise Poisson"),
+    **_own_names("ufosym.fitting.likelihoods", "Noise UnknownNoise Poisson NegativeBinomial Binomial FormulaLoss"),
     **_own_names("ufosym.fitting.likelihoods.spreads", "Level Proportional Relative Logarithmic Rounded FromMedian"),
     **_own_names("ufosym.fitting.likelihoods.tails", "Normal StudentT Contaminated Huber Laplace"),
     **_own_names("ufosym.fitting.likelihoods.dependence", "Independent Shared Serial"),

@@ -1,7 +1,9 @@
 """How y scatters about a formula. A new loss is a `Likelihood` in a file of its own, and a line in `LOSSES`."""
 
 from ufosym.fitting.likelihoods.base import EXACT, Likelihood, Working, reweighted
-from ufosym.fitting.likelihoods.counts import Poisson
+from ufosym.fitting.likelihoods.classes import Binomial
+from ufosym.fitting.likelihoods.counts import NegativeBinomial, Poisson
+from ufosym.fitting.likelihoods.custom import FormulaLoss
 from ufosym.fitting.likelihoods.noise import Noise
 from ufosym.fitting.likelihoods.spreads import Logarithmic, Relative
 from ufosym.fitting.likelihoods.tails import Huber, Laplace
@@ -17,6 +19,8 @@ LOSSES: dict[str, Likelihood] = {
     "huber": Noise(tail=Huber()),
     "max": WorstCase(),
     "poisson": Poisson(),
+    "negative_binomial": NegativeBinomial(),
 }
 
 __all__ = ["EXACT", "LOSSES", "Likelihood", "Noise", "Poisson", "UnknownNoise", "Working", "reweighted"]
+__all__ += ["Binomial", "FormulaLoss", "NegativeBinomial"]

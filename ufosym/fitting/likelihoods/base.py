@@ -85,6 +85,20 @@ class Likelihood(ABC):
         return False
 
     @property
+    def has_known_noise(self) -> bool:
+        """Whether the formula itself sets the noise, as for classes. No formula is then exact, and no row is a slip."""
+        return False
+
+    @property
+    def needs_own_weights(self) -> bool:
+        """Whether one formula's working problem is too poor a guide to another's constants for it to be scored by."""
+        return False
+
+    def unexplained(self, data: Dataset, f: np.ndarray) -> float | None:
+        """The loss as a share of a constant's. None where the working problem's squared error serves for that."""
+        return None
+
+    @property
     def has_independent_rows(self) -> bool:
         """Whether `information` only scales each row by its `precision`."""
         return True

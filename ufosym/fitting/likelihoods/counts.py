@@ -1,18 +1,32 @@
-"""The likelihood of counts."""
+"""The likelihoods of counts."""
 
 import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import betaln, chdtr, digamma, gammaln, xlogy
 
 from ufosym.core.errors import DataError, SettingError
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods.base import EXACT, Likelihood, Working
 
+_TOO_REGULAR = 1e-6  # The chance below which counts scatter too little for Poisson's law, as rounded measurements do.
+_LEAST_EXCESS, _MOST_EXCESS = 1e-8, 1e3
+_MOST_STEPS = 20
+
 
 def _least_count(y: np.ndarray) -> float:
     return float(np.min(y, where=y > 0, initial=np.inf)) if y.any() else 1.0
+
+
+def _usable_mean(y: np.ndarray, f: np.ndarray) -> np.ndarray:
+    """A mean of zero would give its row an infinite weight."""
+    return np.maximum(f, 1e-3 * min(float(y.mean()) or 1.0, _least_count(y)))
+
+
+def _weights(data: Dataset) -> np.ndarray:
+    return np.ones(len(data)) if data.weight is None else data.weight / data.weight.mean()
 
 
 @dataclass(frozen=True)
@@ -36,9 +50,12 @@ class Poisson(Likelihood):
         return replace(data, y=data.y / scale, weight=weight if data.weight is None else weight * data.weight)
 
     def working(self, data: Dataset, f: np.ndarray | None = None) -> Working:
-        least = _least_count(data.y)
-        mean = data.y + least if f is None else np.maximum(f, 1e-3 * min(float(data.y.mean()) or 1.0, least))
-        return Working(data.y, np.sqrt((1.0 if data.weight is None else data.weight) / mean))
+        mean = data.y + _least_count(data.y) if f is None else _usable_mean(data.y, f)
+        return Working(data.y, np.sqrt((1.0 if data.weight is None else data.weight) / self._variance(mean)))
+
+    def _variance(self, mean: np.ndarray) -> np.ndarray:
+        """In units of the dispersion."""
+        return mean
 
     def error(self, data: Dataset, f: np.ndarray) -> float:
         """The root of the mean deviance."""
@@ -54,6 +71,13 @@ class Poisson(Likelihood):
         least = EXACT**2 * float(data.y.mean()) + 1e-300
         return replace(self, dispersion=max(float(pearson @ pearson) / max(len(f) - constants, 1), least))
 
+    def learned(self, data: Dataset, f: np.ndarray, constants: int = 0) -> Likelihood:
+        """Whole numbers get a true likelihood, unless they scatter less than any does."""
+        quasi, freedom = Poisson().fitted(data, f, constants), max(len(data) - constants, 1)
+        dispersion = quasi.dispersion / (1.0 if data.weight is None else float(data.weight.mean()))
+        is_regular = dispersion < 0.5 and chdtr(freedom, freedom * dispersion) < _TOO_REGULAR
+        return quasi if is_regular or (data.y % 1).any() else NegativeBinomial().fitted(data, f, constants)
+
     def negative_log(self, data: Dataset, f: np.ndarray) -> float:
         """Nelder and Pregibon's extended quasi-likelihood, less what does not depend on f."""
         deviance = self.error(data, f) ** 2 * (1.0 if data.weight is None else float(data.weight.mean()))
@@ -66,7 +90,87 @@ class Poisson(Likelihood):
         return len(data) - constants
 
     def deviation(self, f: np.ndarray) -> np.ndarray:
-        return np.sqrt(self.dispersion * np.abs(f))
+        return np.sqrt(self.dispersion * self._variance(np.abs(f)))
 
     def describe(self, data: Dataset) -> str:
         return f"that of counts, with a variance of {self.dispersion:.3g} times the mean"
+
+
+def _likeliest_excess(y: np.ndarray, mean: np.ndarray, weights: np.ndarray, excess: float) -> float:
+    """Steps of Berndt, Hall, Hall and Hausman's method in its logarithm, which need only each row's slope."""
+    for _ in range(_MOST_STEPS):
+        size = 1 / excess
+        slopes = size * (np.log1p(mean / size) + (y - mean) / (size + mean) - digamma(y + size) + digamma(size))
+        step = float(np.clip(weights @ slopes / (weights @ slopes**2 + 1e-300), -1.0, 1.0))
+        excess = min(max(excess * math.exp(step), _LEAST_EXCESS), _MOST_EXCESS)
+        if step * (weights @ slopes) < 0.02:  # Twice the nats that it gained.
+            break
+    return excess
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """Counts with the variance `mean + excess * mean**2`. With no excess, this is Poisson's law itself.
+
+    An excess is fitted only where it gains more than the nats that it takes to state.
+    """
+
+    excess: float = 0.0
+
+    @property
+    def needs_own_weights(self) -> bool:
+        return True
+
+    def _variance(self, mean: np.ndarray) -> np.ndarray:
+        return mean * (1 + self.excess * mean)
+
+    def mean(self, f: np.ndarray) -> np.ndarray:
+        return np.maximum(f, 0.0)
+
+    def negative_log(self, data: Dataset, f: np.ndarray) -> float:
+        """Less that of a Poisson law whose means are y, so that with no excess it is half the deviance."""
+        if not self.excess:
+            return len(data) / 2 * self.error(data, f) ** 2
+        y, size = data.y, 1 / self.excess
+        with np.errstate(all="ignore"):
+            mean = np.where(y > 0, f, np.abs(f))
+            ways = -betaln(size, y + 1) - np.log(size + y)
+            ours = ways + xlogy(y, mean / (size + mean)) - size * np.log1p(mean / size)
+            total = float((xlogy(y, y) - y - gammaln(y + 1) - ours) @ _weights(data))
+        return total + math.log(len(data)) / 2 + 1 if math.isfinite(total) else math.inf
+
+    def fitted(self, data: Dataset, f: np.ndarray, constants: int = 0) -> Self:
+        """By maximum likelihood, from the estimate by moments."""
+        plain, mean, weights = replace(self, excess=0.0), _usable_mean(data.y, f), _weights(data)
+        with np.errstate(all="ignore"):
+            squares = (data.y - f) ** 2 * len(data) / max(len(data) - constants, 1)
+            excess = weights @ (squares - data.y) / (weights @ mean**2)
+        if not 0 < excess < math.inf:
+            return plain
+        wider = replace(self, excess=_likeliest_excess(data.y, mean, weights, float(excess)))
+        return min(plain, wider, key=lambda option: option.negative_log(data, f))
+
+    def learned(self, data: Dataset, f: np.ndarray, constants: int = 0) -> Self:
+        return self.fitted(data, f, constants)
+
+    def precision(self, data: Dataset, f: np.ndarray) -> np.ndarray:
+        return np.sqrt(_weights(data) / self._variance(_usable_mean(data.y, f)))
+
+    def degrees_of_freedom(self, data: Dataset, constants: int) -> float:
+        return math.inf
+
+    def interval(
+        self, f: np.ndarray, curve_variance: np.ndarray, level: float, degrees_of_freedom: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Whole numbers. The doubt about the mean widens the law as more excess would."""
+        from scipy.stats import nbinom
+
+        mean = np.maximum(f, 1e-100)
+        size = 1 / np.clip(self.excess + curve_variance / mean**2, _LEAST_EXCESS, _MOST_EXCESS)
+        low, high = (nbinom.ppf(share, size, size / (size + mean)) for share in ((1 - level) / 2, (1 + level) / 2))
+        return np.maximum(low, 0.0), np.maximum(high, 0.0)
+
+    def describe(self, data: Dataset) -> str:
+        if not self.excess:
+            return "that of Poisson counts"
+        return f"that of negative binomial counts, with a variance of mean + {self.excess:.3g}*mean**2"

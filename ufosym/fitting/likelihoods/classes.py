@@ -1,0 +1,104 @@
+"""The likelihood of yes or no, and of successes out of trials."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import entr, expit, logit
+
+from ufosym.core.errors import SettingError
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods.base import Likelihood, Working
+
+_LONGEST_STEP = 4.0  # In log-odds. Newton's step for a row that is confidently wrong would be astronomical.
+_LEAST_VARIANCE = 1e-12
+
+
+def _trials(data: Dataset) -> np.ndarray:
+    return np.ones(len(data)) if data.weight is None else data.weight
+
+
+def _log_odds(data: Dataset, f: np.ndarray) -> np.ndarray:
+    return f if data.offset is None else f + data.offset
+
+
+def _variance(log_odds: np.ndarray) -> np.ndarray:
+    p = expit(log_odds)
+    return np.maximum(p * (1 - p), _LEAST_VARIANCE)
+
+
+@dataclass(frozen=True)
+class Binomial(Likelihood):
+    """The formula is the log-odds, y is the share of successes, and a row's weight is its number of trials.
+
+    Fits add `prior_trials` at the base rate, spread over the rows: one for each constant, as in Clogg, Rubin, Schenker,
+    Schultz and Weidman. That keeps the constants finite when the classes are separable. `trials` is a row's mean.
+
+    >>> data = Dataset(np.zeros((2, 1)), np.array([0.0, 1.0]))
+    >>> round(Binomial().error(data, np.zeros(2)), 3)
+    0.693
+    """
+
+    prior_trials: float = 1.0
+    trials: float = 1.0
+
+    @property
+    def has_known_noise(self) -> bool:
+        return True
+
+    @property
+    def needs_own_weights(self) -> bool:
+        return True
+
+    def divided(self, data: Dataset, scale: np.ndarray) -> Dataset:
+        if np.any(scale != 1):
+            raise SettingError("Log-odds have no unit.")
+        return data
+
+    def fitted(self, data: Dataset, f: np.ndarray, constants: int = 0) -> Self:
+        return replace(self, prior_trials=float(max(constants, 1)), trials=float(_trials(data).mean()))
+
+    def working(self, data: Dataset, f: np.ndarray | None = None) -> Working:
+        trials = _trials(data)
+        if f is None:
+            f = logit((trials * data.y + 0.5) / (trials + 1)) if data.offset is None else np.zeros(len(data))
+        total, log_odds = trials.sum(), _log_odds(data, f)
+        base_rate, prior = (trials @ data.y + 0.5) / (total + 1), self.prior_trials / total
+        slope = data.y - expit(log_odds) + prior * (base_rate - expit(f))
+        curvature = np.maximum(_variance(log_odds), np.abs(slope) / _LONGEST_STEP)
+        return Working(f + slope / curvature, np.sqrt(trials * curvature))
+
+    def _losses(self, data: Dataset, f: np.ndarray) -> np.ndarray:
+        log_odds = _log_odds(data, f)
+        with np.errstate(all="ignore"):
+            return np.log1p(np.exp(-np.abs(log_odds))) + ((log_odds > 0) - data.y) * log_odds
+
+    def negative_log(self, data: Dataset, f: np.ndarray) -> float:
+        total = float(self._losses(data, f) @ _trials(data))
+        return total if math.isfinite(total) else math.inf
+
+    def error(self, data: Dataset, f: np.ndarray) -> float:
+        """The log loss of a trial."""
+        return self.negative_log(data, f) / float(_trials(data).sum())
+
+    def exact_error(self, data: Dataset) -> float:
+        return 1e-300
+
+    def unexplained(self, data: Dataset, f: np.ndarray) -> float:
+        trials = _trials(data)
+        rate = trials @ data.y / trials.sum()
+        return self.error(data, f) / max(float(entr(rate) + entr(1 - rate)), _LEAST_VARIANCE)
+
+    def mean(self, f: np.ndarray) -> np.ndarray:
+        return expit(f)
+
+    def precision(self, data: Dataset, f: np.ndarray) -> np.ndarray:
+        return np.sqrt(_trials(data) * _variance(_log_odds(data, f)))
+
+    def deviation(self, f: np.ndarray) -> np.ndarray:
+        """In log-odds."""
+        return 1 / np.sqrt(self.trials * _variance(f))
+
+    def describe(self, data: Dataset) -> str:
+        return "that of independent trials"
