@@ -62,13 +62,17 @@ class Search:
         self.spent = self._spent_at_last_gain = self._spent_at_last_review = 0.0
         self._flat_rounds, self._has_been_flat, self._enlargements = 0, False, 0
         self._has_checked_rows = False
+        self._misfit_at_last_review = math.inf
         self._scheduler = Scheduler(islands, self.objective, self.rng)
 
     def _clean(self, sample: Sample) -> Objective:
         problem = self.problem
         likelihood = before_noise(problem.likelihood, sample)
         table = working_table(likelihood, sample)
-        return Objective(sample, self._library, problem.pool, problem.max_size, likelihood, table)
+        objective = Objective(sample, self._library, problem.pool, problem.max_size, likelihood, table)
+        if likelihood.has_known_noise:  # Such data are never clean, and so far nothing of them is explained.
+            return replace(objective, noise=1.0, library=self._library.priced(settings.prices_for(1.0, table.rows)))
+        return objective
 
     @property
     def space(self) -> Workspace:
@@ -164,6 +168,8 @@ class Search:
         error = max(standings.best.error, table.exact) if noise else standings.least_error
         is_outscored = noise and standings.best.cost < standings.front.members[-1].complexity - settings.FLAT_COST
         self._flat_rounds = self._flat_rounds + 1 if standings.is_flat(table) or is_outscored else 0
+        if self.problem.likelihood.has_known_noise:
+            return self._follow_best()
         flat = self._flat_rounds >= settings.FLAT_ROUNDS
         least_rough = table.exact if self._has_few_settings else settings.ROUGH_ERROR
         rough = error > least_rough and self.spent > settings.FIRST_REVIEW
@@ -175,6 +181,21 @@ class Search:
             self._learn_noise(noisy, turned)
             if noisy:
                 self.check_on_all_rows()
+
+    def _follow_best(self) -> None:
+        """With no noise to learn, the islands only need the working problem to stay near the best formula."""
+        old, best = self.objective, self.standings.best
+        has_moved = best.score.misfit < self._misfit_at_last_review - settings.RENEWAL_GAIN
+        if not (has_moved and self.spent > settings.RENEWAL_WORK * self._spent_at_last_review):
+            return
+        self._spent_at_last_review, self._misfit_at_last_review = self.spent, best.score.misfit
+        f = self.space.values(best.nodes, old.sample.inputs)
+        likelihood = old.likelihood.fitted(old.sample.data, f, best.parameters)
+        library = self._library.priced(settings.prices_for(best.error, old.table.rows))
+        self.objective = replace(old, table=working_table(likelihood, old.sample, f), noise=best.error, library=library)
+        if library.prices != old.library.prices:
+            self._adopt(self.objective, [])
+        self._scheduler.dismiss(everyone=True)
 
     def _contenders(self) -> list[Candidate]:
         """The best formula, and simpler ones that may show the noise as it is where the best has fitted some of it."""
@@ -247,6 +268,8 @@ class Search:
         spread = replace(objective.likelihood, tail=Noise().tail) if isinstance(objective.likelihood, Noise) else None
         response, multiplier = (spread or objective.likelihood).working(whole, f)
         least = 10 * EXACT * root_mean_square((multiplier * response)[objective.sample.rows])
+        if objective.likelihood.has_known_noise:  # The worst misses would bias the sample. Only undefined rows join it.
+            least = np.finfo(float).max
         sample = objective.sample.enlarged(whole, np.abs(multiplier * (response - f)), least, self.rng)
         if sample is None:
             return False
@@ -270,12 +293,13 @@ class Search:
         self._adopt(objective, [])
         self._scheduler.dismiss(everyone=True)
         self._flat_rounds, self._has_been_flat, self._spent_at_last_gain = 0, False, self.spent
+        self._misfit_at_last_review = math.inf
 
     def conclude(self, hurried: bool) -> None:
         """However the search ended, the choice needs the constraints to hold and the noise to be known."""
         self.check_on_all_rows()
         self.check_constraints()
-        if not self.standings or (hurried and self.objective.noise):
+        if not self.standings or (hurried and self.objective.noise) or self.problem.likelihood.has_known_noise:
             return
         if self.objective.noise or self.standings.best.error > self.objective.table.exact:
             self._learn_noise(noisy=True, turned=False)

@@ -34,6 +34,8 @@ BREAKTHROUGH = 4.0  # An error this many times below what was taken for noise sh
 REVIEWED, REVIEW_ROUNDS = 2, 4  # Formulas that are refitted under each kind of noise, and the rounds of IRLS for each.
 SUSPECT_RISK = 3.0  # Where single rows decide this many nats of the best formula, three times as many are refitted.
 SOLE_LEVERAGE = 0.9999  # A row with more than this decides a constant alone.
+OWN_ROUNDS = 6  # Of IRLS for each finalist, under a likelihood whose weights differ much from formula to formula.
+RENEWAL_GAIN, RENEWAL_WORK = 2.0, 1.3  # Under known noise: the nats, and the growth in work, that renew the table.
 
 # When to stop.
 CLIFF, CLIFF_COST = 1e7, 5.0  # A law's error is this far below that of any formula 5 nats cheaper.

@@ -10,7 +10,7 @@ from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.substitution import joined, substitute
 from ufosym.core.trees import as_float, size
-from ufosym.fitting.likelihoods import Likelihood, Noise, Working, reweighted
+from ufosym.fitting.likelihoods import Likelihood, Working, reweighted
 from ufosym.fitting.local import Fitting
 from ufosym.fitting.parameters import free_floats
 from ufosym.fitting.snapping import is_long, polish
@@ -19,6 +19,7 @@ from ufosym.mold.tree import read
 from ufosym.numerics.evaluation import evaluate, fitting_table
 from ufosym.numerics.intervals import enclose
 from ufosym.search.finish.short_forms import with_short_numbers
+from ufosym.search.objective.noise import working_table
 from ufosym.search.problem import Scored
 from ufosym.search.rounds import Search
 from ufosym.search.workspace import Candidate
@@ -103,7 +104,13 @@ class Tidier:
         """With its constants rounded on the sample, if it stays admissible."""
         if self.problem.pool.limited_kinds:
             return expr
-        short, _ = polish(expr, self.variables.symbols, self.objective.table.array)
+        sample, table = self.objective.sample, self.objective.table
+        if self.objective.noise and self.likelihood.needs_own_weights:
+            f, count = evaluate(expr, self.variables.symbols, table.X), len(expr.atoms(sp.Float))
+            if self.likelihood.for_search() != self.likelihood or not np.isfinite(f).all():
+                return expr
+            table = working_table(self.likelihood.fitted(sample.data, f, count), sample, f)
+        short, _ = polish(expr, self.variables.symbols, table.array)
         return short if size(short) <= size(expr) and self.allows(short) else expr
 
     def _refitted(self, expr: sp.Expr, symbols: list[sp.Symbol], X: np.ndarray) -> tuple[sp.Expr, np.ndarray]:
@@ -138,7 +145,7 @@ class Tidier:
         symbols = [self.variables.symbols[k] for k in used]
         fitted, table = self._refitted(expr, symbols, self.variables.values(self.whole.X, used).T)
         # A median's working weights say nothing of its standard errors, which rounding goes by.
-        snap = not isinstance(self.likelihood, Noise) or self.likelihood.for_search() == self.likelihood
+        snap = self.likelihood.for_search() == self.likelihood
         rounded, _ = polish(fitted, symbols, table, snap)
         ranges = {symbol: self.ranges[symbol] for symbol in symbols}
         short = simplify_on_domain(rounded, ranges)

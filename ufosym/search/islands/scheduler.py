@@ -42,6 +42,8 @@ class Scheduler:
         for place, island in enumerate(self.islands):
             role = place % ROLES
             style = noisy_style if role == 0 or (role >= 2 and settled) else settings.CLEAN
+            if objective.likelihood.has_known_noise:  # There is no clean law to find on a few rows.
+                style = settings.NOISY if role == 1 else noisy_style
             if island is None or island.race.data.style.rows != style.rows or island.has_stalled:
                 island = self._founded(role, style, objective, known, columns())
             island.race.objective, island.race.data.style = objective, style.broadened() if broad else style

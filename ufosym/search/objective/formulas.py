@@ -75,6 +75,7 @@ class FormulaScorer:
             response, multiplier = self.likelihood.for_search().working(data, short_of_exact(data.y, f[: len(data)]))
             spread = root_mean_square(multiplier * (response - np.average(response, weights=multiplier**2)))
             error = min(root_mean_square(multiplier * (response - f[: len(data)])) / (spread or 1.0), 1.0) ** 2
+            error = self.likelihood.unexplained(data, f[: len(data)]) or error
             slopes *= [values[symbol] for symbol in program.parameters]
             score = noisy_score(data, self.likelihood, f, slopes, self.structure(expr), error)
             waves = (evaluate(wave.args[0], data.symbols, data.X) for wave in expr.atoms(sp.sin, sp.cos, sp.tan))

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from ufosym.fitting.digits import UNIFORM_DEVIATION, Digits
-from ufosym.fitting.likelihoods import Likelihood, Noise, UnknownNoise, Working, reweighted
+from ufosym.fitting.likelihoods import Likelihood, Noise, UnknownNoise
 from ufosym.fitting.likelihoods.base import root_mean_square
 from ufosym.fitting.likelihoods.dependence import Serial
 from ufosym.fitting.likelihoods.spreads import FromMedian
 from ufosym.fitting.likelihoods.unknown import rounding_noise, serial, unordered_noise
 from ufosym.fitting.table import Table
 from ufosym.search import settings
-from ufosym.search.objective.objective import Objective
+from ufosym.search.objective.objective import Objective, refitted
 from ufosym.search.objective.sample import Sample
 from ufosym.search.objective.score import short_of_exact
 from ufosym.search.workspace import Candidate, Workspace
@@ -28,25 +28,6 @@ def before_noise(declared: Likelihood, sample: Sample) -> Likelihood:
 
 def working_table(likelihood: Likelihood, sample: Sample, f: np.ndarray | None = None) -> Table:
     return Table.of(sample.inputs, likelihood.for_search().working(sample.data, f))
-
-
-def _refitted(
-    start: Likelihood, sample: Sample, space: Workspace, candidate: Candidate
-) -> tuple[Candidate, np.ndarray]:
-    """The candidate after a few rounds of IRLS, and its values."""
-
-    def solve(working: Working) -> np.ndarray:
-        nonlocal candidate
-        if np.isfinite(working.multiplier).all():
-            table = Table.of(sample.inputs, working)
-            candidate = space.refit(candidate.nodes, table, candidate.origin, steps=6) or candidate
-        space.spent += 3e5 + 100.0 * len(sample.data)
-        return space.values(candidate.nodes, sample.inputs)
-
-    f = space.values(candidate.nodes, sample.inputs)
-    rounds = settings.REVIEW_ROUNDS
-    _, f = reweighted(start.for_search(), sample.data, f, solve, candidate.parameters, rounds, tolerance=0.3)
-    return candidate, f
 
 
 def _rounding_of_inputs(sample: Sample, space: Workspace, candidate: Candidate, f: np.ndarray) -> float:
@@ -72,7 +53,7 @@ def likeliest(
     learned = unordered_noise if is_measured else declared.learned
     for start in declared.starts(data):
         for candidate in candidates:
-            candidate, f = _refitted(start, sample, space, candidate)
+            candidate, f = refitted(start.for_search(), sample, space, candidate, settings.REVIEW_ROUNDS)
             if np.isfinite(f).all():
                 noise = learned(data, short_of_exact(data.y, f), candidate.parameters)
                 space.spent += 2e6 + 1500.0 * len(data)
@@ -86,7 +67,7 @@ def likeliest(
         from_inputs = _rounding_of_inputs(sample, space, candidate, f)
         if rounding := rounding_noise(data, f, from_inputs, candidate.parameters):
             return rounding, candidate, f
-    closest, nearest = _refitted(noise, sample, space, closest)
+    closest, nearest = refitted(noise.for_search(), sample, space, closest, settings.REVIEW_ROUNDS)
     series = serial(noise, data, short_of_exact(data.y, nearest), closest.parameters)
     if series and isinstance(found := series.dependence, Serial):
         noise = replace(series, dependence=replace(found, highest=found.correlation)).fitted(

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from ufosym.fitting.likelihoods import Likelihood
+from ufosym.fitting.likelihoods import Likelihood, Working, reweighted
 from ufosym.fitting.table import Table
 from ufosym.kernels.molds.nodes import BLOCK, TERM, VARIABLE
 from ufosym.mold.conversion import to_sympy
@@ -25,6 +25,24 @@ from ufosym.search.objective.score import Score, clean_score, noisy_score, struc
 from ufosym.search.workspace import Candidate, Workspace
 
 _WAVES = ("sin", "cos", "tan", "csc", "sec", "cot", "sinc")
+
+
+def refitted(
+    likelihood: Likelihood, sample: Sample, space: Workspace, candidate: Candidate, rounds: int
+) -> tuple[Candidate, np.ndarray]:
+    """The candidate after a few rounds of IRLS, and its values."""
+
+    def solve(working: Working) -> np.ndarray:
+        nonlocal candidate
+        if np.isfinite(working.multiplier).all():
+            table = Table.of(sample.inputs, working)
+            candidate = space.refit(candidate.nodes, table, candidate.origin, steps=6) or candidate
+        space.spent += 3e5 + 100.0 * len(sample.data)
+        return space.values(candidate.nodes, sample.inputs)
+
+    f = space.values(candidate.nodes, sample.inputs)
+    _, f = reweighted(likelihood, sample.data, f, solve, candidate.parameters, rounds, tolerance=0.3)
+    return candidate, f
 
 
 @dataclass(frozen=True)
@@ -52,6 +70,7 @@ class Objective:
     def has_room_for(self, candidate: Candidate) -> bool:
         count = self.sample.data.setting_count
         most = max(count - max(settings.SPARE_SETTINGS, count // 3), count // 2, 1)
+        most = count if self.likelihood.has_known_noise else most  # No settings need be left to measure the noise.
         return candidate.size <= self.max_size and candidate.parameters <= most
 
     def formula(self, candidate: Candidate) -> sp.Expr:
@@ -65,9 +84,7 @@ class Objective:
         """The admissible ones, fitted and scored on the whole sample."""
         own, space.library, judged = space.library, self.library, []
         for candidate in found:
-            fitted = space.refit(candidate.nodes, self.table, candidate.origin)
-            if fitted and self.pool.is_restricted:
-                fitted = conformed(self.pool, fitted, space, self.table)
+            fitted = self._fitted(space, candidate)
             if fitted and self.has_room_for(fitted):
                 space.spent += 2e5 * len(fitted.nodes) * (self.test is not None)
                 if self.passes(fitted, self.test):
@@ -75,6 +92,22 @@ class Objective:
                     judged.append(fitted)
         space.library = own
         return judged
+
+    def _fitted(self, space: Workspace, candidate: Candidate) -> Candidate | None:
+        """Where the likelihood needs it, the constants are fitted by IRLS, and not to the shared table alone."""
+        likelihood, sample, table = self.likelihood, self.sample, self.table
+        steps = 0 if likelihood.has_known_noise else 20  # Its error does not come from the table.
+        fitted = on_table = space.refit(candidate.nodes, table, candidate.origin, steps)
+        is_reweighted = self.noise and likelihood.needs_own_weights
+        if fitted and is_reweighted:
+            fitted, f = refitted(likelihood, sample, space, fitted, settings.OWN_ROUNDS)
+        if fitted and self.pool.is_restricted:
+            table = Table.of(sample.inputs, likelihood.working(sample.data, f)) if is_reweighted else table
+            fitted = conformed(self.pool, fitted, space, table)
+        if fitted and on_table and is_reweighted:
+            share = likelihood.unexplained(sample.data, space.values(fitted.nodes, sample.inputs))
+            fitted.error = on_table.error if share is None else max(share, 2 * self.table.exact)
+        return fitted
 
     def under(self, likelihood: Likelihood) -> "Objective":
         """For scoring formulas in full under another kind of noise."""

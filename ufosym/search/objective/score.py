@@ -93,9 +93,11 @@ def noisy_score(
     leverages = np.square(information @ spread).sum(axis=1)
     variances = np.square(slopes @ spread / likelihood.deviation(values)[:, None]).sum(axis=1)
     variances[~np.isfinite(values + variances)] = math.inf
-    named = {
-        "one row": risks.one_row(data, leverages),
-        "closer than the digits": risks.closer_than_digits(data, f),
-        **risks.off_the_rows(data, variances, error),
-    }
+    named = risks.off_the_rows(data, variances, error)
+    if not likelihood.has_known_noise:
+        named = {
+            "one row": risks.one_row(data, leverages),
+            "closer than the digits": risks.closer_than_digits(data, f),
+            **named,
+        }
     return Score(misfit, structure, float(np.log(root.diagonal()).sum()), named)
