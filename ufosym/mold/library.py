@@ -25,12 +25,14 @@ from ufosym.kernels.molds.nodes import (
     VARIABLE,
 )
 from ufosym.kernels.programs.program import INSTRUCTION
-from ufosym.mold.shapes import JUMP
+from ufosym.mold.calls import power_calls
+from ufosym.mold.shapes import JUMP, MADE_OF
 from ufosym.numerics.intervals import enclose
 from ufosym.numerics.lowering import Assembler
 
 _ALWAYS_PRESENT = ("identity", "exp", "log")
 _EXPONENTS = {"inv", "square", "cube", "sqrt"}  # The mold holds these as exponents, not as functions.
+_LEAST_COST = 0.2  # A function that cost nothing would be wrapped around everything.
 _ANCHORS = (0.0, 1.0, 0.5, 2.0)
 
 
@@ -80,7 +82,7 @@ class Library:
 
     `never_negative` says for each variable whether it may take a real exponent, and `has_zero` whether it is ever zero.
     `extra` functions can be held, as in a user's guess, but are not proposed. `columns` is the count of columns that
-    the variables stand for, if that is smaller.
+    the variables stand for, if that is smaller. `surcharges` are nats that the user adds to functions, by name.
     """
 
     def __init__(
@@ -91,7 +93,9 @@ class Library:
         shapes: Sequence[Function] = (),
         has_zero: Sequence[bool] | bool = False,
         columns: int | None = None,
+        surcharges: Mapping[str, float] | None = None,
     ) -> None:
+        self.surcharges = surcharges or {}
         chosen = {entry.name: entry for entry in functions if entry.name not in _EXPONENTS}
         held = chosen | {entry.name: entry for entry in (*extra, *shapes)}
         self.functions = list(({name: FUNCTIONS[name] for name in _ALWAYS_PRESENT} | held).values())
@@ -131,6 +135,8 @@ class Library:
             is_shape = entry.name in self.shapes
             surcharge = prices.shape_surcharge if is_shape else prices.surcharge
             symbols["cost"][k] = prices.functions.get(entry.name, entry.cost + surcharge)
+            if added := self._surcharge(entry):
+                symbols["cost"][k] = max(symbols["cost"][k] + added, _LEAST_COST)
             usual = prices.shape_coefficient if is_shape else FREE_COEFFICIENT_COST
             symbols["coefficient_cost"][k] = prices.coefficients.get(entry.name, usual)
         # Edits draw uniformly from this list, in which a cheaper function stands more often.
@@ -138,6 +144,15 @@ class Library:
         repeats = np.clip(np.round(np.exp(0.7 * (5 - costs))), 1, 8).astype(int)
         smooth = [k for name, k in self.shapes.items() if name != JUMP]
         self.function_draws = np.array([*np.repeat(self.proposed, repeats), *smooth, *smooth])
+
+    def _surcharge(self, entry: Function) -> float:
+        """A shape pays for the function that it is made of."""
+        return self.surcharges.get(MADE_OF.get(entry.name) or entry.name, 0.0)
+
+    def power_surcharge(self, nodes: np.ndarray) -> float:
+        """For a mold's exponents, which the kernels price without regard to the user's costs."""
+        exponents = nodes["number"][nodes["kind"] != TERM].tolist() if self.surcharges else []
+        return sum(self.surcharges.get(name, 0.0) for exponent in exponents for name in power_calls(exponent))
 
     def columns_of(self, nodes: np.ndarray) -> np.ndarray:
         """The columns that a mold uses."""

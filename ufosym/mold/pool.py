@@ -4,12 +4,15 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from numbers import Integral, Real
+from typing import Any
 
 import sympy as sp
 
 from ufosym.core.errors import SettingError, UnknownFunctionError, suggestion
 from ufosym.core.trees import size
 from ufosym.functions.table import BY_ANY_NAME, DEFAULT_NAMES, FUNCTIONS, Function
+from ufosym.mold.calls import POWERS, calls, depth_inside
 from ufosym.numerics.lowering import lower
 from ufosym.syntax import parse
 
@@ -31,6 +34,10 @@ class Pool:
         The operators allowed inside a block, and between blocks.
     w, a0, a, b, c : (low, high), a list of values, or None for any
         Outer weights, intercepts of blocks, inner weights, exponents of variables and exponents of blocks.
+    costs : dict, optional
+        How many nodes a call of a function counts as, in the score and against `max_size`. The default is 1.
+    nesting : dict of dicts, optional
+        `{"sin": {"cos": 0, "exp": 1}}` allows no `cos` inside a `sin`, and there no `exp` inside another.
 
     Examples
     --------
@@ -46,6 +53,8 @@ class Pool:
     a: Values = field(default=None, kw_only=True)
     b: Values = field(default=None, kw_only=True)
     c: Values = field(default=None, kw_only=True)
+    costs: Mapping[str, float] | None = field(default=None, kw_only=True)
+    nesting: Mapping[str, Mapping[str, int]] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         for name in ("inner", "outer"):
@@ -54,7 +63,8 @@ class Pool:
                 raise SettingError(f"Pool's {name} must be some of '+-*/', not {operators!r}.")
         for kind in NUMBER_KINDS:
             _check_values(kind, getattr(self, kind))
-        _ = self.entries  # A bad name or definition fails here, not at the end of a search.
+        # A bad name or definition fails here, not at the end of a search.
+        _ = self.entries, self.extra_nodes, self._nesting_limits
 
     @cached_property
     def entries(self) -> tuple[Function, ...]:
@@ -67,6 +77,57 @@ class Pool:
             chosen |= {entry.name: entry for entry in found}
         return tuple(chosen.values())
 
+    def _named(self, name: object, setting: str) -> Function:
+        """Powers need no entry in the pool, and so can always be named."""
+        known = {entry.name: entry for entry in (*self.entries, *map(_look_up, ("inv", *POWERS)))}
+        entry = BY_ANY_NAME.get(str(name))
+        if (own := entry.name if entry else str(name)) not in known or own == "identity":
+            hint = suggestion(str(name), known) or f" Choose from {', '.join(known)}."
+            raise SettingError(f"Pool's {setting} names {name!r}, which is not one of its functions.{hint}")
+        return known[own]
+
+    @cached_property
+    def extra_nodes(self) -> dict[str, float]:
+        """By function, how many nodes a call counts as beyond its own."""
+        costs = {} if self.costs is None else self.costs
+        if not (isinstance(costs, Mapping) and all(_is_at_least_zero(cost, Real) for cost in costs.values())):
+            raise SettingError(f"Pool's costs must be a dict from function names to numbers from 0 up, not {costs!r}.")
+        return {self._named(name, "costs").name: float(cost) - 1 for name, cost in costs.items()}
+
+    @cached_property
+    def _nesting_limits(self) -> list[tuple[Function, Function, int]]:
+        """Each (outer function, inner function, greatest depth)."""
+        nesting = {} if self.nesting is None else self.nesting
+        if not isinstance(nesting, Mapping) or not all(
+            isinstance(limits, Mapping) and all(_is_at_least_zero(depth, Integral) for depth in limits.values())
+            for limits in nesting.values()
+        ):
+            raise SettingError(
+                f"Pool's nesting must be like {{'sin': {{'cos': 0}}}}, with whole numbers from 0 up, not {nesting!r}."
+            )
+        return [
+            (self._named(outer, "nesting"), self._named(inner, "nesting"), depth)
+            for outer, limits in nesting.items()
+            for inner, depth in limits.items()
+        ]
+
+    def size(self, expr: sp.Expr) -> float:
+        """A formula's nodes, with each call counted by its cost.
+
+        >>> Pool(costs={"sin": 5}).size(sp.sin(sp.Symbol("x")))
+        6.0
+        """
+        priced = {name: self._named(name, "costs") for name in self.extra_nodes}
+        return size(expr) + sum(self.extra_nodes[name] for name, _ in (calls(expr, priced) if priced else ()))
+
+    def admits(self, expr: sp.Expr, max_size: float = math.inf) -> bool:
+        """Whether a formula keeps to the limits on nesting, and to `max_size` with the costs counted."""
+        return self.size(expr) <= max_size and all(
+            depth_inside(node, inner) <= depth
+            for outer, inner, depth in self._nesting_limits
+            for _, node in calls(expr, {outer.name: outer})
+        )
+
     @property
     def limited_kinds(self) -> list[str]:
         """The kinds of number that may not take just any value."""
@@ -78,7 +139,7 @@ class Pool:
         return bool(self.limited_kinds) or set(self.inner) & set(self.outer) != set("+-*/")
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "entries"}
+        return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
 
     def bounds(self, kind: str) -> tuple[float, float]:
         """The least and the greatest value of one kind of number."""
@@ -94,6 +155,10 @@ class Pool:
         """The allowed number that is closest to `value`."""
         low, high = self.bounds(kind)
         return min(self.choices(kind) or [min(max(value, low), high)], key=lambda choice: abs(choice - value))
+
+
+def _is_at_least_zero(value: Any, kind: type) -> bool:
+    return isinstance(value, kind) and 0 <= value < math.inf  # type: ignore[operator]
 
 
 def _check_values(kind: str, values: Values) -> None:

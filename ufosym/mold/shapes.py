@@ -20,6 +20,7 @@ _SHAPES = (
     ("hinge", Function("jump shape", sp.Heaviside, 9.0)),
 )
 SIGMOID, RISE, GAUSSIAN, LORENTZIAN, SATURATION, FALL, JUMP = (shape.name for _, shape in _SHAPES)
+MADE_OF = {shape.name: needed for needed, shape in _SHAPES}
 
 
 def shapes_of(pool: Pool) -> list[Function]:

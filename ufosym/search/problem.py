@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import partial
 from typing import Any
 
 import sympy as sp
@@ -26,6 +27,16 @@ class Problem:
     max_size: int = 100
     guesses: tuple[sp.Expr, ...] = ()
     admissible: Callable[[sp.Expr], bool] | None = None
+
+    def with_pool_limits(self) -> "Problem":
+        """With the pool's costs and its limits on nesting as a part of `admissible`."""
+        if not (self.pool.costs or self.pool.nesting):
+            return self
+        return replace(self, admissible=partial(_keeps_to_pool, self.pool, self.max_size, self.admissible))
+
+
+def _keeps_to_pool(pool: Pool, max_size: int, test: Callable[[sp.Expr], bool] | None, expr: sp.Expr) -> bool:
+    return pool.admits(expr, max_size) and (test is None or test(expr))
 
 
 class Stop(StrEnum):

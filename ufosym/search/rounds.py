@@ -33,7 +33,8 @@ def library_for(problem: Problem, variables: Variables) -> Library:
     """The pool's functions and shapes, and any others that the guesses hold."""
     lows, held = [low for low, _ in variables.ranges], [f for guess in problem.guesses for f in functions_in(guess)]
     signs, zeros = [low >= 0 for low in lows], [low == 0 for low in lows]
-    return Library(problem.pool.entries, signs, held, shapes_of(problem.pool), zeros, len(lows) - len(variables.twins))
+    pool, columns = problem.pool, len(lows) - len(variables.twins)
+    return Library(pool.entries, signs, held, shapes_of(pool), zeros, columns, settings.surcharges(pool))
 
 
 class Search:
@@ -43,7 +44,7 @@ class Search:
     """
 
     def __init__(self, problem: Problem, seed: int, islands: int = ROLES, state: dict[str, Any] | None = None) -> None:
-        self.problem = problem
+        self.problem = problem = problem.with_pool_limits()
         self.rounds = int(state["rounds"]) if state else 0
         self.rng = np.random.default_rng([seed, self.rounds])
         self.whole = problem.data.without_copies() if isinstance(problem.likelihood, Noise) else problem.data
@@ -169,7 +170,8 @@ class Search:
         is_outscored = noise and standings.best.cost < standings.front.members[-1].complexity - settings.FLAT_COST
         self._flat_rounds = self._flat_rounds + 1 if standings.is_flat(table) or is_outscored else 0
         if self.problem.likelihood.has_known_noise:
-            return self._follow_best()
+            self._follow_best()
+            return
         flat = self._flat_rounds >= settings.FLAT_ROUNDS
         least_rough = table.exact if self._has_few_settings else settings.ROUGH_ERROR
         rough = error > least_rough and self.spent > settings.FIRST_REVIEW

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ufosym.mold.library import Prices
+from ufosym.mold.pool import Pool
 
 # The budget.
 WORK_PER_EFFORT = 1e10
@@ -174,3 +175,8 @@ def style_for(noise: float, rows: int) -> Style:
 
 def prices_for(noise: float, rows: int) -> Prices:
     return LAW_PRICES if not noise else TREND_PRICES if noise > LAWLESS_ERROR and rows > NOISY.rows else MEASURED_PRICES
+
+
+def surcharges(pool: Pool) -> dict[str, float]:
+    """The pool's own costs, in nats."""
+    return {name: NODE_COST * nodes for name, nodes in pool.extra_nodes.items()}

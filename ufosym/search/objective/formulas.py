@@ -50,7 +50,13 @@ class FormulaScorer:
     def structure(self, expr: sp.Expr) -> float:
         """Minus the log of the formula's prior probability."""
         signs = [low >= 0 for low, _ in self.ranges.values()]
-        library = Library(self.pool.entries, signs, functions_in(expr), shapes_of(self.pool))
+        library = Library(
+            self.pool.entries,
+            signs,
+            functions_in(expr),
+            shapes_of(self.pool),
+            surcharges=settings.surcharges(self.pool),
+        )
         space = workspace_for(library.priced(settings.MEASURED_PRICES))
         try:
             fits = space.load([write(from_sympy(expr, self.data.symbols, library))])
@@ -60,7 +66,8 @@ class FormulaScorer:
             return settings.NODE_COST * size(expr) + settings.ANY_RELATION_COST
         nodes = space.molds[0, : space.molds["span"][0, 0]]
         uses, terms = nodes["index"][nodes["kind"] == VARIABLE].tolist(), len(sp.Add.make_args(expr))
-        return structure_cost(float(space.costs[0]), uses, terms, library.columns, space.library.prices.column_choice)
+        cost = float(space.costs[0]) + library.power_surcharge(nodes)
+        return structure_cost(cost, uses, terms, library.columns, space.library.prices.column_choice)
 
     def __call__(self, expr: sp.Expr, parameters: Mapping[sp.Symbol, float] | None = None) -> Score:
         """The fitted constants are the `parameters` if there are any, and else the Floats."""

@@ -116,11 +116,12 @@ class Objective:
     def structure(self, candidate: Candidate) -> float:
         nodes, library, columns = candidate.nodes, self.library, self.sample.variables.columns
         uses = nodes["index"][nodes["kind"] == VARIABLE] - library.first_variable
+        cost = candidate.cost + library.power_surcharge(nodes)
         if not self.noise:  # A law is about a column itself, unless an origin spares it a constant.
-            return candidate.cost + int((uses >= library.columns).sum())
+            return cost + int((uses >= library.columns).sum())
         terms = int(((nodes["parent"] == 0) & (nodes["span"] > 1)).sum())
         choices = [k if k < library.columns else columns.index(columns[k]) for k in uses.tolist()]
-        return structure_cost(candidate.cost, choices, terms, library.columns, library.prices.column_choice)
+        return structure_cost(cost, choices, terms, library.columns, library.prices.column_choice)
 
     def score(self, space: Workspace, candidate: Candidate) -> Score:
         data, nodes, structure = self.sample.data, candidate.nodes, self.structure(candidate)
