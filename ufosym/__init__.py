@@ -16,6 +16,7 @@ _HOMES = {
     "simplify": "algebra",
     "expand": "algebra",
     "equivalent": "algebra",
+    "forms": "algebra.form_table",
     "encode": "algebra.encoding",
     "compress": "shorten.compression",
     "decode": "shorten.decoding",

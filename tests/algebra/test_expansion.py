@@ -49,7 +49,7 @@ def test_random_formulas_keep_their_values(random_case, assert_keeps_values):
 
 @pytest.mark.parametrize("text", ["(x + y + z + 1)^1000", "(x + 1)^1000000", "sin(1000000*x)", "((x + y)^99 + z)^99"])
 def test_a_blow_up_is_refused(text):
-    with pytest.raises(LimitError, match="10000 terms"):
+    with pytest.raises(LimitError, match="500000 terms"):
         expand(text)
 
 

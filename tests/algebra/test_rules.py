@@ -28,6 +28,26 @@ MATCHES = {
     ),
     "absorb a factor into gamma": ("a*gamma(a)", "factorial(a)/a", "a/gamma(a + 1)", "1/(a*gamma(a))"),
     "take a part of a real value": (sp.re(sp.sqrt(a), evaluate=False), sp.conjugate(sp.log(a), evaluate=False)),
+    "write out a complex part": (
+        sp.Abs(1 / (1 + sp.I * a), evaluate=False),
+        sp.re(sp.exp(sp.I * a) / (b + sp.I * a), evaluate=False),
+        sp.im(sp.sqrt(a) * sp.sin(b + sp.I), evaluate=False),
+        sp.conjugate(sp.log(a + sp.I * b) + sp.sqrt(a + sp.I), evaluate=False),
+    ),
+    "write out an argument": (sp.arg(b / (1 + sp.I * a), evaluate=False), sp.arg(a * b**2, evaluate=False)),
+    "write out complex parts": (sp.sqrt(a) * sp.conjugate(sp.sqrt(a)), sp.Abs(a + sp.I * b, evaluate=False) ** 2 - b),
+    "join conjugates": (sp.log(a) * sp.conjugate(sp.log(a), evaluate=False),),
+    "join a phasor": (sp.cos(a) + sp.I * sp.sin(a), b * sp.sin(a) + sp.I * b * sp.cos(a) + 1),
+    "reduce to normal form": (
+        "sin(2*a)*tan(a) + cos(a)",
+        "sin(a + b) - sin(a)*cos(b)",
+        "sinh(3*a)/sinh(a) + exp(a)",
+        "cot(a/2) - cot(a)",
+        "sin(a)*sin(b) + cos(a + b)",
+        "(sin(a) + sin(3*a))/(cos(a) + cos(3*a))",
+        "sin(a + pi/3)*tan(a) + sqrt(a/b + 1)*cos(a)^2",
+        "(0.25*cos(a) + 0.375*cos(a + b))^2 + (0.25*sin(a) + 0.375*sin(a + b))^2",
+    ),
     "drop abs by sign": ("Abs(a)", "Abs(a*b^3)", "Abs(a^2/b)", "Abs(sign(a)*b)"),
     "decide a sign": ("sign(a)", "sign(a^2*b)", "sign(a/b)", "Heaviside(a)", "sign(sqrt(a)*b)"),
     "merge abs and sign": (
@@ -151,17 +171,6 @@ MATCHES = {
         "(exp(a) - 1)/(exp(a) + 1)",
         "1 - cos(2*a) + b",
     ),
-    "write in sines and cosines": (
-        "sin(2*a)*tan(a) + cos(a)",
-        "sin(a + b) - sin(a)*cos(b)",
-        "sinh(3*a)/sinh(a)",
-        "cot(a/2) - cot(a)",
-    ),
-    "turn products into sums": (
-        "sin(a)*sin(b) + cos(a + b)",
-        "(sin(a) + sin(3*a))/(cos(a) + cos(3*a))",
-        "sin(a + pi/3)*tan(a)",
-    ),
     "write in exponentials": ("cosh(a) - exp(a)/2", "(1 + tanh(a))/(1 - tanh(a))", "coth(a) - csch(a)"),
     "take factors out of roots": (
         "sqrt(a^2*b)",
@@ -272,7 +281,11 @@ def offers(rule, expr, box, real_parts):
         return [write(offer) for offer in found if offer is not term]
 
 
-@pytest.mark.parametrize("rule", built_in_rules(), ids=lambda rule: rule.name)
+# Bessel functions are slow in mpmath, so test_derivations.py checks their rules at fewer points.
+RULES = [rule for rule in built_in_rules() if rule.name not in ("apply a recurrence", "Wronskian")]
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 def test_rule_keeps_every_defined_value(rule, assert_keeps_values):
     compared = 0
     cases = [(filling, {}) for filling in FILLINGS] + [({}, box) for box in BOXES]

@@ -193,15 +193,15 @@ def test_what_is_unknown_stays_intact():
     a, b = sp.symbols("a b", commutative=False)
     matrix = sp.MatrixSymbol("A", 2, 2)
     branchy = sp.sqrt(c**2) + sp.log(sp.exp(c))
-    for part in (sp.Integral(ONE, x), sp.Derivative(f(x), x), f(x), branchy, sp.I * sp.sqrt(x) * sp.sqrt(y)):
+    for part in (sp.Integral(f(x), x), sp.Derivative(f(x), x), f(x), branchy, sp.I * sp.sqrt(x) * sp.sqrt(y)):
         assert simplify(part * ONE) == part
-    for whole in (a * b - b * a, matrix**2 + matrix, sp.ImmutableMatrix([[ONE]]), sp.oo * x + ONE):
+    for whole in (a * b - b * a, matrix**2 + matrix):
         assert simplify(whole) == whole
 
 
 def test_models_routines_and_lists():
     assert simplify(SimpleNamespace(expr_=(x * ONE, y))) == (x, y)
-    assert simplify(["x + x", 2]) == (2 * x, 2)
+    assert simplify(["x + x", 2]) == [2 * x, 2]
     assert simplify(Routine((x,), ((z, x * ONE),), (z**2 + 2 * z + 1,))) == Routine((x,), ((z, x),), ((z + 1) ** 2,))
 
 

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sympy as sp
+from sympy.logic.boolalg import Boolean
 
 from ufosym.core.display import latex, latex_words
 from ufosym.syntax.printing import as_text
+
+Stop = Literal["finished", "budget", "interrupted"]
+_REMARKS = {"budget": "The budget ran out. A higher effort may find more.", "interrupted": "Interrupted."}
 
 
 class Step(NamedTuple):
@@ -19,14 +23,26 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Derivation:
-    """The way from `start` to `result`. It iterates over its steps, and shows as LaTeX in Jupyter."""
+    """The way from `start` to `result`. It iterates over its steps, and shows as LaTeX in Jupyter.
 
-    start: sp.Basic
+    `stop` says why the search ended: no rule gained any more, its budget ran out, or it was interrupted.
+    """
+
+    start: Any
     steps: tuple[Step, ...]
+    stop: Stop = "finished"
 
     @property
-    def result(self) -> sp.Basic:
+    def budget_ran_out(self) -> bool:
+        return self.stop == "budget"
+
+    @property
+    def result(self) -> Any:
         return self.steps[-1].expr if self.steps else self.start
+
+    @property
+    def _is_logic(self) -> bool:
+        return isinstance(self.start, Boolean) and not isinstance(self.start, sp.Expr)
 
     def __iter__(self) -> Iterator[Step]:
         return iter(self.steps)
@@ -38,11 +54,13 @@ class Derivation:
         return self.steps[index]
 
     def __repr__(self) -> str:
-        sign = "=" if isinstance(self.start, sp.Expr) else "<=>"
-        return "\n".join([as_text(self.start), *(f"{sign} {as_text(expr)}    [{rule}]" for rule, expr in self.steps)])
+        sign = "<=>" if self._is_logic else "="
+        lines = [as_text(self.start), *(f"{sign} {as_text(expr)}    [{rule}]" for rule, expr in self.steps)]
+        return "\n".join(lines + ([_REMARKS[self.stop]] if self.stop in _REMARKS else []))
 
     def _repr_latex_(self) -> str:
-        sign = "=" if isinstance(self.start, sp.Expr) else r"\iff"
+        sign = r"\iff" if self._is_logic else "="
         steps = (rf"{sign} {{}}& {latex(expr)} && {latex_words(rule)}" for rule, expr in self.steps)
         lines = [f"& {latex(self.start)}", *steps]
+        lines += [f"& {latex_words(_REMARKS[self.stop])}"] if self.stop in _REMARKS else []
         return "$$\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}$$"

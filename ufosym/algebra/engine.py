@@ -1,20 +1,32 @@
 """The bounded search: children first, then the rules at each node for as long as one lowers the cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from sympy.core.function import UndefinedFunction
+
+from ufosym.algebra.normal.folding import folded_normal_form, may_reduce
 from ufosym.algebra.rules import RuleIndex
-from ufosym.algebra.rules.rule import Rule, root_of
-from ufosym.algebra.terms.kinds import ATOM, FITTED
+from ufosym.algebra.rules.rule import Rule
+from ufosym.algebra.terms import kinds
+from ufosym.algebra.terms.kinds import ATOM, FITTED, PRODUCT
+from ufosym.algebra.terms.numbers import OutOfWork
 from ufosym.algebra.terms.probes import brings_overflow
 from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.terms.traversal import surface_calls
 
 # A unit of work is about one term or factor handled. Uphill rules stop at the first limit, and all rules at the second.
 _UPHILL_WORK, _UPHILL_WORK_PER_NODE = 150_000, 50
 _ALL_WORK, _ALL_WORK_PER_NODE = 250_000, 200
 _WORK_PER_UPHILL_RULE = 40_000
+_NORMAL_FORM_WORK, _NORMAL_FORM_WORK_PER_NODE = 1_000_000, 100  # A budget of its own, for large terms.
 _DEEPEST_SEARCH = 130
 _LARGEST_RETRIED = 120
+_SMALLEST_REDUCED_FIRST = 40  # Nodes. A larger term goes to the normal form before the rules see its parts.
+_SMALLEST_SETTLED = 120  # Nodes, at an effort of 1.
+_CLEAR_GAIN = 0.7  # If the normal form costs less than this share of the term, the rules need not try the term's parts.
+_IN_A_SIMPLE_ANGLE = kinds.SYMBOL | kinds.ASSUMED | kinds.FLOAT | kinds.FITTED | kinds.OTHER
+_NORMAL_FORM = Rule("reduce to normal form", lambda term: [folded_normal_form(term)], (), uphill=True)
 
 
 class Step(NamedTuple):
@@ -31,14 +43,68 @@ class Outcome(NamedTuple):
     steps: Sequence[Step] = ()
 
 
-class Engine:
-    def __init__(self, store: Store, rules: RuleIndex, nodes: int) -> None:
-        self.store, self.rules = store, rules
-        self.uphill_limit = store.work + _UPHILL_WORK + _UPHILL_WORK_PER_NODE * nodes
-        self.limit = store.work_limit = store.work + _ALL_WORK + _ALL_WORK_PER_NODE * nodes
+class Memory:
+    """What is known of the terms of one store, with uphill rules off and on."""
+
+    def __init__(self) -> None:
         self.settled: dict[bool, dict[Term, Outcome]] = {False: {}, True: {}}
         self.exhausted: dict[bool, set[Term]] = {False: set(), True: set()}  # No rule gains at the top of these.
-        self.depth = 0
+        self.normal_forms: dict[Term, Term | None] = {}  # None where it was too large.
+
+
+class Engine:
+    """Its budgets are for a term of `nodes` nodes. `report` gets the share of them that is spent."""
+
+    def __init__(
+        self,
+        store: Store,
+        rules: RuleIndex,
+        nodes: int,
+        memory: Memory | None = None,
+        report: Callable[[float], None] | None = None,
+    ) -> None:
+        self.store, self.rules, self.report, self.start = store, rules, report, store.work
+        self.uphill_limit = store.work + store.effort * (_UPHILL_WORK + _UPHILL_WORK_PER_NODE * nodes)
+        self.limit = store.work_limit = store.work + store.effort * (_ALL_WORK + _ALL_WORK_PER_NODE * nodes)
+        self.normal_form_work = store.effort * (_NORMAL_FORM_WORK + _NORMAL_FORM_WORK_PER_NODE * nodes)
+        memory = memory or Memory()
+        self.settled, self.exhausted, self.normal_forms = memory.settled, memory.exhausted, memory.normal_forms
+        self.depth, self.ran_out = 0, False
+
+    def shortened(self, term: Term) -> Outcome:
+        """Like `best`, but a clear gain by the normal form comes back at once, for a later pass to finish."""
+        reduced = self._reduced(term)
+        if reduced is None or reduced.term.cost >= _CLEAR_GAIN * term.cost:
+            return self.best(term)
+        if term.size > _LARGEST_RETRIED or reduced.term.size < _SMALLEST_REDUCED_FIRST / 4:
+            return reduced
+        return min(reduced, self.best(term, False), key=lambda outcome: outcome.term.cost)
+
+    def is_settled(self, term: Term) -> bool:
+        """Whether every rule was tried in vain on the term and on each of its parts."""
+        return term.kind <= ATOM or (term in self.exhausted[True] and all(map(self.is_settled, term.children)))
+
+    def _reduced(self, term: Term) -> Outcome | None:
+        """The normal form of a large term, if that is a gain. Each try may spend half of what is left for these."""
+        store, known = self.store, self.normal_forms
+        if term.size < _SMALLEST_REDUCED_FIRST or term.kind > PRODUCT or not may_reduce(term):
+            return None
+        if term not in known:
+            before, known[term] = store.work, None
+            store.work_limit, outer_limit = before + self.normal_form_work / 2, store.work_limit
+            try:
+                known[term] = folded_normal_form(term)
+            except (ArithmeticError, RecursionError) as error:
+                self.ran_out |= isinstance(error, OutOfWork)
+            self.normal_form_work -= (spent := store.work - before)
+            self.uphill_limit, self.limit, self.start = (
+                self.uphill_limit + spent,
+                self.limit + spent,
+                self.start + spent,
+            )
+            store.work_limit = outer_limit + spent
+        form = known[term]
+        return Outcome(form, [Step(term, form, _NORMAL_FORM)]) if form is not None and _is_gain(term, form) else None
 
     def best(self, term: Term, uphill: bool = True) -> Outcome:
         """The cheapest form found. What an uphill rule offers is simplified with `uphill` off, to bound the search."""
@@ -59,6 +125,23 @@ class Engine:
         return outcome
 
     def _descend(self, term: Term, uphill: bool) -> Outcome:
+        reduced = self._reduced(term) if uphill else None
+        uphill = uphill and not self._is_settled_by_normal_form(term)
+        if reduced is None:
+            return self._from_the_leaves(term, uphill)
+        result, steps = self.best(reduced.term, False)
+        outcomes = [Outcome(result, [*reduced.steps, *steps])]
+        outcomes += [] if result.cost < _CLEAR_GAIN * term.cost else [self._from_the_leaves(term, uphill)]
+        return min(outcomes, key=lambda outcome: outcome.term.cost)
+
+    def _is_settled_by_normal_form(self, term: Term) -> bool:
+        """Whether uphill rules would only repeat, for each of a large term's parts, what its normal form has tried."""
+        form = self.normal_forms.get(term)
+        if form is None or term.size < _SMALLEST_SETTLED * self.store.effort or form.cost > term.cost / _CLEAR_GAIN:
+            return False
+        return not term.surface & kinds.ROOT and all(map(_is_simple_kernel, surface_calls(term)))
+
+    def _from_the_leaves(self, term: Term, uphill: bool) -> Outcome:
         outcome = self._with_best_children(term, uphill)
         if outcome.term is term or not _is_gain(term, outcome.term, or_tie=True):
             return self._apply_rules(Outcome(term), uphill)
@@ -79,6 +162,7 @@ class Engine:
                 break
             current = found.term
             steps += found.steps
+        self.ran_out |= self.store.work >= self.limit
         return Outcome(current, steps)
 
     def _with_best_children(self, term: Term, uphill: bool) -> Outcome:
@@ -100,25 +184,20 @@ class Engine:
     def _offers(self, rule: Rule, term: Term) -> list[Term]:
         store, offers = self.store, []
         outer_limit = store.work_limit
-        store.work_limit = min(outer_limit, store.work + _WORK_PER_UPHILL_RULE)
+        store.work_limit = min(outer_limit, store.work + store.effort * _WORK_PER_UPHILL_RULE)
         try:
             for offer in rule.offers(term):
                 if offer is not term and offer not in offers:
                     offers.append(offer)
-        except (ArithmeticError, RecursionError):  # Too large, or undefined: the offers made so far still stand.
-            pass
+        except (ArithmeticError, RecursionError) as error:  # Too large, or undefined: the earlier offers still stand.
+            self.ran_out |= isinstance(error, OutOfWork)
         finally:
             store.work_limit = outer_limit
         return offers
 
-    def _rules_for(self, term: Term, uphill: bool) -> list[Rule]:
-        surface = term.surface
-        rules = self.rules.get((root_of(term), uphill), ())
-        return [rule for rule in rules if (surface & rule.needs or not rule.needs) and not surface & rule.avoids]
-
     def _try_plain_rules(self, term: Term, uphill: bool) -> Outcome | None:
         found = None
-        for rule in self._rules_for(term, False):
+        for rule in self.rules.rules_for(term, False):
             if found is not None and not rule.is_identity:
                 break
             for offer in self._offers(rule, term):
@@ -130,7 +209,10 @@ class Engine:
     def _try_uphill_rules(self, term: Term) -> Outcome | None:
         """The best offer of them all."""
         found = None
-        for rule in self._rules_for(term, True):
+        if self.report is not None:
+            self.report((self.store.work - self.start) / (self.uphill_limit - self.start))
+        for rule in self.rules.rules_for(term, True):
+            self.ran_out |= self.store.work > self.uphill_limit
             if self.store.work > self.uphill_limit or (found is not None and found.term.size <= 2):
                 break
             for offer in self._offers(rule, term):
@@ -145,9 +227,16 @@ class Engine:
         return Outcome(result, [*found.steps, *steps]) if _is_gain(found.term, result) else found
 
 
+def _is_simple_kernel(call: Term) -> bool:
+    """Whether the normal form knows all that the rules know of the call."""
+    is_known = call.surface & kinds.TRIG or isinstance(call.head, UndefinedFunction)
+    return bool(is_known) and not any(u.repeats or u.deep & ~_IN_A_SIMPLE_ANGLE for u in call.args)
+
+
 def _is_gain(before: Term, after: Term, or_tie: bool = False) -> bool:
     margin = 1e-6 if or_tie else -1e-6
-    return after.cost < before.cost + margin and after.size <= before.size and not brings_overflow(before, after)
+    is_no_larger = after.size <= before.size or after.store.measure is not None
+    return after.cost < before.cost + margin and is_no_larger and not brings_overflow(before, after)
 
 
 def explain(outcome: Outcome) -> Iterator[tuple[str, Term]]:

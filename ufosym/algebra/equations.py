@@ -9,7 +9,8 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from ufosym.algebra.engine import Engine
-from ufosym.algebra.normal.polynomials import common_powers, divided, factored, multiply_out, scale_of
+from ufosym.algebra.normal.polynomials import common_powers, divided, multiply_out, scale_of
+from ufosym.algebra.normal.rational import factored
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.conversion import Reader, holds_complex, write
 from ufosym.algebra.terms.facts import (

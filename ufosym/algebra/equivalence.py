@@ -2,34 +2,41 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import sympy as sp
 
 from ufosym.algebra.comparison import Equation, Pair
+from ufosym.algebra.containers import formulas_in, is_container, paired_entries
 from ufosym.algebra.engine import Engine
 from ufosym.algebra.equations import is_relation
-from ufosym.algebra.inputs import read_expression, read_formula
+from ufosym.algebra.inputs import read_container, read_formula
 from ufosym.algebra.normal.transcendental import is_zero
 from ufosym.algebra.rules import rule_index
-from ufosym.algebra.simplification import simplify
+from ufosym.algebra.simplification import simplified
+from ufosym.algebra.terms.conversion import Reader
 from ufosym.algebra.terms.facts import is_nonzero
 from ufosym.algebra.terms.kinds import HYPERBOLIC_HEADS, TRIG_HEADS
 from ufosym.algebra.terms.numbers import float_arithmetic
 from ufosym.algebra.terms.reading import reader_for
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.unknowns import with_plain_unknowns
 from ufosym.core.errors import UfosymError, UnsupportedError
+from ufosym.core.routine import Routine
+from ufosym.core.steps import inlined
 from ufosym.core.trees import leaves_first, symbols_of
 from ufosym.numerics.branches import cover_branches
 from ufosym.numerics.intervals import Enclosure
 from ufosym.numerics.multiprecision import context
-from ufosym.numerics.ranges import Box, Ranges, read_ranges
+from ufosym.numerics.ranges import Box, Ranges
 from ufosym.numerics.sampling import Point, is_in_general_position, on_edges, scattered
 
 _MOST_POINTS, _FEWEST_POINTS, _NODE_VISITS = 200, 52, 40_000
 _FIRST_POINTS = 16
-_PROOF_WORK, _PROOF_NODES = 300_000, 500  # A longer formula gets no more work for its proof.
+_PROOF_WORK, _PROOF_WORK_PER_NODE = 500_000, 50  # For the normal form.
+_PROOF_NODES = 500  # The rules get no more work for a longer formula.
 _MEROMORPHIC = {sp.Add, sp.Mul, sp.exp, *TRIG_HEADS, *HYPERBOLIC_HEADS}
 
 
@@ -38,12 +45,14 @@ class Verdict:
     """True unless `status` is "different", in which case `counterexample` maps each symbol to a number.
 
     `values` are the two formulas' values there, with NaN for one that is not real. `points` counts the points compared.
+    For containers, `entry` has the indices or keys that lead to the entries that differ.
     """
 
     status: Literal["proved", "sampled", "different"]
     counterexample: dict[sp.Symbol, Any] | None = None
     values: tuple[Any, Any] | None = None
     points: int = 0
+    entry: tuple[Any, ...] = ()
 
     def __bool__(self) -> bool:
         return self.status != "different"
@@ -51,7 +60,9 @@ class Verdict:
     def __repr__(self) -> str:
         if self.values is not None:
             place = ", ".join(f"{symbol} = {value}" for symbol, value in (self.counterexample or {}).items())
-            return f"False: different{place and ' at ' + place}: {self.values[0]} and {self.values[1]}"
+            where = "".join(f"[{str(key).strip('()')}]" for key in self.entry)
+            where = (where and f" in entry {where}") + (place and f" at {place}")
+            return f"False: different{where}: {self.values[0]} and {self.values[1]}"
         return (
             "True: proved"
             if self.status == "proved"
@@ -64,18 +75,81 @@ def equivalent(a: Any, b: Any, ranges: Ranges | None = None) -> Verdict:
 
     A formula has sympy's value, which can be real though a part is not. They differ if one is real on a stretch
     where the other is not. Isolated holes, as in x/x, are overlooked.
-    Floats are allowed their rounding error.
+    Floats are allowed their rounding error. Matrices and other containers are compared entry by entry. An unknown
+    function such as q(t), and each of its derivatives, counts as one more variable.
 
     >>> equivalent("sin(x)^4 - cos(x)^4", "-cos(2*x)")
     True: proved
     >>> equivalent("sqrt(x^2)", "x").status, bool(equivalent("sqrt(x^2)", "x", {"x": (0, 5)}))
     ('different', True)
     """
-    given = [read_expression(formula, ranges)[0] for formula in (a, b) if not isinstance(formula, str)]
-    known = [symbol for tree in given for symbol in tree.atoms(sp.Symbol)]
-    a, b = (read_formula(f, ranges, known) if isinstance(f, str) else given.pop(0) for f in (a, b))
+    a, b = (_as_trees(formula) for formula in (a, b))
+    given = [tree for side in (a, b) for tree in formulas_in(side) if isinstance(tree, sp.Basic)]
+    known = [symbol for tree in given for symbol in read_formula(tree).atoms(sp.Symbol)]
+    (a, first_box), (b, second_box) = (read_container(side, ranges, known) for side in (a, b))
+    return _compare_containers(a, b, first_box | second_box)
+
+
+def _as_trees(formula: Any) -> Any:
+    """A model or a routine as the tree of its output, or as a tuple of several."""
+    if hasattr(formula, "expr_") or isinstance(formula, Routine):
+        formula = read_formula(formula)
+        formula = read_formula(inlined(formula)) if isinstance(formula, Routine) else formula
+        return formula[0] if isinstance(formula, tuple) and len(formula) == 1 else formula
+    return formula
+
+
+def _compare_containers(a: Any, b: Any, box: Box) -> Verdict:
+    """The first verdict that is false, or else the weakest."""
+    verdicts: dict[tuple[sp.Basic, sp.Basic], Verdict] = {}
+    for place, first, second in paired_entries(a, b):
+        if all(isinstance(side, set | frozenset | sp.FiniteSet) for side in (first, second)):
+            first, second = (sp.Tuple(*sorted(side, key=sp.default_sort_key)) for side in (first, second))
+            verdict = _compare_sets(first, second, box)
+        elif is_container(first) or is_container(second):
+            return Verdict("different", None, (_shape(first), _shape(second)), entry=place)
+        else:
+            verdict = verdicts.get((first, second)) or _compare_formulas(first, second, box)
+        if not verdict:
+            return replace(verdict, entry=place)
+        verdicts[first, second] = verdict
+    sampled = [verdict for verdict in verdicts.values() if verdict.status == "sampled"]
+    return min(sampled or verdicts.values(), key=lambda verdict: verdict.points, default=Verdict("proved"))
+
+
+def _shape(value: Any) -> str:
+    if not is_container(value):
+        return "one formula"
+    if hasattr(value, "keys"):
+        return f"the keys {list(value.keys())}"
+    return f"a {type(value).__name__} of shape {getattr(value, 'shape', None) or (len(formulas_in(value)),)}"
+
+
+def _compare_sets(a: sp.Tuple, b: sp.Tuple, box: Box) -> Verdict:
+    weakest = Verdict("proved")
+    for own, others in ((a, b), (b, a)):
+        for member in own:
+            verdict = next(filter(None, (_compare_containers(member, other, box) for other in others)), None)
+            if verdict is None:
+                return Verdict(
+                    "different", None, (member, "no such member") if own is a else ("no such member", member)
+                )
+            weakest = verdict if verdict.status == "sampled" else weakest
+    return weakest
+
+
+def _compare_formulas(a: sp.Basic, b: sp.Basic, box: Box) -> Verdict:
+    if a == b:
+        return Verdict("proved")
+    a, b, unknowns = with_plain_unknowns(a, b, box, partial(proves, keeps_complex=True))
+    verdict = _compare_plain_formulas(a, b, box)
+    if not verdict.counterexample:
+        return verdict
+    return replace(verdict, counterexample={unknowns.get(key, key): u for key, u in verdict.counterexample.items()})
+
+
+def _compare_plain_formulas(a: sp.Basic, b: sp.Basic, box: Box) -> Verdict:
     symbols = symbols_of(a, b)
-    box = read_ranges(ranges, symbols)
     if a == b:
         return Verdict("proved")
     if a.func is sp.Eq and b.func is sp.Eq and is_relation(a) and is_relation(b):
@@ -122,11 +196,11 @@ def _finish(verdict: Verdict, is_proved: bool) -> Verdict:
     return verdict
 
 
-def proves(a: sp.Expr, b: sp.Expr, box: Box, up_to_a_factor: bool = False) -> bool:
+def proves(a: sp.Expr, b: sp.Expr, box: Box, up_to_a_factor: bool = False, keeps_complex: bool = False) -> bool:
     """Whether exact algebra shows the two to be equal wherever both have a value."""
     try:
         with float_arithmetic():
-            read = reader_for(box, a, b)
+            read = Reader(Store(box)) if keeps_complex else reader_for(box, a, b)
             first, second = read(a), read(b)
             if not up_to_a_factor and _is_provably_zero(first - second):
                 return True
@@ -141,7 +215,7 @@ def proves(a: sp.Expr, b: sp.Expr, box: Box, up_to_a_factor: bool = False) -> bo
 
 
 def _is_provably_zero(term: Term) -> bool:
-    term.store.work_limit = term.store.work + _PROOF_WORK
+    term.store.work_limit = term.store.work + _PROOF_WORK + _PROOF_WORK_PER_NODE * term.size
     try:
         return is_zero(term)
     except ArithmeticError:
@@ -178,7 +252,7 @@ def _compare_values(pair: Pair, points: Iterator[tuple[Point, bool]], agreed: in
 
 def _compare_equations(a: sp.Eq, b: sp.Eq, symbols: list[sp.Symbol], box: Box) -> Verdict:
     """Solves each equation along lines through the box, and tries the solutions in the other."""
-    equations, short = (Equation(a, symbols), Equation(b, symbols)), (simplify(a, box), simplify(b, box))
+    equations, short = (Equation(a, symbols), Equation(b, symbols)), (simplified(a, box), simplified(b, box))
     points, agreed = [point for point, _ in _points(Pair(a.lhs - a.rhs, b.lhs - b.rhs, symbols), symbols, box)], 0
     points += cover_branches([a, b], symbols, box).points
     for own, symbol in itertools.product((0, 1), symbols[:6]):

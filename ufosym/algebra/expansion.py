@@ -2,33 +2,37 @@
 
 import itertools
 import math
+from functools import partial
 from typing import Any
 
 import sympy as sp
 
 from ufosym.algebra.equations import Restriction, is_relation, restrictions
 from ufosym.algebra.inputs import apply_to_formulas
+from ufosym.algebra.normal.complex_parts import in_conjugates
 from ufosym.algebra.normal.expansions import HIGHEST_MULTIPLE, expand_angle, expand_log, expand_power
 from ufosym.algebra.normal.polynomials import is_expandable, multiply_out, split_fraction
+from ufosym.algebra.operators import change_inside
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.conversion import NotAlgebraic, Reader, write
 from ufosym.algebra.terms.facts import bounds, is_defined, is_positive, is_real, weak_sign
 from ufosym.algebra.terms.kinds import CALL, NUMBER, PRODUCT, SUM
-from ufosym.algebra.terms.numbers import TooLarge, float_arithmetic, is_float
+from ufosym.algebra.terms.numbers import MOST_BITS, TooLarge, float_arithmetic, is_float
 from ufosym.algebra.terms.probes import cancels_when_expanded
 from ufosym.algebra.terms.reading import reader_for
 from ufosym.algebra.terms.store import Store, Term
-from ufosym.algebra.terms.traversal import memoized, transform
+from ufosym.algebra.terms.traversal import memoized, surface_calls, transform
 from ufosym.core.building import build
 from ufosym.core.errors import LimitError
 from ufosym.core.trees import size
 from ufosym.numerics.ranges import Box, Ranges
 from ufosym.syntax.shields import assemble
 
-MOST_TERMS = 10_000
-MOST_NODES = 1_000_000
-_MOST_WORK = 4_000_000
+MOST_TERMS = 500_000
+MOST_NODES = 10_000_000
+_MOST_WORK = 30_000_000
 _LARGEST_EVALUATED = 30
+_MOST_ANGLE_TERMS = 16  # Each doubles the terms of the expansion.
 # What may be opened without ruining the value in doubles.
 _LARGEST_EXPONENT = 300.0  # exp of it, and the square of that, are finite.
 _MODEST_EXPONENT = 30.0  # A factor of up to exp of it overflows only where the product is near overflow itself.
@@ -41,24 +45,26 @@ def expand(expr: Any, ranges: Ranges | None = None) -> Any:
 
     It keeps the values that `simplify` keeps, and leaves closed what would overflow or cancel in doubles on the ranges,
     such as sinh(x - y) with no range. An expansion that could have more
-    than 10,000 terms in one sum raises `LimitError` before that sum is built.
+    than 500,000 terms in one sum raises `LimitError` before that sum is built.
 
     >>> expand("(x + 1)^2"), expand("cos(a + b)")
     (x**2 + 2*x + 1, -sin(a)*sin(b) + cos(a)*cos(b))
     >>> expand("log(x*y^2)"), expand("log(x*y^2)", {"y": (1, 9)})
     (log(x*y**2), log(x) + 2*log(y))
     """
-    return apply_to_formulas(_expand, expr, ranges)
+    return apply_to_formulas(expanded, expr, ranges)
 
 
-def _expand(expr: sp.Basic, box: Box) -> sp.Basic:
+def expanded(expr: sp.Basic, box: Box, keeps_complex: bool = False) -> sp.Basic:
+    """`expand` of one tree."""
     if isinstance(expr, sp.And | sp.Or | sp.Not):
-        return expr.func(*(_expand(part, box) for part in expr.args))
+        return expr.func(*(expanded(part, box) for part in expr.args))
+    expr = change_inside(partial(expanded, keeps_complex=True), expr, box)
     try:
         with float_arithmetic():
             if is_relation(expr):
                 return _expand_relation(expr, box)
-            return _expand_formula(expr, box) if isinstance(expr, sp.Expr) else expr
+            return _expand_formula(expr, box, keeps_complex) if isinstance(expr, sp.Expr) else expr
     except (TooLarge, RecursionError):
         limits = f"{MOST_TERMS} terms in a sum, {MOST_NODES} nodes in all, or numbers of 6000 digits"
         raise LimitError(f"The expansion is too large. The limits are {limits}.") from None
@@ -79,8 +85,8 @@ def _expand_relation(relation: sp.Rel, box: Box) -> sp.Basic:
     return relation.func(*kept, evaluate=False)
 
 
-def _expand_formula(expr: sp.Expr, box: Box) -> sp.Expr:
-    store = Store(box, reader_for(box, expr).store.real_parts)
+def _expand_formula(expr: sp.Expr, box: Box, keeps_complex: bool = True) -> sp.Expr:
+    store = Store(box, not keeps_complex and reader_for(box, expr).store.real_parts)
     store.work_limit = _MOST_WORK
     term = transform(Reader(store)(expr), _open)
     if term.size > MOST_NODES:
@@ -100,8 +106,8 @@ def _open(node: Term) -> Term:
         base, exponent = node.args
         if base.kind == PRODUCT and _splits_safely([exponent * part for part in expand_log(base, False).parts]):
             node = expand_power(base, exponent, use_abs=False)
-    elif node.head in (sp.re, sp.im, sp.conjugate) and is_real(node.args[0]):
-        node = store.zero if node.head is sp.im else node.args[0]
+    elif node.head in (sp.re, sp.im, sp.conjugate):
+        node = written_out if not _has_conjugate(written_out := in_conjugates(node)) else node
     elif node.kind == CALL and node.surface & (kinds.TRIG | kinds.HYPERBOLIC):
         node = _expand_trig_call(node)
     if node.kind == PRODUCT and node.surface & kinds.DENOMINATOR:
@@ -111,11 +117,15 @@ def _open(node: Term) -> Term:
     return _multiplied(node)
 
 
+def _has_conjugate(term: Term) -> bool:
+    return any(call.head is sp.conjugate for call in surface_calls(term))
+
+
 def _expand_trig_call(call: Term) -> Term:
     angle = call.args[0]
     if angle.kind != SUM and (type(angle.coefficient) is not int or angle.coefficient == 1 or angle.kind == NUMBER):
         return call
-    if len(angle.parts) > MOST_TERMS.bit_length():
+    if len(angle.parts) > _MOST_ANGLE_TERMS:
         raise TooLarge
     multiple = max((abs(p.coefficient) for p in angle.parts if type(p.coefficient) is int and p.powers), default=1)
     if _HIGHEST_OPENED_MULTIPLE < multiple <= HIGHEST_MULTIPLE:
@@ -185,7 +195,7 @@ def _degrees(term: Term) -> dict[Term, tuple[float, float]]:
 def _whole_power(base: Term, e: Any) -> int:
     if base.kind != SUM or e < 1 or is_float(e):
         return 0
-    if e >= MOST_TERMS:
+    if e >= MOST_BITS:
         raise TooLarge
     return int(e)
 
@@ -197,10 +207,22 @@ def _term_count(term: Term) -> float:
         choices = sum(map(_term_count, term.args))
     else:
         powers = [(min(_term_count(b), 10 * MOST_TERMS), n) for b, e in term.powers if (n := _whole_power(b, e))]
-        choices = math.prod(min(math.comb(int(count) + n - 1, n), 10**9) for count, n in powers)
+        choices = math.prod(min(math.comb(int(count) + n - 1, n), 10**18) for count, n in powers)
     if choices <= MOST_TERMS:
         return choices
-    return min(choices, math.prod(high - low + 1 for low, high in _degrees(term).values()))
+    spans = _degrees(term).values()
+    within_box = math.prod(high - low + 1 for low, high in spans)
+    is_polynomial = within_box < math.inf and all(low >= 0 for low, _ in spans)
+    return min(
+        choices, within_box, math.comb(_total_degree(term) + len(spans), len(spans)) if is_polynomial else math.inf
+    )
+
+
+@memoized
+def _total_degree(term: Term) -> int:
+    if term.kind == SUM:
+        return max(map(_total_degree, term.args))
+    return sum(math.ceil(e) * (_total_degree(base) if _whole_power(base, e) else 1) for base, e in term.powers)
 
 
 def _split_exponents(expr: sp.Expr, read: Reader) -> sp.Expr:

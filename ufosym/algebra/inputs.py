@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from ufosym.algebra.containers import formulas_in, mapped
 from ufosym.core.errors import LimitError, UnsupportedError
 from ufosym.core.routine import Routine
 from ufosym.core.steps import inlined
@@ -39,7 +40,7 @@ def read_formula(formula: Any, ranges: Ranges | None = None, symbols: Iterable[s
     if isinstance(formula, Real) and not isinstance(formula, bool):
         return sp.Rational(formula) if isinstance(formula, Integral | Rational) else as_float(float(formula))
     if hasattr(formula, "expr_"):
-        return read_formula(formula.expr_)
+        return read_formula(getattr(formula, "full_expr_", formula.expr_))
     hint = " Fit it first." if hasattr(formula, "fit") else ""
     raise UnsupportedError(
         f"Expected text, a sympy expression, an equation or a fitted model, not {type(formula).__name__}.{hint}"
@@ -75,12 +76,15 @@ def read_expression(formula: Any, ranges: Ranges | None = None) -> tuple[sp.Basi
     return tree, read_ranges(ranges, tree.atoms(sp.Symbol))
 
 
+def read_container(formula: Any, ranges: Ranges | None = None, symbols: Iterable[sp.Symbol] = ()) -> tuple[Any, Box]:
+    """A tree, or a container of the given kind that holds trees, and the box of all their symbols."""
+    formula = _within_limits(formula) if isinstance(formula, sp.Tuple) else formula
+    container = mapped(lambda entry: read_formula(entry, ranges, symbols), formula)
+    used = {symbol for tree in formulas_in(container) for symbol in tree.atoms(sp.Symbol)} if ranges else set()
+    return container, read_ranges(ranges, used)
+
+
 def apply_to_formulas(change: Callable[[sp.Basic, Box], Any], formula: Any, ranges: Ranges | None) -> Any:
-    """Calls `change(tree, box)` on a formula, on each of several outputs, or on each line of a Routine."""
-    tree = read_formula(formula, ranges)
-    if isinstance(tree, Routine):
-        lines = tuple((name, apply_to_formulas(change, value, ranges)) for name, value in tree.assignments)
-        return Routine(tree.inputs, lines, apply_to_formulas(change, tree.outputs, ranges))
-    if isinstance(tree, tuple):
-        return tuple(apply_to_formulas(change, part, ranges) for part in tree)
-    return change(tree, read_ranges(ranges, tree.atoms(sp.Symbol) if ranges else ()))
+    """Calls `change(tree, box)` on a formula, once on each distinct entry of a container, or on a Routine's lines."""
+    container, box = read_container(formula, ranges)
+    return mapped({tree: change(tree, box) for tree in formulas_in(container)}.__getitem__, container)

@@ -1,54 +1,62 @@
-"""`simplify`: reads a formula into terms, runs the engine, and writes back whatever is no longer than it."""
+"""`simplify`: runs passes over a formula, or over the entries of a container, until one finds nothing more."""
 
-from collections.abc import Iterable, Iterator
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from ufosym.algebra.derivation import Derivation, Step
-from ufosym.algebra.engine import Engine, explain
-from ufosym.algebra.equations import Relation, is_relation, without_implied_bounds
-from ufosym.algebra.inputs import apply_to_formulas, read_expression
-from ufosym.algebra.rules import RuleIndex, rule_index
-from ufosym.algebra.terms import kinds
-from ufosym.algebra.terms.conversion import Reader, holds_imaginary, write
-from ufosym.algebra.terms.numbers import float_arithmetic
-from ufosym.algebra.terms.reading import reader_for
-from ufosym.algebra.terms.store import Store
-from ufosym.core.errors import SettingError
+from ufosym.algebra.containers import formulas_in, is_container, mapped
+from ufosym.algebra.derivation import Derivation, Step, Stop
+from ufosym.algebra.inputs import read_container, read_expression
+from ufosym.algebra.passes import MEASURES, Pass, Settings
+from ufosym.algebra.progress import Progress
+from ufosym.algebra.rules import rule_index
+from ufosym.algebra.terms.conversion import holds_complex
+from ufosym.algebra.terms.reading import Values
+from ufosym.core.errors import SettingError, check_choice
 from ufosym.core.routine import Routine
-from ufosym.core.trees import size
 from ufosym.numerics.ranges import Box, Ranges
 
-# A function that the input lacks must earn its place. One that it writes as 1/cos(x), say, keeps that spelling.
-_NEW_FUNCTION, _RESPELLING = 0.4, 2.2
-_UNFAMILIAR = (
-    *kinds.RECIPROCAL_OF,
-    *kinds.AT_RECIPROCAL,
-    *kinds.HYPERBOLIC_HEADS,
-    *kinds.INVERSE_HYPERBOLIC_HEADS,
-    sp.erfc,
-    sp.sign,
-)
+_MOST_PASSES = 8
+_LONG_CALL = 0.2  # Seconds. Ctrl-C in a quicker call is meant for the loop around it, and passes through.
 
 
-def simplify(expr: Any, ranges: Ranges | None = None, *, rules: str | Iterable[str] = (), steps: bool = False) -> Any:
+def simplify(
+    expr: Any,
+    ranges: Ranges | None = None,
+    *,
+    rules: str | Iterable[str] = (),
+    steps: bool = False,
+    effort: float = 1.0,
+    measure: str = "nodes",
+    progress: bool | None = None,
+) -> Any:
     """The shortest form found that has the same value wherever sympy's value of `expr` is real on the ranges.
 
-    A formula with `I`, `conjugate`, `re`, `im` or `arg` keeps its complex values too. The result never has more
-    nodes than `expr`. An equation keeps exactly its solutions.
+    A formula with `I`, `conjugate`, `re`, `im` or `arg` keeps its complex values too. The result is never longer than
+    `expr`. An equation keeps exactly its solutions. A long call that is interrupted returns the best so far.
 
     Parameters
     ----------
     expr : text, sympy expression, equation, Routine or fitted model
-        A list of them gives a tuple.
+        Or a matrix, array, dict, set, list or vector of them, which gives the same kind.
     ranges : dict from symbol or name to (low, high)
         Where the result must hold. A symbol's own assumptions count too.
     rules : text or list of texts
         More rules, such as "f(a) + f(b) -> f(a*b) if a > 0". They are trusted, and used where they shorten.
     steps : bool
-        Return a `Derivation`, which lists each rule used and has the simplified formula as its `result`.
+        Return a `Derivation`, which lists each rule used, has the `result`, and says if the budget ran out.
+    effort : float
+        Scales the budget of work and the breadth of the search.
+    measure : "nodes" or "operations"
+        What to make small: the nodes of the sympy tree, or `sympy.count_ops`.
+    progress : bool or None
+        Whether a call that lasts over a second shows a bar. By default it does in a terminal or a notebook.
 
     Examples
     --------
@@ -57,18 +65,20 @@ def simplify(expr: Any, ranges: Ranges | None = None, *, rules: str | Iterable[s
     >>> simplify("sqrt(x^2 - 14*x + 49)"), simplify("sqrt(x^2 - 14*x + 49)", {"x": (7, 9)})
     (Abs(x - 7), x - 7)
     """
-    texts = (rules,) if isinstance(rules, str) else tuple(rules) if isinstance(rules, Iterable) else (rules,)
-    if not all(isinstance(text, str) for text in texts):
-        raise SettingError(f'rules must be texts such as "sin(a)^2 + cos(a)^2 -> 1", not {rules!r}.')
-
-    def run(tree: sp.Basic, box: Box) -> Any:
-        functions = frozenset(call.name for call in tree.atoms(AppliedUndef)) if texts else frozenset()
-        derivation = Derivation(tree, _derive(tree, box, rule_index(texts, functions), steps))
-        return derivation if steps else derivation.result
-
-    if steps and isinstance(getattr(expr, "expr_", expr), Routine):
-        return run(*read_expression(expr, ranges))
-    return apply_to_formulas(run, expr, ranges)
+    texts = _rule_texts(rules)
+    check_choice("measure", measure, MEASURES)
+    if not (isinstance(effort, Real) and 0 < float(effort) < math.inf):
+        raise SettingError(f"effort must be a positive number, not {effort!r}.")
+    is_routine = isinstance(getattr(expr, "expr_", expr), Routine)
+    container, box = (read_expression if steps and is_routine else read_container)(expr, ranges)
+    formulas = formulas_in(container)
+    functions = frozenset(call.name for tree in formulas for call in tree.atoms(AppliedUndef)) if texts else frozenset()
+    settings = Settings(
+        rule_index(texts, functions), Values.REAL, steps, float(effort), measure, is_container(container)
+    )
+    search = _Search(formulas, box, settings)
+    search.run_watched(Progress(progress))
+    return search.derivations(container) if steps else mapped(search.current.__getitem__, container)
 
 
 def simplify_on_domain(expr: sp.Basic, box: Box | None = None) -> sp.Basic:
@@ -76,55 +86,78 @@ def simplify_on_domain(expr: sp.Basic, box: Box | None = None) -> sp.Basic:
 
     The result has the same value wherever every part of `expr` is real, so sqrt(x)*sqrt(y) merges on any range.
     """
-    return Derivation(expr, _derive(expr, box or {}, rule_index(), False, on_domain=True)).result
+    return simplified(expr, box or {}, Values.REAL_PARTS)
 
 
-def _penalties(expr: sp.Basic) -> dict[Any, float]:
-    present, respelled, pending = set(), set(), [expr]
-    while pending:
-        node = pending.pop()
-        pending += node.args
-        present.add(node.func)
-        if node.is_Pow and node.exp.is_Integer and node.exp.p < 0:
-            respelled.add(node.base.func)
-        elif node.func in kinds.AT_RECIPROCAL.values():
-            respelled.add(node.func)
-    spellings = {other for other, plain in (kinds.RECIPROCAL_OF | kinds.AT_RECIPROCAL).items() if plain in respelled}
-    return {head: _RESPELLING if head in spellings else _NEW_FUNCTION for head in _UNFAMILIAR if head not in present}
+def simplified(expr: sp.Basic, box: Box, values: Values = Values.REAL) -> sp.Basic:
+    """`simplify` of one tree as a step of other work: it shows nothing, and lets an interruption through."""
+    search = _Search([expr], box, Settings(rule_index(), values))
+    search.run(Progress(False))
+    return search.current[expr]
 
 
-def _derive(expr: sp.Basic, box: Box, rules: RuleIndex, every_step: bool, on_domain: bool = False) -> tuple[Step, ...]:
-    """The steps to the result, or only the last of them."""
-    try:
-        with float_arithmetic():
-            found = tuple(_steps(expr, box, rules, every_step, on_domain))
-    except (ArithmeticError, RecursionError):  # An infinity, a division by zero or a matrix: nothing is safe to do.
-        return ()
-    if not found or size(found[-1].expr) > size(expr):
-        return ()
-    return () if holds_imaginary(found[-1].expr) and not holds_imaginary(expr) else found  # The input was real nowhere.
+def _rule_texts(rules: Any) -> tuple[str, ...]:
+    texts = (rules,) if isinstance(rules, str) else tuple(rules) if isinstance(rules, Iterable) else (rules,)
+    if not all(isinstance(text, str) for text in texts):
+        raise SettingError(f'rules must be texts such as "sin(a)^2 + cos(a)^2 -> 1", not {rules!r}.')
+    return texts
 
 
-def _steps(expr: sp.Basic, box: Box, rules: RuleIndex, every_step: bool, on_domain: bool = False) -> Iterator[Step]:
-    if isinstance(expr, sp.And | sp.Or | sp.Not):
-        parts = list(expr.args)
-        for index, part in enumerate(expr.args):
-            for name, parts[index] in _derive(part, box, rules, every_step, on_domain):
-                yield Step(name, expr.func(*parts))
-        if isinstance(logic := expr.func(*parts), sp.And | sp.Or) and (short := without_implied_bounds(logic)) != logic:
-            yield Step("drop implied bounds", short)
-    if not expr.args or not (isinstance(expr, sp.Expr) or is_relation(expr)):
-        return
-    read = Reader(Store(box)) if is_relation(expr) else reader_for(box, expr, on_domain=on_domain)
-    store = read.store
-    store.penalties = _penalties(expr)
-    if is_relation(expr):
-        yield from map(Step._make, Relation(expr, read, Engine(store, rules, size(expr))).steps())
-        return
-    term, nodes, _ = read.read(expr)
-    outcome = Engine(store, rules, nodes).best(term)
-    moves = [("merge like terms and factors", term), *explain(outcome)] if every_step else [("", outcome.term)]
-    for name, after in moves:
-        if write(after) != expr:
-            expr = write(after)
-            yield Step(name, expr)
+class _Search:
+    """Each pass starts afresh from the last one's result, as a second call would, so such a call finds nothing more."""
+
+    def __init__(self, formulas: list[sp.Basic], box: Box, settings: Settings) -> None:
+        self.box, self.settings = box, settings
+        self.current = {formula: formula for formula in formulas}
+        self.complex = set(filter(holds_complex, formulas))
+        self.steps: list[tuple[sp.Basic, Step]] = []
+        self.stop: Stop = "finished"
+
+    def run(self, progress: Progress) -> None:
+        pending, done, caption = list(self.current), 0, ""
+
+        def report(share: float) -> None:
+            progress.report((done + min(share, 1.0)) / len(pending), caption)
+
+        for count in range(1, _MOST_PASSES + 1):
+            one = Pass([self.current[formula] for formula in pending], self.box, replace(self.settings, report=report))
+            changed = []
+            for done, formula in enumerate(pending):
+                caption = f"pass {count}, formula {done + 1} of {len(pending)}"
+                report(0.0)
+                one.ran_out = False
+                if steps := one.steps(self.current[formula], formula in self.complex):
+                    self.current[formula] = steps[-1].expr
+                    self.steps += [(formula, step) for step in steps]
+                    changed += [formula] if steps[-1].expr.args and not one.is_final else []
+                elif one.ran_out:
+                    self.stop = "budget"
+            if not (pending := changed):
+                return
+        self.stop = "budget"
+
+    def run_watched(self, progress: Progress) -> None:
+        try:
+            self.run(progress)
+        except KeyboardInterrupt:
+            if progress.seconds < _LONG_CALL:
+                raise
+            self.stop = "interrupted"
+            warnings.warn("simplify was interrupted, and returns the shortest form found so far.", stacklevel=3)
+        finally:
+            progress.close()
+
+    def derivations(self, container: Any) -> Any:
+        """A list or a dict gets one for each entry. A matrix gets one, whose steps are whole matrices."""
+        if isinstance(container, list | tuple):
+            return getattr(container, "_make", type(container))(map(self.derivations, container))
+        if isinstance(container, Mapping):
+            return {key: self.derivations(value) for key, value in container.items()}
+        return Derivation(container, tuple(self._steps_of(container)), self.stop)
+
+    def _steps_of(self, container: Any) -> Iterator[Step]:
+        state = {formula: formula for formula in formulas_in(container)}
+        for formula, (rule, state_after) in self.steps:
+            if formula in state:
+                state[formula] = state_after
+                yield Step(rule, mapped(state.__getitem__, container))

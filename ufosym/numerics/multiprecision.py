@@ -90,6 +90,11 @@ def _quick_functions(mp: Context) -> dict[str, Callable[..., Any]]:
 def _renamed_functions(mp: Context) -> dict[str, Callable[..., Any]]:
     return {
         "factorial2": mp.fac2,
+        "log1p": mp.log1p,
+        "chebyshevt": mp.chebyt,
+        "chebyshevu": mp.chebyu,
+        "laguerre": lambda n, u: mp.laguerre(n, 0, u),
+        "uppergamma": mp.gammainc,
         "Li": lambda u: mp.li(u, offset=True),
         "LambertW": lambda u, branch=0: mp.lambertw(u, int(branch)),
         "lowergamma": lambda a, u: mp.nan if u < 0 else mp.power(u, a) / a * mp.hyp1f1(a, a + 1, -u),

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ufosym import algebra
 from ufosym.algebra.comparison import Pair
 from ufosym.algebra.equivalence import proves
 from ufosym.algebra.inputs import apply_to_formulas
+from ufosym.algebra.simplification import simplified, simplify_on_domain
 from ufosym.algebra.terms.conversion import holds_complex
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.seeds import generator
@@ -92,7 +92,7 @@ class _Decoder:
             while size(again := recogniser.shorten(shorter)) < size(shorter):
                 shorter = again
             yield shorter
-            simplified = algebra.simplify_on_domain(shorter, self.box)
+            simplified = simplify_on_domain(shorter, self.box)
             if simplified in (shorter, current):
                 return
             yield (current := simplified)
@@ -138,7 +138,7 @@ def _by_values(expr: sp.Expr, box: Box, searching: Searching) -> sp.Expr:
     if len(decoder.X) >= (_FEWEST_POINTS if decoder.symbols else 1):  # A few points would pass for anything.
         decoder.recognise()
     if decoder.best is expr:
-        decoder.best = algebra.simplify(expr, box)
+        decoder.best = simplified(expr, box)
     symbols = len(decoder.best.free_symbols)
     if searching.effort and symbols and len(decoder.X) >= _FEWEST_POINTS and size(decoder.best) > 2 * symbols + 1:
         decoder.search(searching)
@@ -149,11 +149,11 @@ def shortest_equal(tree: sp.Basic, box: Box, searching: Searching) -> sp.Basic:
     """The shortest equal formula found by recognising parts, simplifying and searching; else the tree itself."""
     if tree.is_Relational:
         tree = tree.func(*(shortest_equal(side, box, searching) for side in tree.args), evaluate=False)
-        return short if (short := algebra.simplify(tree, box)).is_Relational else tree
+        return short if (short := simplified(tree, box)).is_Relational else tree
     if isinstance(tree, sp.Expr) and not tree.is_Atom and not holds_complex(tree):
         with np.errstate(all="ignore"), suppress(UnsupportedError):  # An unknown function has no values to go by.
             return _by_values(tree, box, searching)
-    return algebra.simplify(tree, box)
+    return simplified(tree, box)
 
 
 def decode(expr: Any, ranges: Ranges | None = None) -> sp.Expr:

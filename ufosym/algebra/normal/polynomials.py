@@ -3,24 +3,19 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from fractions import Fraction
+from collections.abc import Iterable
 
 import sympy as sp
-from sympy.polys.densebasic import dmp_from_dict, dmp_to_dict
-from sympy.polys.factortools import dmp_factor_list
-from sympy.polys.sqfreetools import dmp_sqf_list
+from flint import fmpq
 
+from ufosym.algebra.normal.quotient_ring import QuotientRing, as_number
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import NUMBER, PRODUCT, SUM
-from ufosym.algebra.terms.numbers import Number, bits, content, is_float, over, plus, tidy
+from ufosym.algebra.terms.numbers import Number, as_exponent, content, is_float, over, plus, times
 from ufosym.algebra.terms.store import Store, Term, leading
 from ufosym.algebra.terms.traversal import memoized
 
-# sympy's factoring takes exponential time in the worst case, so it gets small polynomials only.
-_MOST_FACTORED_TERMS, _MOST_GENERATORS, _MOST_COEFFICIENT_BITS = 70, 6, 130
-_MOST_DEGREE, _MOST_SQUARE_FREE_DEGREE, _MOST_DENSE_CELLS = 16, 70, 1500
-_MOST_DIVISIONS = 30
+_MOST_PRODUCTS_IN_PYTHON = 60  # Of terms. FLINT is quicker on more, though the terms have to be converted.
 
 
 def is_expandable(term: Term) -> bool:
@@ -62,6 +57,8 @@ def multiply_out(term: Term) -> Term:
         return store.add(map(multiply_out, term.args))
     if not is_expandable(term):
         return term
+    if _products_needed(term) > _MOST_PRODUCTS_IN_PYTHON:
+        return _multiplied_by_flint(term)
     closed, opened = [], []
     for base, e in term.powers:
         whole = int(e) if base.kind == SUM and e >= 1 and not is_float(e) else 0
@@ -71,6 +68,57 @@ def multiply_out(term: Term) -> Term:
     for factor in opened:
         result = multiply_expanded(result, factor)
     return result
+
+
+def _whole_sums(product: Term) -> list[tuple[Term, int]]:
+    return [
+        (multiply_out(base), int(e)) for base, e in product.powers if base.kind == SUM and e >= 1 and not is_float(e)
+    ]
+
+
+def _products_needed(product: Term) -> int:
+    return math.prod(math.comb(len(base.parts) + min(n, 999) - 1, min(n, 999)) for base, n in _whole_sums(product))
+
+
+def _multiplied_by_flint(product: Term) -> Term:
+    """x, 1/x and sqrt(x) are separate generators, which the store merges at the end."""
+    store, sums = product.store, _whole_sums(product)
+    rest = store.product(
+        product.coefficient,
+        [(b, e % 1 if b.kind == SUM and e >= 1 and not is_float(e) else e) for b, e in product.powers],
+    )
+    rows = [
+        [(dict(map(_as_whole_power, part.powers)), part.coefficient) for part in total.parts]
+        for total, _ in [*sums, (rest, 1)]
+    ]
+    keys = sorted({key for row in rows for exponents, _ in row for key in exponents}, key=lambda key: key[0].serial)
+    ring, as_floats = QuotientRing(store, len(keys)), any(is_float(c) for row in rows for _, c in row)
+    total = ring.one
+    for row, (_, n) in zip(rows, [*sums, (rest, 1)]):
+        monomials = {
+            tuple([exponents.get(key, 0) for key in keys]): fmpq(*c.as_integer_ratio()) for exponents, c in row
+        }
+        total = ring.multiply(total, ring.power(ring.context.from_dict(monomials), n))
+    store.check_work(len(total) * (2 + len(keys) // 4))
+    if all(unit == 1 and base.kind == kinds.ATOM and base.head is not sp.I for base, unit in keys):  # Nothing merges.
+        bases = [base for base, _ in keys]
+        parts = [
+            store.monomial(as_number(c, as_floats), tuple([(b, int(n)) for b, n in zip(bases, ns) if n]))
+            for ns, c in total.terms()
+        ]
+        return store.add(parts)
+    parts = [
+        store.product(
+            as_number(c, as_floats), [(b, as_exponent(times(unit, int(n)))) for (b, unit), n in zip(keys, ns) if n]
+        )
+        for ns, c in total.terms()
+    ]
+    return store.add(map(multiply_out, parts))
+
+
+def _as_whole_power(power: tuple[Term, Number]) -> tuple[tuple[Term, Number], int]:
+    base, e = power
+    return ((base, 1 if e > 0 else -1), abs(e)) if type(e) is int else (power, 1)
 
 
 def common_powers(parts: tuple[Term, ...] | list[Term]) -> list[tuple[Term, Number]]:
@@ -135,30 +183,6 @@ def split_fraction(term: Term) -> tuple[Term, Term]:
     return above, store.product(1, [(base, -e) for base, e in term.powers if e < 0])
 
 
-@memoized
-def together(term: Term) -> Term:
-    """One fraction: a product of powers of sums that are multiplied out. Its poles are among the term's own."""
-    store = term.store
-    if term.kind == PRODUCT:
-        pairs = [(together(b) if type(e) is int else b, e) for b, e in term.powers]
-        return unscaled_product(store, term.coefficient, pairs)
-    if term.kind != SUM:
-        return term
-    parts = [piece for part in term.args for piece in together(part).parts]
-    below: dict[Term, Number] = {}
-    for part in parts:
-        below |= {base: max(-e, below.get(base, 0)) for base, e in part.powers if e < 0}
-    above = store.add([multiply_out(store.product(part.coefficient, [*part.powers, *below.items()])) for part in parts])
-    # A root that got squared may have set free the denominators under it.
-    above = together(above) if above.surface & kinds.DENOMINATOR and _has_denominator(above) else primitive(above)
-    return unscaled_product(store, 1, [(above, 1), *((base, -e) for base, e in below.items())])
-
-
-def _has_denominator(total: Term) -> bool:
-    total.store.check_work()
-    return any(e < 0 for part in total.parts for _, e in part.powers)
-
-
 def divide(above: Term, below: Term) -> tuple[Term, Term] | None:
     """Quotient and remainder, by long division in a base whose highest power in `below` has a constant coefficient."""
     for part in below.args:
@@ -180,99 +204,6 @@ def _long_division(rest: Term, below: Term, lead: Term, base: Term, degree: Numb
             return store.add(quotient), rest
         quotient.append(store.add([part / lead for part, own in zip(rest.parts, degrees) if own == highest]))
         rest = rest - multiply_expanded(quotient[-1], below)
-
-
-def _exponents(part: Term) -> dict[tuple[Term, bool], Fraction]:
-    """A monomial's exponents by generator. exp(2*x + y) is exp(x)**2*exp(y); the flag marks such generators."""
-    found: dict[tuple[Term, bool], Fraction] = {}
-    for base, e in part.powers:
-        if base.head is sp.exp:
-            found |= {(piece.rest, True): Fraction(piece.coefficient) for piece in base.args[0].parts}
-        else:
-            found[base, False] = Fraction(e)
-    return found
-
-
-@memoized
-def factor(total: Term) -> Term:
-    """A sum that is multiplied out, as a product of sums that are irreducible as far as the limits allow."""
-    store = total.store
-    if total.kind != SUM or len(total.args) > _MOST_FACTORED_TERMS or total.surface & kinds.FITTED:
-        return total
-    rows = [_exponents(part) for part in total.args]
-    generators = list(dict.fromkeys(generator for row in rows for generator in row))
-    columns = [[row.get(generator, Fraction(0)) for row in rows] for generator in generators]
-    lows = [min(column) for column in columns]
-    units = [Fraction(1, math.lcm(*(e.denominator for e in column))) for column in columns]
-    degrees = [[int((e - low) / unit) for e in column] for column, low, unit in zip(columns, lows, units)]
-    if any(sum(column) == 1 for column in degrees) or len(generators) > _MOST_GENERATORS:
-        return total  # A generator that occurs once, to the first power, rules out a split.
-    scale = content(Fraction(part.coefficient) for part in total.args)
-    coefficients = [int(Fraction(part.coefficient) / scale) for part in total.args]
-    found = _factor_integers(dict(zip(zip(*degrees), coefficients)), total)
-    if found is None:
-        return total
-
-    def monomial(coefficient: Number, exponents: list[Fraction]) -> Term:
-        pairs = [
-            ((b * tidy(e)).apply(sp.exp), 1) if grows else (b, tidy(e))
-            for (b, grows), e in zip(generators, exponents)
-            if e
-        ]
-        return store.product(coefficient, pairs)
-
-    def polynomial(cells: dict) -> Term:
-        return store.add([monomial(int(c), [k * unit for k, unit in zip(key, units)]) for key, c in cells.items()])
-
-    constant, factors = found
-    pairs = [(monomial(scale, lows), 1), *((primitive(polynomial(f)), n) for f, n in factors)]
-    return unscaled_product(store, constant, pairs)
-
-
-def _factor_integers(cells: dict[tuple[int, ...], int], total: Term) -> tuple[int, list[tuple[dict, int]]] | None:
-    highest = [max(column) for column in zip(*cells)]
-    dense, level = math.prod(degree + 1 for degree in highest), len(highest) - 1
-    if len(cells) < len(total.args) or max(highest) > _MOST_SQUARE_FREE_DEGREE or dense > _MOST_DENSE_CELLS:
-        return None
-    if max(map(bits, cells.values())) > _MOST_COEFFICIENT_BITS:
-        return None
-    total.store.check_work()
-    total.store.work += 200 + 20 * dense * len(highest)
-    split = dmp_factor_list if max(map(sum, cells)) <= _MOST_DEGREE else dmp_sqf_list
-    constant, factors = split(dmp_from_dict({key: sp.ZZ(c) for key, c in cells.items()}, level, sp.ZZ), level, sp.ZZ)
-    if len(factors) == 1 and factors[0][1] == 1:
-        return None
-    return int(constant), [(dmp_to_dict(f, level), int(n)) for f, n in factors]
-
-
-def factor_product(product: Term) -> Term:
-    pairs = [(factor(b) if type(e) is int else b, e) for b, e in product.powers]
-    return unscaled_product(product.store, product.coefficient, pairs)
-
-
-def cancel(fraction: Term) -> Term:
-    """Divides the sums above the bar by those below it, wherever that leaves no remainder."""
-    for _ in range(_MOST_DIVISIONS):
-        lower = next(_exact_divisions(fraction), fraction)
-        if lower is fraction:
-            break
-        fraction = lower
-    return fraction
-
-
-def _exact_divisions(fraction: Term) -> Iterator[Term]:
-    store = fraction.store
-    sums = [(base, e) for base, e in fraction.powers if base.kind == SUM and not base.surface & kinds.DENOMINATOR]
-    for (a, n), (b, k) in itertools.permutations(sums, 2):
-        division = divide(a, b) if type(n) is int and (n > 0) != (k > 0) and not is_float(k) else None
-        if division and division[1] is store.zero and division[0] is not store.zero:
-            yield store.product(1, [(fraction, 1), (a, -n), (b, n), (primitive(division[0]), n)])
-
-
-@memoized
-def factored(term: Term) -> Term:
-    """One fraction in lowest terms, with both sides factored."""
-    return cancel(factor_product(cancel(together(term))))
 
 
 def regrouped(product: Term) -> Term:

@@ -1,27 +1,60 @@
 """The rewrite rules, a module for each family. A new one is a function under `@rule`, or a line of identities.py."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
 import sympy as sp
 
-from ufosym.algebra.rules import inverses, lookahead, piecewise, powers, special, sums, trigonometric
+from ufosym.algebra.rules import (
+    complex_values,
+    inverses,
+    lookahead,
+    piecewise,
+    powers,
+    recurrences,
+    special,
+    sums,
+    trigonometric,
+)
 from ufosym.algebra.rules.identities import IDENTITIES
 from ufosym.algebra.rules.patterns import Pattern
-from ufosym.algebra.rules.rule import Rule, root_of
+from ufosym.algebra.rules.rule import Rule, features, root_of
 from ufosym.algebra.terms.kinds import HEAD_FLAGS
 from ufosym.algebra.terms.store import Term
 from ufosym.algebra.terms.traversal import transform
 from ufosym.syntax.rules import parse_rule
 
-RuleIndex = dict[tuple[Any, bool], list[Rule]]  # By the head that they apply to, and by whether they go uphill.
+
+class RuleIndex:
+    """Finds the rules that may apply to a term, in their order."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._by_root: dict[tuple[Any, bool], list[Rule]] = defaultdict(list)
+        for rule in rules:
+            for root in rule.roots:
+                self._by_root[root, rule.uphill].append(rule)
+        self._by_flags: dict[tuple[Any, bool, int], list[Rule]] = {}
+
+    def rules_for(self, term: Term, uphill: bool) -> list[Rule]:
+        root, flags = root_of(term), term.surface
+        if (root, uphill) not in self._by_root:
+            return []
+        if (rules := self._by_flags.get((root, uphill, flags))) is None:
+            rules = [
+                rule
+                for rule in self._by_root[root, uphill]
+                if (flags & rule.needs or not rule.needs) and not flags & rule.avoids
+            ]
+            self._by_flags[root, uphill, flags] = rules
+        return [rule for rule in rules if not rule.features or rule.features <= features(term)]
 
 
 @cache
 def built_in_rules() -> tuple[Rule, ...]:
     """In the order in which they are tried."""
-    modules = special, piecewise, inverses, trigonometric, powers, sums, lookahead
+    modules = special, complex_values, recurrences, piecewise, inverses, trigonometric, powers, sums, lookahead
     coded = dict.fromkeys(value for module in modules for value in vars(module).values() if isinstance(value, Rule))
     return *(Pattern(parse_rule(text)).as_rule() for text in IDENTITIES), *coded
 
@@ -30,11 +63,7 @@ def built_in_rules() -> tuple[Rule, ...]:
 def rule_index(texts: tuple[str, ...] = (), functions: frozenset[str] = frozenset()) -> RuleIndex:
     """The user's rules, which may call the undefined `functions`, and then the built-in ones."""
     added = [Pattern(parse_rule(text, functions)).as_rule() for text in texts]
-    index = defaultdict(list)
-    for rule in (*added, *map(_everywhere, added), *built_in_rules()):
-        for root in rule.roots:
-            index[root, rule.uphill].append(rule)
-    return dict(index)
+    return RuleIndex([*added, *map(_everywhere, added), *built_in_rules()])
 
 
 def _everywhere(rule: Rule) -> Rule:

@@ -66,6 +66,8 @@ IDENTITIES = (
     "log-gamma: exp(loggamma(a)) -> gamma(a) if a > 0",
     "log-gamma: log(gamma(a)) -> loggamma(a) if a > 0",
     "log-gamma: loggamma(a + 1) - loggamma(a) -> log(a) if a > 0",
+    "Wronskian: besselj(a + 1, b)*bessely(a, b) - besselj(a, b)*bessely(a + 1, b) -> 2/(pi*b)",
+    "Wronskian: besseli(a, b)*besselk(a + 1, b) + besseli(a + 1, b)*besselk(a, b) -> 1/b",
     "step: Heaviside(a) + Heaviside(-a) -> 1",
     "step: 2*Heaviside(a) - 1 -> sign(a)",
     "step: a*Heaviside(a) -> Max(a, 0)",

@@ -8,7 +8,8 @@ from typing import Any
 
 import sympy as sp
 
-from ufosym.algebra.normal.polynomials import common_powers, factored, multiply_out
+from ufosym.algebra.normal.polynomials import common_powers, multiply_out
+from ufosym.algebra.normal.rational import factored
 from ufosym.algebra.normal.transcendental import as_logarithm, cis, expand_roots, is_zero
 from ufosym.algebra.rules.rule import exchanged, rule
 from ufosym.algebra.terms import kinds

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from ufosym.algebra.normal.polynomials import factored, regrouped
+from ufosym.algebra.normal.polynomials import regrouped
+from ufosym.algebra.normal.rational import factored
 from ufosym.algebra.rules.inverses import cancel_with_the_inverse
 from ufosym.algebra.rules.rule import rule
 from ufosym.algebra.rules.trigonometric import function_of_an_inverse

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import sympy as sp
 
-from ufosym.algebra.rules.rule import Rule, root_of
+from ufosym.algebra.rules.rule import Rule, features, root_of
 from ufosym.algebra.terms import facts, kinds
 from ufosym.algebra.terms.conversion import Reader
 from ufosym.algebra.terms.kinds import ATOM, CALL, NUMBER, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import Number, float_arithmetic, is_float, over, times
 from ufosym.algebra.terms.store import Store, Term
-from ufosym.algebra.terms.traversal import lone_base, memoized
+from ufosym.algebra.terms.traversal import lone_base
 from ufosym.syntax.rules import RuleText
 
 Bindings = dict[Term, Term]
@@ -31,11 +31,6 @@ _GUARDS: dict[str, Callable[[Term], bool]] = {
 _CALL_FLAGS = ~(kinds.TRIG - 1)
 
 
-@memoized
-def _factor_heads(term: Term) -> frozenset:
-    return frozenset([base.head for part in term.parts for base, _ in part.powers if base.kind == CALL]) - {sp.Pow}
-
-
 class Pattern:
     """A rule's sides, as terms of a store of their own."""
 
@@ -46,14 +41,19 @@ class Pattern:
             self.guards = [(_GUARDS[name], read(subject)) for name, subject in text.guards]
             self.variables = {read(symbol) for symbol in text.variables}
         self.inside: dict[Term, frozenset[Term]] = {}
-        self.heads = _factor_heads(self.left)
+        self.heads = features(self.left)
         self.parts = sorted(self.left.parts, key=lambda part: (-len(self._variables_in(part)), -part.size))
         self.name = text.name
 
     def as_rule(self) -> Rule:
         roots = (sp.Pow, sp.Mul) if self.left.head is sp.Pow else (root_of(self.left),)
         return Rule(
-            self.name, self.rewrite, roots, needs=self.left.surface & _CALL_FLAGS & ~kinds.POWER, is_identity=True
+            self.name,
+            self.rewrite,
+            roots,
+            needs=self.left.surface & _CALL_FLAGS & ~kinds.POWER,
+            is_identity=True,
+            features=self.heads,
         )
 
     def _variables_in(self, pattern: Term) -> frozenset[Term]:
@@ -164,8 +164,6 @@ class Pattern:
 
     def rewrite(self, term: Term) -> Iterator[Term]:
         store = term.store
-        if not self.heads <= _factor_heads(term):
-            return
         for part in term.parts if self.left.kind == SUM else (term,):
             for found, cofactor in self._find(self.parts[0], part):
                 for bound in self._find_partners(self.parts[1:], term, cofactor, found):

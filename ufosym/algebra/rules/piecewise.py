@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from ufosym.algebra.normal.polynomials import common_powers, divided, factored, multiply_out, scale_of
+from ufosym.algebra.normal.polynomials import common_powers, divided, multiply_out, scale_of
+from ufosym.algebra.normal.rational import factored
 from ufosym.algebra.rules.rule import exchanged, replaced, rule
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.facts import bounds, is_defined, is_integer, is_nonzero, is_real, truth, weak_sign

@@ -10,7 +10,8 @@ from fractions import Fraction
 import sympy as sp
 
 from ufosym.algebra.normal.expansions import expand_log, expand_power
-from ufosym.algebra.normal.polynomials import factored, multiply_out, primitive, regrouped, scale_of
+from ufosym.algebra.normal.polynomials import multiply_out, primitive, regrouped, scale_of
+from ufosym.algebra.normal.rational import factored
 from ufosym.algebra.normal.transcendental import expand_logarithms, expand_roots
 from ufosym.algebra.rules.rule import exchanged, replaced, rule
 from ufosym.algebra.rules.sums import best_scale, fraction_forms

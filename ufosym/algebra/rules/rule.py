@@ -7,9 +7,9 @@ from typing import Any
 import sympy as sp
 
 from ufosym.algebra.terms.facts import is_real
-from ufosym.algebra.terms.kinds import PRODUCT, SUM
+from ufosym.algebra.terms.kinds import CALL, NUMBER, PRODUCT, SUM
 from ufosym.algebra.terms.store import Term
-from ufosym.algebra.terms.traversal import surface_calls
+from ufosym.algebra.terms.traversal import memoized, surface_calls
 
 Rewrite = Callable[[Term], Iterable[Term]]
 
@@ -33,6 +33,7 @@ class Rule:
     uphill: bool = False
     is_identity: bool = False
     real: int = 0
+    features: frozenset = frozenset()  # What a term needs for an identity to match it.
 
     def offers(self, term: Term) -> Iterable[Term]:
         return self.rewrite(term) if not self.real or _are_real(term, self.real) else ()
@@ -51,6 +52,15 @@ def rule(
 ) -> Callable[[Rewrite], Rule]:
     """Makes a function into a rule of its name."""
     return lambda rewrite: Rule(rewrite.__name__.replace("_", " "), rewrite, roots, needs, avoids, uphill, real=real)
+
+
+@memoized
+def features(term: Term) -> frozenset:
+    """The functions among the terms' factors, each also with a 2 if it is squared, and the numbers under roots."""
+    powers = [pair for part in term.parts for pair in part.powers]
+    calls = [(base.head, e) for base, e in powers if base.kind == CALL and base.head is not sp.Pow]
+    roots = [sp.sqrt for base, _ in powers if base.kind == NUMBER]
+    return frozenset([*roots, *(head for head, _ in calls), *((head, 2) for head, e in calls if e >= 2)])
 
 
 def root_of(term: Term) -> Any:

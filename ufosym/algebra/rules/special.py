@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from ufosym.algebra.normal.polynomials import factored, regrouped
+from ufosym.algebra.normal.polynomials import regrouped
+from ufosym.algebra.normal.rational import factored
 from ufosym.algebra.rules.rule import replaced, rule
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.conversion import evaluated, numeric_value
-from ufosym.algebra.terms.facts import is_nonnegative, is_positive, is_real
+from ufosym.algebra.terms.facts import is_nonnegative, is_positive
 from ufosym.algebra.terms.kinds import NUMBER
 from ufosym.algebra.terms.numbers import is_float
 from ufosym.algebra.terms.probes import typical_values
@@ -29,12 +30,6 @@ def evaluate_at_a_constant(term: Term) -> Iterator[Term]:
     if term.size < 40 and all(abs(typical_values(argument)[0]) < largest for argument in term.args):
         term.store.work += 100
         yield term.store.number(numeric_value(term)) if term.deep & kinds.FLOAT else evaluated(term)
-
-
-@rule(sp.re, sp.im, sp.conjugate)
-def take_a_part_of_a_real_value(term: Term) -> Iterator[Term]:
-    if is_real(term.args[0]):
-        yield term.store.zero if term.head is sp.im else term.args[0]
 
 
 def _as_gammas(call: Term) -> Term:

@@ -11,14 +11,13 @@ from ufosym.algebra.normal.polynomials import (
     common_powers,
     divide,
     divided,
-    factor,
-    factored,
     is_expandable,
     multiply_out,
     regrouped,
     scale_of,
     split_fraction,
 )
+from ufosym.algebra.normal.rational import factored
 from ufosym.algebra.rules.rule import exchanged, replaced, rule
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.conversion import numeric_value
@@ -311,7 +310,7 @@ def complete_a_power(term: Term) -> Iterator[Term]:
             rest = total - multiply_out(power)
             if len(rest.parts) < len(total.args) - 1:
                 yield power + rest
-                yield power + factor(rest)
+                yield power + factored(rest)
     constant = [part for part in total.args if part.kind == NUMBER]
     if constant and len(total.args) > 3:
-        yield factor(exchanged(total, constant)) + constant[0]
+        yield factored(exchanged(total, constant)) + constant[0]

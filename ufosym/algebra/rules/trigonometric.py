@@ -10,8 +10,10 @@ from fractions import Fraction
 import sympy as sp
 
 from ufosym.algebra.normal.expansions import expand_angle, expand_power, from_sin_cos, sin_cos, sin_cos_of_sum
-from ufosym.algebra.normal.polynomials import factored, regrouped
-from ufosym.algebra.normal.transcendental import in_unit_angles, product_to_sum_forms, pythagorean_forms, vanishes
+from ufosym.algebra.normal.folding import folded_normal_form, may_reduce
+from ufosym.algebra.normal.polynomials import regrouped
+from ufosym.algebra.normal.rational import factored, vanishes
+from ufosym.algebra.normal.transcendental import exponential_forms
 from ufosym.algebra.rules.rule import exchanged, replaced, rule
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import CALL, NUMBER, SUM
@@ -251,25 +253,14 @@ def recognise_a_constant(term: Term) -> Iterator[Term]:
             yield term - constant + short if term.kind == SUM else replaced(term, dict(constant.powers), short)
 
 
-@rule(sp.Add, sp.Mul, needs=TRIG_OR_HYPERBOLIC, avoids=kinds.FITTED, uphill=True)
-def write_in_sines_and_cosines(term: Term) -> Iterator[Term]:
-    calls = _related_calls(term, TRIG_OR_HYPERBOLIC)
-    sums = any(call.args[0].kind == SUM for call in calls) and len({call.args[0] for call in calls}) > 1
-    for split_sums in (False, True)[: bool(calls) + sums]:
-        opened = in_unit_angles(term, split_sums)
-        yield opened
-        for form in pythagorean_forms(opened)[:2]:
-            yield form
-            yield regrouped(factored(form))
-
-
-@rule(sp.Add, sp.Mul, needs=kinds.TRIG, avoids=kinds.FITTED | kinds.NONREAL, uphill=True)
-def turn_products_into_sums(term: Term) -> Iterator[Term]:
-    if not term.deep & kinds.NONREAL and _related_calls(term, kinds.TRIG):
-        yield from product_to_sum_forms(term, imaginary=True)
-
-
 @rule(sp.Add, sp.Mul, needs=kinds.HYPERBOLIC | kinds.EXP, avoids=kinds.FITTED | kinds.NONREAL, uphill=True)
 def write_in_exponentials(term: Term) -> Iterator[Term]:
     if not term.deep & kinds.NONREAL and _related_calls(term, kinds.HYPERBOLIC | kinds.EXP):
-        yield from product_to_sum_forms(term, imaginary=False)
+        yield from exponential_forms(term)
+
+
+@rule(sp.Add, sp.Mul, needs=TRIG_OR_HYPERBOLIC | kinds.NONREAL, uphill=True)
+def reduce_to_normal_form(term: Term) -> Iterator[Term]:
+    is_related = _related_calls(term, TRIG_OR_HYPERBOLIC | kinds.EXP) or (term.deep & kinds.NONREAL and term.repeats)
+    if is_related and (term.kind == SUM or term.surface & kinds.NESTED) and may_reduce(term):
+        yield folded_normal_form(term)

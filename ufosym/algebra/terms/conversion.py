@@ -1,8 +1,10 @@
 """From sympy trees to terms and back. sympy's slow automatic evaluation is skipped where it would do nothing."""
 
+from bisect import bisect
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import sympy as sp
@@ -21,11 +23,12 @@ from ufosym.syntax.limits import call_is_too_large
 from ufosym.syntax.shields import assemble
 
 _DOUBLE_BITS, _AS_FLOAT_BITS, _MOST_FLOAT_BITS = 53, 60, 90
-COMPLEX_HEADS = (sp.re, sp.im, sp.conjugate, sp.arg)
+COMPLEX_HEADS = {sp.re, sp.im, sp.conjugate, sp.arg}
 _CONDITIONS = (sp.Rel, sp.And, sp.Or, sp.Not)
 _SINGLE_VALUED = {sp.exp, *kinds.TRIG_HEADS, *kinds.HYPERBOLIC_HEADS}
 _HEADS_SYMPY_KEEPS = {*_SINGLE_VALUED, *kinds.INVERSE_HEADS, *kinds.INVERSE_HYPERBOLIC_HEADS, sp.log, sp.Abs, sp.erf}
 _MOST_COMPARED, _DEEPEST_EVALUATED = 6, 4
+_MOST_SORTED_DIRECTLY = 40
 _PLAIN = {"commutative": True}
 
 
@@ -33,25 +36,35 @@ class NotAlgebraic(ArithmeticError):
     """A tree that the laws of real arithmetic do not govern: it holds an infinity, or factors that do not commute."""
 
 
+@lru_cache(maxsize=4096)
+def _symbol_flags(symbol: sp.Symbol) -> int:
+    if symbol.assumptions0 == _PLAIN:
+        return kinds.SYMBOL
+    is_complex = symbol.is_extended_real is False or (symbol.is_complex and not symbol.is_real)
+    return kinds.SYMBOL | kinds.ASSUMED | (kinds.NONREAL if is_complex else 0)
+
+
 def _is_complex(expr: sp.Basic) -> bool:
     if expr.is_Symbol:
-        is_declared = expr.assumptions0 != _PLAIN
-        return is_declared and bool(expr.is_extended_real is False or (expr.is_complex and not expr.is_real))
+        return bool(_symbol_flags(expr) & kinds.NONREAL)
     if expr.is_Pow:
         return bool(expr.base.is_Number and expr.exp.is_Number and expr.base < 0 and expr.exp % 1)
     return expr is sp.I
 
 
-def _has_part(expr: sp.Basic, test: Callable[[sp.Basic], bool]) -> bool:
-    pending, seen = [expr], set()
+def distinct_parts(*trees: sp.Basic) -> list[sp.Basic]:
+    """Each object in the trees once. It goes by identity, which is much quicker than sympy's hashing and comparing."""
+    found, pending = {}, list(trees)
     while pending:
         node = pending.pop()
-        if id(node) not in seen:
-            seen.add(id(node))
-            if test(node):
-                return True
+        if id(node) not in found:
+            found[id(node)] = node
             pending += node.args
-    return False
+    return list(found.values())
+
+
+def _has_part(expr: sp.Basic, test: Callable[[sp.Basic], bool]) -> bool:
+    return any(map(test, distinct_parts(expr)))
 
 
 def holds_imaginary(expr: sp.Basic) -> bool:
@@ -61,7 +74,7 @@ def holds_imaginary(expr: sp.Basic) -> bool:
 
 def holds_complex(expr: sp.Basic) -> bool:
     """Whether the formula is about complex numbers, so that its complex values count too."""
-    return _has_part(expr, lambda node: node.func in COMPLEX_HEADS or _is_complex(node))
+    return _has_part(expr, lambda node: type(node) in COMPLEX_HEADS or _is_complex(node))
 
 
 def _may_leave_the_reals(node: sp.Basic) -> bool:
@@ -105,11 +118,9 @@ class Reader:
         if expr.is_Number or expr is sp.zoo or (isinstance(expr, sp.Expr) and not expr.is_commutative):
             raise NotAlgebraic
         if expr.is_Symbol:
-            flags = 0 if expr.assumptions0 == _PLAIN else kinds.ASSUMED | (kinds.NONREAL if _is_complex(expr) else 0)
-            return store.atom(expr, kinds.SYMBOL | flags)
-        return store.atom(
-            expr, kinds.NONREAL if expr is sp.I else kinds.CONSTANT if expr.is_NumberSymbol else kinds.SYMBOL
-        )
+            return store.atom(expr, _symbol_flags(expr))
+        flags = kinds.NONREAL if expr is sp.I else kinds.CONSTANT if expr.is_NumberSymbol else kinds.SYMBOL
+        return store.atom(expr, flags)
 
     def _float(self, expr: sp.Float) -> Term:
         if expr._prec > _MOST_FLOAT_BITS or abs(expr._mpf_[2]) > 100_000:  # Merging would lose its digits.
@@ -188,11 +199,24 @@ def _write_number(term: Term) -> sp.Expr:
     return sp.Float(double) if bits == _DOUBLE_BITS and float(f"{double:.15g}") == double else as_float(double)
 
 
+def _in_sympy_order(parts: list[sp.Expr]) -> list[sp.Expr]:
+    """Comparing trees is slow. A long sum's products are first sorted by the ranks of their factors, which are few."""
+    if len(parts) > _MOST_SORTED_DIRECTLY:
+        products = [part for part in parts if part.is_Mul]
+        factors = {id(factor): factor for part in products for factor in part.args}
+        ranks = {id(factor): k for k, factor in enumerate(sorted(factors.values(), key=SYMPY_ORDER))}
+        products.sort(key=lambda part: (len(part.args), [ranks[id(factor)] for factor in part.args]))
+        others = sorted((part for part in parts if not part.is_Mul), key=SYMPY_ORDER)
+        split = bisect(others, SYMPY_ORDER(products[0]), key=SYMPY_ORDER) if products else 0
+        return others[:split] + products + others[split:]
+    return sorted(parts, key=SYMPY_ORDER)
+
+
 def _join(operation: Any, number: sp.Expr | None, others: list[sp.Expr], evaluate: bool) -> sp.Expr:
     numbers = [] if number is None else [number]
     if evaluate:
         return build(operation, *numbers, *others)
-    return operation._from_args(numbers + sorted(others, key=SYMPY_ORDER), is_commutative=True)
+    return operation._from_args(numbers + _in_sympy_order(others), is_commutative=True)
 
 
 def _is_as_planned(term: Term, expr: sp.Basic) -> bool:
@@ -208,16 +232,23 @@ def _write_sum(term: Term) -> sp.Expr:
     number = next((write(part) for part in term.args if part.kind == NUMBER), None)
     parts = [part for part in term.args if part.kind != NUMBER]
     others = [write(part) for part in parts]
-    return _join(sp.Add, number, others, bool(term.deep & kinds.ASSUMED) or not all(map(_is_as_planned, parts, others)))
+    return _join(sp.Add, number, others, not all(map(_is_as_planned, parts, others)))
 
 
 def _write_product(term: Term) -> sp.Expr:
     store, factors = term.store, []
-    evaluate = bool(term.deep & (kinds.ASSUMED | kinds.NONREAL))
+    # Assumptions change only roots and powers of calls, such as Abs(x)**2.
+    has_powers = any(type(e) is not int or (e != 1 and base.kind == CALL) for base, e in term.powers)
+    evaluate = bool(term.deep & kinds.NONREAL or (has_powers and term.deep & kinds.ASSUMED))
     for base, exponent in term.powers:
         written = write(base)
         evaluate |= base.kind == NUMBER or base.head is sp.Pow or not _is_as_planned(base, written)
-        if exponent != 1:
+        if exponent != 1 and base.kind == kinds.ATOM and type(exponent) is int:  # The same few recur in a polynomial.
+            known = store.memo[_write_product]
+            if (base, exponent) not in known:
+                known[base, exponent] = build(sp.Pow, written, sp.Integer(exponent))
+            written = known[base, exponent]
+        elif exponent != 1:
             power = written, write(store.number(exponent))
             written = (
                 build(sp.Pow, *power) if evaluate or not base.deep & kinds.SYMBOL else sp.Pow(*power, evaluate=False)

@@ -13,7 +13,7 @@ from ufosym.algebra.terms.kinds import ATOM, CALL, NUMBER, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import HALF, Number, over
 from ufosym.algebra.terms.probes import typical_values
 from ufosym.algebra.terms.store import Term
-from ufosym.algebra.terms.traversal import memoized, substitute
+from ufosym.algebra.terms.traversal import lone_base, memoized, substitute
 from ufosym.numerics import intervals
 from ufosym.numerics.intervals import SIGNS_THAT_SATISFY, UNKNOWN, Interval
 
@@ -138,7 +138,13 @@ def _enclose(term: Term) -> Interval:
     if term.kind == NUMBER:
         return _point(term.coefficient)
     if term.kind == SUM:
-        return _quadratic_bounds(term, reduce(intervals.add, map(bounds, term.args)))
+        found = _quadratic_bounds(term, reduce(intervals.add, map(bounds, term.args)))
+        if term.surface & kinds.OTHER and (other := _in_fractional_parts(term)) is not term:
+            return Interval(max(found.low, bounds(other).low), min(found.high, bounds(other).high), found.defined)
+        return found
+    if term.head is sp.frac:
+        found = intervals.enclose_call(sp.frac, [bounds(term.args[0])])
+        return Interval(max(found.low, 0.0), min(found.high, 1.0), found.defined)
     if term.kind == PRODUCT:
         factors = [bounds(b) if e == 1 else _power_bounds(b, e) for b, e in term.powers]
         return reduce(intervals.multiply, factors if term.coefficient == 1 else [_point(term.coefficient), *factors])
@@ -152,6 +158,31 @@ def _enclose(term: Term) -> Interval:
             return Interval(max(found.low, assumed.low), min(found.high, assumed.high))
         return found
     return intervals.enclose_call(term.head, [bounds(argument) for argument in term.args])
+
+
+def _in_fractional_parts(total: Term) -> Term:
+    """floor(u) - u is -frac(u), whose bounds are those that adding up the terms' own cannot see."""
+
+    def change(part: Term) -> Term:
+        call = lone_base(part)
+        if call is None or call.head not in (sp.floor, sp.ceiling, sp.Mod) or not is_real(call):
+            return part
+        u = call.args[0]
+        if call.head is sp.Mod:
+            return call.args[1] * (u / call.args[1]).apply(sp.frac) * part.coefficient
+        side = 1 if call.head is sp.floor else -1
+        return (u - (u * side).apply(sp.frac) * side) * part.coefficient
+
+    return total.store.add(map(change, total.args))
+
+
+def _is_short_of_one(total: Term) -> bool:
+    """Whether the sum is a multiple of frac(u) - 1, which comes as near to 0 as one likes and never reaches it."""
+    parts = _in_fractional_parts(total).parts
+    return len(parts) == 2 and any(
+        (a.rest / b.rest).head is sp.frac and a.coefficient == -b.coefficient and is_nonzero(b) and is_real(a)
+        for a, b in (parts, parts[::-1])
+    )
 
 
 def _power_bounds(base: Term, exponent: Number) -> Interval:
@@ -246,6 +277,8 @@ def is_nonzero(term: Term) -> bool:
         return True
     if term.head is sp.Pow or term.head is sp.Abs:
         return is_nonzero(term.args[0])
+    if term.kind == SUM and term.surface & kinds.OTHER and _is_short_of_one(term):
+        return True
     if term.kind == SUM and len(set(map(weak_sign, term.args))) == 1 and weak_sign(term.args[0]):
         return any(map(is_nonzero, term.args))
     return is_within(term, math.ulp(0.0), math.inf) or is_within(term, -math.inf, -math.ulp(0.0))

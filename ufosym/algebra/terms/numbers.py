@@ -18,11 +18,16 @@ HALF = Fraction(1, 2)
 MOST_BITS = 20_000
 _CONTEXT = Context(prec=36, traps=[DivisionByZero, InvalidOperation, Overflow, Underflow])
 _NOISE_DIGITS = 30
+_SHORT, _DOUBLE_NOISE = Context(prec=13), Decimal("5e-16")
 _BELOW_ONE, _ABOVE_ONE = Decimal("0." + "9" * _NOISE_DIGITS), Decimal("1." + "0" * _NOISE_DIGITS + "9")
 
 
 class TooLarge(ArithmeticError):
     """A step whose result would pass a limit. The step is dropped."""
+
+
+class OutOfWork(TooLarge):
+    """A step that would pass the budget of work, which more effort raises."""
 
 
 def float_arithmetic() -> AbstractContextManager[Context]:
@@ -96,10 +101,10 @@ def content(values: Iterable[Number]) -> Number:
     return over(math.gcd(*(a.numerator for a in exact)), math.lcm(*(a.denominator for a in exact)))
 
 
-def number_cost(a: Number) -> float:
+def number_cost(a: Number, long_float: float = 0.0) -> float:
     """One node, and a little for digits and sign. Long integers cost more, so that 900*log(7) stays as it is."""
     if type(a) is Decimal:
-        return 1.3 if -300 < a.adjusted() < 300 else 1000.0
+        return 1000.0 if not -300 < a.adjusted() < 300 else 1.3 + (long_float and _SHORT.plus(a) != a) * long_float
     length = a.bit_length() if type(a) is int else bits(a) + 2
     return 1 + 0.01 * (a < 0) + (0.02 * length if length < 12 else 0.12 * length - 1.2)
 
@@ -120,3 +125,9 @@ def small_factors(n: int) -> dict[int, int]:
 
 def prime_powers(value: Number) -> dict[int, int]:
     return small_factors(value.numerator) | {p: -n for p, n in small_factors(value.denominator).items()}
+
+
+def without_rounding_noise(a: Decimal) -> Decimal:
+    """0.1*3 is 0.30000000000000004 in doubles. It is taken for 0.3, so that it can cancel."""
+    short = _SHORT.plus(a)
+    return short if abs(short - a) <= abs(a) * _DOUBLE_NOISE else a

@@ -1,5 +1,7 @@
 """Reads formulas into a store that knows as much about their values as is safe."""
 
+import enum
+
 import sympy as sp
 
 from ufosym.algebra.terms.conversion import Reader, holds_complex
@@ -8,16 +10,21 @@ from ufosym.algebra.terms.store import Store
 from ufosym.numerics.ranges import Box
 
 
-def reader_for(box: Box, *formulas: sp.Basic, on_domain: bool = False) -> Reader:
-    """A reader whose rewrites keep each value of the formulas that is real, or that is complex by the writer's intent.
+class Values(enum.Enum):
+    """The values of a formula that a rewrite must keep."""
+
+    COMPLEX = enum.auto()  # All that are finite.
+    REAL = enum.auto()  # Those that are real, and all of a formula that is about complex numbers.
+    REAL_PARTS = enum.auto()  # Those at which every part is real, as in a fitted model.
+
+
+def reader_for(box: Box, *formulas: sp.Basic) -> Reader:
+    """A reader whose rewrites keep the values that `Values.REAL` names.
 
     Most formulas are real only where all their parts are. The rules may then assume real parts, and that the argument
-    of a root or a logarithm is not negative. `on_domain` asks for that whatever the formulas are.
+    of a root or a logarithm is not negative.
     """
-    if any(map(holds_complex, formulas)):
-        return Reader(Store(box))
-    if not on_domain:
-        read = Reader(Store(box))
-        if not all(is_real_only_with_real_parts(read(formula)) for formula in formulas):
-            return read
+    read = Reader(Store(box))
+    if any(holds_complex(formula) or not is_real_only_with_real_parts(read(formula)) for formula in formulas):
+        return read
     return Reader(Store(box, real_parts=True), infer_signs=True)

@@ -6,7 +6,7 @@ The store builds them in canonical form, with like terms and like factors merged
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from operator import attrgetter
@@ -18,7 +18,7 @@ from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import ATOM, CALL, EVEN, NUMBER, ODD, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import (
     Number,
-    TooLarge,
+    OutOfWork,
     as_exponent,
     number_cost,
     plus,
@@ -46,7 +46,7 @@ class Term:
 
     __slots__ = (
         *("store", "kind", "serial", "coefficient", "powers", "head", "args"),
-        *("size", "cost", "surface", "deep", "kernels", "leaves", "source"),
+        *("size", "cost", "node_cost", "surface", "deep", "kernels", "leaves", "source"),
     )
     store: Store
     kind: int
@@ -56,7 +56,8 @@ class Term:
     head: Any
     args: tuple[Term, ...]
     size: int
-    cost: float
+    cost: float  # What the search makes small: `node_cost`, unless the store has a measure of its own.
+    node_cost: float  # The size, plus a little for digits, signs and unfamiliar functions.
     surface: int
     deep: int
     kernels: int  # One bit for each atom or call on the surface.
@@ -157,7 +158,12 @@ class Store:
     on the principal branches, wherever that is finite.
     """
 
-    def __init__(self, box: Mapping[sp.Symbol, tuple[float, float]], real_parts: bool = False) -> None:
+    def __init__(
+        self,
+        box: Mapping[sp.Symbol, tuple[float, float]],
+        real_parts: bool = False,
+        measure: Callable[[Term], float] | None = None,
+    ) -> None:
         self.box, self.real_parts = box, real_parts
         self.complex_flags = kinds.NONREAL if real_parts else kinds.MAY_BE_COMPLEX  # A term with none of these is real.
         self.table: dict[Any, Term] = {}
@@ -165,21 +171,29 @@ class Store:
         self.penalties: dict[Any, float] = {}  # Added to the cost of each call of a function.
         self.nonnegative: set[Term] = set()  # So wherever the input is defined.
         self.float_bits = 53  # The most that a float of the input has.
+        self.measure = measure
+        self.long_float = 0.0  # Added to the cost of a float with many digits.
+        self.effort = 1.0  # Scales the breadth and the budgets of searches.
         self.work = 0
         self.work_limit: float = float("inf")
         self.zero, self.one = self.number(0), self.number(1)
 
     def check_work(self, planned: int = 0) -> None:
         if self.work + planned > self.work_limit:
-            raise TooLarge
+            raise OutOfWork
 
     def _new(self, key: Any, kind: int, size: int, cost: float, surface: int, deep: int) -> Term:
         term = self.table[key] = Term()
         term.store, term.kind, term.serial = self, kind, len(self.table)
-        term.size, term.cost, term.surface, term.deep = size, cost, surface, deep | surface
+        term.size, term.cost, term.node_cost, term.surface, term.deep = size, cost, cost, surface, deep | surface
         term.coefficient, term.powers, term.args = 1, ((term, 1),), ()
         term.head = term.source = None
         term.kernels = term.leaves = 0
+        return term
+
+    def _measured(self, term: Term) -> Term:
+        if self.measure is not None:
+            term.cost = self.measure(term)
         return term
 
     def _kernel(self, term: Term, head: Any) -> Term:
@@ -192,8 +206,9 @@ class Store:
         key = value, type(value)
         term = self.table.get(key)
         if term is None:
-            term = self._new(key, NUMBER, 1, number_cost(value), _number_flags(value), 0)
+            term = self._new(key, NUMBER, 1, number_cost(value, self.long_float), _number_flags(value), 0)
             term.coefficient, term.powers = value, ()
+            self._measured(term)
         return term
 
     def coerce(self, value: Term | Number) -> Term:
@@ -203,7 +218,7 @@ class Store:
         term = self.table.get(source)
         if term is None:
             term = self._kernel(self._new(source, ATOM, size, size, flags, 0), source)
-            term.source = source
+            self._measured(term).source = source
         return term
 
     @property
@@ -240,13 +255,14 @@ class Store:
             size, cost, surface, deep, kernels, leaves = 1, 1.0, 0, 0, 0, 0
             for part in args:
                 size += part.size
-                cost += part.cost
+                cost += part.node_cost
                 surface |= part.surface
                 deep |= part.deep
                 kernels |= part.kernels
                 leaves += part.leaves
             term = self._new(args, SUM, size, cost, surface, deep)
             term.args, term.kernels, term.leaves = args, kernels, leaves
+            self._measured(term)
         return term
 
     def scale(self, term: Term, factor: Number) -> Term:
@@ -271,10 +287,10 @@ class Store:
         size = int(len(powers) > 1)
         cost = float(size)
         if coefficient != 1:
-            size, cost, surface = 2, 1 + number_cost(coefficient), _number_flags(coefficient)
+            size, cost, surface = 2, 1 + number_cost(coefficient, self.long_float), _number_flags(coefficient)
         for base, exponent in powers:
             size += base.size
-            cost += base.cost
+            cost += base.node_cost
             surface |= base.surface | kinds.NESTED if base.kind == SUM else base.surface
             deep |= base.deep
             kernels |= base.kernels
@@ -289,9 +305,15 @@ class Store:
                 surface |= (kinds.DENOMINATOR if exponent < 0 else 0) | (0 if -9 < exponent < 9 else kinds.GROWS)
         term = self._new(key, PRODUCT, size, cost, surface, deep)
         term.coefficient, term.powers, term.kernels, term.leaves = coefficient, powers, kernels, leaves
-        return term
+        return self._measured(term)
 
     def multiply(self, terms: Iterable[Term]) -> Term:
+        terms = list(terms)
+        numbers = [term.coefficient for term in terms if term.coefficient != 1]
+        powers = [pair for term in terms for pair in term.powers]
+        symbols = {base for base, _ in powers if base.kind == ATOM and base.head is not sp.I}
+        if len(numbers) < 2 and len(symbols) == len(powers):  # Nothing merges, as in each term of a long polynomial.
+            return self.monomial(numbers[0] if numbers else 1, tuple(sorted(powers, key=lambda pair: pair[0].serial)))
         return self.product(1, [(term, 1) for term in terms])
 
     def product(self, coefficient: Number, pairs: Iterable[tuple[Term, Number]]) -> Term:
@@ -421,12 +443,12 @@ class Store:
         cost, deep = size + 0.05 + self.penalties.get(head, 0.0), 0
         for argument in args:
             size += argument.size
-            cost += argument.cost
+            cost += argument.node_cost
             deep |= argument.deep
         surface = kinds.HEAD_FLAGS.get(head, kinds.OTHER) | (0 if deep & kinds.SYMBOL else kinds.CONSTANT)
         term = self._kernel(self._new((head, args), CALL, size, cost, surface, deep), head)
         term.args = args
-        return term
+        return self._measured(term)
 
     def rebuild(self, term: Term, children: tuple[Term, ...]) -> Term:
         if children == term.children:
