@@ -19,7 +19,7 @@ _HOMES = {
     "forms": "algebra.form_table",
     "encode": "algebra.encoding",
     "compress": "shorten.compression",
-    "decode": "shorten.decoding",
+    "decode": "shorten.decode",
     "lambdify": "export.compiled.fused",
     **dict.fromkeys(("to_c", "to_fortran", "to_python", "to_latex", "to_excel"), "export"),
     "to_sympy": "convert",

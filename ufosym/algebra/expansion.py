@@ -11,6 +11,7 @@ from ufosym.algebra.equations import Restriction, is_relation, restrictions
 from ufosym.algebra.inputs import apply_to_formulas
 from ufosym.algebra.normal.complex_parts import in_conjugates
 from ufosym.algebra.normal.expansions import HIGHEST_MULTIPLE, expand_angle, expand_log, expand_power
+from ufosym.algebra.normal.folding import folded_normal_form
 from ufosym.algebra.normal.polynomials import is_expandable, multiply_out, split_fraction
 from ufosym.algebra.operators import change_inside
 from ufosym.algebra.terms import kinds
@@ -107,7 +108,7 @@ def _open(node: Term) -> Term:
         if base.kind == PRODUCT and _splits_safely([exponent * part for part in expand_log(base, False).parts]):
             node = expand_power(base, exponent, use_abs=False)
     elif node.head in (sp.re, sp.im, sp.conjugate):
-        node = written_out if not _has_conjugate(written_out := in_conjugates(node)) else node
+        node = _complex_part(node)
     elif node.kind == CALL and node.surface & (kinds.TRIG | kinds.HYPERBOLIC):
         node = _expand_trig_call(node)
     if node.kind == PRODUCT and node.surface & kinds.DENOMINATOR:
@@ -117,8 +118,14 @@ def _open(node: Term) -> Term:
     return _multiplied(node)
 
 
-def _has_conjugate(term: Term) -> bool:
-    return any(call.head is sp.conjugate for call in surface_calls(term))
+def _complex_part(call: Term) -> Term:
+    """Written out if all of it can be. A real or imaginary part gets a real denominator."""
+    opened = in_conjugates(call)
+    if any(part.head is sp.conjugate for part in surface_calls(opened)):
+        return call
+    if call.head is sp.conjugate or not opened.surface & kinds.DENOMINATOR:
+        return opened
+    return multiply_out(folded_normal_form(opened))
 
 
 def _expand_trig_call(call: Term) -> Term:

@@ -28,6 +28,7 @@ MEASURES: dict[str, Callable[[sp.Basic], int]] = {"nodes": size, "operations": s
 _NEW_FUNCTION, _RESPELLING = 0.4, 2.2
 # The entries of a matrix share their constants, so 0.425*x + 0.3922*y must not become 0.425*(x + 0.92282352941*y).
 _LONG_FLOAT = 2.5
+_CONJUGATE = 0.2  # Breaks the tie between z*conjugate(z) and Abs(z)**2.
 _UNFAMILIAR = (
     *(*kinds.RECIPROCAL_OF, *kinds.AT_RECIPROCAL),
     *(*kinds.HYPERBOLIC_HEADS, *kinds.INVERSE_HYPERBOLIC_HEADS, sp.erfc, sp.sign),
@@ -52,7 +53,8 @@ def _penalties(parts: list[sp.Basic]) -> dict[Any, float]:
     respelled = {part.base.func for part in parts if part.is_Pow and part.exp.is_Integer and part.exp.p < 0}
     respelled |= present & set(kinds.AT_RECIPROCAL.values())
     spellings = {other for other, plain in (kinds.RECIPROCAL_OF | kinds.AT_RECIPROCAL).items() if plain in respelled}
-    return {head: _RESPELLING if head in spellings else _NEW_FUNCTION for head in _UNFAMILIAR if head not in present}
+    absent = {head: _RESPELLING if head in spellings else _NEW_FUNCTION for head in _UNFAMILIAR if head not in present}
+    return absent | {sp.conjugate: _CONJUGATE}
 
 
 class Pass:

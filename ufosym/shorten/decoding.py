@@ -1,27 +1,24 @@
-"""`decode`: the simple form of a long formula, from the formula alone."""
+"""Finds the simple form of a long formula from its values, and checks it at high precision."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from ufosym.algebra.comparison import Pair
 from ufosym.algebra.equivalence import proves
-from ufosym.algebra.inputs import apply_to_formulas
 from ufosym.algebra.simplification import simplified, simplify_on_domain
 from ufosym.algebra.terms.conversion import holds_complex
 from ufosym.core.errors import UnsupportedError
-from ufosym.core.seeds import generator
 from ufosym.core.trees import size, symbols_of
 from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
 from ufosym.mold.pool import Pool
 from ufosym.numerics.branches import cover_branches
 from ufosym.numerics.evaluation import evaluate
-from ufosym.numerics.ranges import Box, Ranges
+from ufosym.numerics.ranges import Box
 from ufosym.numerics.sampling import is_in_general_position, on_edges, scattered, yardstick
 from ufosym.search.discovery import discover
 from ufosym.search.problem import Problem
@@ -92,10 +89,10 @@ class _Decoder:
             while size(again := recogniser.shorten(shorter)) < size(shorter):
                 shorter = again
             yield shorter
-            simplified = simplify_on_domain(shorter, self.box)
-            if simplified in (shorter, current):
+            tidied = simplify_on_domain(shorter, self.box)
+            if tidied in (shorter, current):
                 return
-            yield (current := simplified)
+            yield (current := tidied)
 
     def recognise(self) -> None:
         X = np.resize(self.X, (_RECOGNITION_POINTS, len(self.symbols)))
@@ -137,8 +134,8 @@ def _by_values(expr: sp.Expr, box: Box, searching: Searching) -> sp.Expr:
     decoder = _Decoder(expr, box, searching.rng)
     if len(decoder.X) >= (_FEWEST_POINTS if decoder.symbols else 1):  # A few points would pass for anything.
         decoder.recognise()
-    if decoder.best is expr:
-        decoder.best = simplified(expr, box)
+    if decoder.best is expr or not _looks_finished(decoder.best):
+        decoder.best = min(decoder.best, simplified(expr, box), key=size)
     symbols = len(decoder.best.free_symbols)
     if searching.effort and symbols and len(decoder.X) >= _FEWEST_POINTS and size(decoder.best) > 2 * symbols + 1:
         decoder.search(searching)
@@ -154,16 +151,3 @@ def shortest_equal(tree: sp.Basic, box: Box, searching: Searching) -> sp.Basic:
         with np.errstate(all="ignore"), suppress(UnsupportedError):  # An unknown function has no values to go by.
             return _by_values(tree, box, searching)
     return simplified(tree, box)
-
-
-def decode(expr: Any, ranges: Ranges | None = None) -> sp.Expr:
-    """The simple form of a formula, such as one made by `encode`. With nothing shorter, the input comes back.
-
-    The result is equal to the input wherever that is real, as checked at high precision on sampled points.
-    Without `ranges`, it finds those points itself.
-
-    >>> decode("y*(cosh(log(x)) - sinh(log(x)))*factorial(z)/gamma(z)")
-    y*z/x
-    """
-    searching = Searching(generator(0), effort=0.3, glance=0.01)
-    return apply_to_formulas(lambda tree, box: shortest_equal(tree, box, searching), expr, ranges)

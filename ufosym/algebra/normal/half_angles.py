@@ -23,16 +23,18 @@ def _in_tangent(ring: Ring, p: Polynomial, s: int, c: int) -> Polynomial:
     t, cosine = ring.generators[s], ring.generators[c]
     parts = [(j, k, own) for j, part in _coefficients(p, t) for k, own in _coefficients(part, cosine) if own]
     degree = max(j + k for j, k, _ in parts)
-    return sum(own * (2 * t) ** j * (1 - t**2) ** k * (1 + t**2) ** (degree - j - k) for j, k, own in parts)
+    terms = [own * (2 * t) ** j * (1 - t**2) ** k * (1 + t**2) ** (degree - j - k) for j, k, own in parts]
+    return sum(terms, 0 * t)
 
 
 def _from_tangent(ring: Ring, p: Polynomial, s: int, c: int) -> Polynomial:
     """p times the power of 1 + cos(u) that clears its denominators: t is sin(u)/(1 + cos(u))."""
     sine, cosine, half = ring.generators[s], ring.generators[c], (int(p.degrees()[s]) + 1) // 2
-    return sum(
+    terms = [
         own * sine ** (j % 2) * (1 - cosine) ** (j // 2) * (1 + cosine) ** (half - (j + 1) // 2)
         for j, own in _coefficients(p, sine)
-    )
+    ]
+    return sum(terms, 0 * sine)
 
 
 def hidden_factors(ring: Ring, p: Polynomial) -> tuple[Polynomial, Polynomial] | None:

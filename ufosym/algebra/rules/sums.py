@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import sympy as sp
 
+from ufosym.algebra.normal.nesting import signed_product
 from ufosym.algebra.normal.polynomials import (
     common_powers,
     divide,
@@ -151,6 +152,8 @@ def move_scales(term: Term) -> Iterator[Term]:
             sums.append((base, e, total, *best_scale(total, type(e) is int or base is not total, has_floats)))
     if not sums:
         return
+    if term.coefficient == -1:
+        yield signed_product(store, 1, [(term, 1)])
     own_weight = _coefficient_weight(term) + 0.25 * has_floats
     saved = sum([entry[3] for entry in sums])
 

@@ -1,0 +1,41 @@
+"""`decode`: the simple form of a long formula. The rules go first, and the numerical methods load only if needed."""
+
+from typing import Any
+
+import sympy as sp
+
+from ufosym.algebra.inputs import apply_to_formulas
+from ufosym.algebra.simplification import simplified
+from ufosym.core.seeds import generator
+from ufosym.core.trees import size
+from ufosym.numerics.ranges import Box, Ranges
+
+_LARGEST_SIMPLIFIED_FIRST = 60  # Nodes. On a longer disguise, recognising parts by their values is quicker.
+_NODES_PER_SYMBOL = 4  # A formula with no more than this leaves nothing to hide.
+_EFFORT, _GLANCE = 0.3, 0.01
+
+
+def decode(expr: Any, ranges: Ranges | None = None) -> sp.Expr:
+    """The simple form of a formula, such as one made by `encode`. With nothing shorter, the input comes back.
+
+    The result is equal to the input wherever that is real, as proved by `simplify` or checked at high precision on
+    points in every branch. Without `ranges`, it finds those points itself.
+
+    >>> decode("y*(cosh(log(x)) - sinh(log(x)))*factorial(z)/gamma(z)")
+    y*z/x
+    """
+    return apply_to_formulas(_decoded, expr, ranges)
+
+
+def _decoded(tree: sp.Basic, box: Box) -> sp.Basic:
+    if isinstance(tree, sp.Expr) and size(tree) <= _LARGEST_SIMPLIFIED_FIRST:
+        short = simplified(tree, box)
+        if size(short) <= _NODES_PER_SYMBOL * len(short.free_symbols) + 1 and not _has_nested_calls(short):
+            return short if size(short) < size(tree) else tree
+    from ufosym.shorten.decoding import Searching, shortest_equal  # This loads Numba and the search.
+
+    return shortest_equal(tree, box, Searching(generator(0), _EFFORT, _GLANCE))
+
+
+def _has_nested_calls(expr: sp.Expr) -> bool:
+    return any(argument.has(sp.Function) for call in expr.atoms(sp.Function) for argument in call.args)
