@@ -1,9 +1,8 @@
-"""Law recovery, real tables, threads and kernel share, for the search.
+"""Law recovery and real tables, for the search.
 
 python benchmarks/search.py laws benchmarks/laws.csv [--noise 0.01] [--seconds 10]
 python benchmarks/search.py tables DATA/real/*.csv
 python benchmarks/search.py fronts DATA/empirical/*.csv
-python benchmarks/search.py threads
 
 `laws` and `tables` call the scoreboard's own scoring and print its JSON lines, which `scoreboard.py report` reads.
 They fork from one warm process where the scoreboard starts a new one for each problem, which saves 4 s a problem.
@@ -14,10 +13,8 @@ import os
 os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
 
 import argparse
-import cProfile
 import json
 import multiprocessing
-import pstats
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -82,35 +79,12 @@ def fronts(options):
             print(f"  {'*' if expr == model.expr_ else ' '} {size:3} {error:9.3g}  {short}", flush=True)
 
 
-def threads(options):
-    """The same work on one thread and on two, on a target that has no formula. Then the share spent in kernels."""
-    X = np.random.default_rng(options.seed).uniform(1, 4, (500, 4))
-    from scipy.special import jv
-
-    y = jv(X[:, 0] / X[:, 1], X[:, 2]) * X[:, 3] + np.sqrt(X[:, 0] * X[:, 2])
-
-    def seconds(jobs, effort=1.0):
-        start = time.perf_counter()
-        UFORegressor(effort=effort, n_jobs=jobs, random_state=options.seed).fit(X, y)
-        return time.perf_counter() - start
-
-    seconds(2, 0.02)
-    one, two = (min(seconds(jobs) for _ in range(2)) for jobs in (1, 2))
-    print(f"one thread {one:.2f} s, two {two:.2f} s: {one / two:.2f} times the work")
-    profile = cProfile.Profile()
-    profile.runcall(seconds, 1)
-    inside = sum(
-        row[2] for (file, *_), row in pstats.Stats(profile).stats.items() if f"{os.sep}kernels{os.sep}" in file
-    )
-    print(f"in kernels: {inside / one:.0%}")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("command", choices=["laws", "tables", "fronts", "threads"])
+    parser.add_argument("command", choices=["laws", "tables", "fronts"])
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--suite", action="append")
     for flag, default in {"seconds": 10.0, "noise": 0.0, "seed": 0, "every": 1, "jobs": 2, "rows": 500}.items():
         parser.add_argument(f"--{flag}", type=type(default), default=default)
     arguments = parser.parse_intermixed_args()
-    {"fronts": fronts, "threads": threads}.get(arguments.command, score)(arguments)
+    (fronts if arguments.command == "fronts" else score)(arguments)

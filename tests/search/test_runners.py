@@ -1,5 +1,8 @@
 import os
 import signal
+import subprocess
+import sys
+import threading
 
 import joblib
 import numpy as np
@@ -7,9 +10,12 @@ import pytest
 import sympy as sp
 from distributed import Client, LocalCluster
 
+from ufosym.core import workers
 from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
+from ufosym.search import settings
 from ufosym.search.discovery import discover
+from ufosym.search.islands import runners
 from ufosym.search.problem import Problem
 
 rng = np.random.default_rng(0)
@@ -37,3 +43,62 @@ def test_cluster_matches_threads_even_when_a_worker_is_killed(client):
     assert len(rounds) > 2 and workers[0] not in client.run(os.getpid).values()
     assert any(client.run(lambda: "ufosym.search.islands.island" in __import__("sys").modules).values())
     assert remote == discover(PROBLEM, Budget(0.04), threads=2)
+
+
+@pytest.fixture
+def early_workers(monkeypatch):
+    """The quick phase ends at once. Gives the workers that are hired."""
+    hired = []
+    monkeypatch.setattr(settings, "QUICK_WORK", 1.0)
+    monkeypatch.setattr(settings, "BROAD_ISLANDS", 200)
+    monkeypatch.setattr(settings, "FIRST_QUOTA", 4e6)
+    monkeypatch.setattr(runners, "hire", lambda *arguments: hired.extend(workers.hire(*arguments)) or hired)
+    return hired
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+def test_forks_give_the_answer_of_one_core_even_when_one_is_killed(early_workers, monkeypatch):
+    monkeypatch.setattr(workers, "_can_fork", lambda: True)
+    rounds = []
+
+    def kill_a_worker(fraction, best):
+        rounds.append(fraction)
+        if len(rounds) == 3:
+            os.kill(early_workers[0].process.pid, signal.SIGKILL)
+
+    threads = threading.active_count()
+    assert discover(PROBLEM, Budget(0.04, report=kill_a_worker), threads=3) == discover(PROBLEM, Budget(0.04))
+    assert len(rounds) > 2 and len(early_workers) == 2 and threading.active_count() <= threads
+    assert not any(worker.process.is_alive() for worker in early_workers)
+
+
+def test_a_new_interpreter_gives_the_same_answer_and_waits_for_the_next_search(early_workers, monkeypatch):
+    monkeypatch.setattr(workers, "_can_fork", lambda: False)
+    (worker,) = workers.hire(1, [], tuple)
+    worker.release()
+    worker._connection.poll(120)
+    assert discover(PROBLEM, Budget(0.04), threads=2) == discover(PROBLEM, Budget(0.04))
+    assert early_workers == [worker] == workers.hire(1, [], tuple)
+    assert worker.call(lambda kept: "ufosym.search.islands.island" in sys.modules and not kept)
+    worker._connection.close()
+    worker.process.join(60)
+    assert worker.process.exitcode == 0
+
+
+def test_an_easy_law_starts_no_worker(monkeypatch):
+    monkeypatch.setattr(runners, "hire", None)
+    problem = Problem(Dataset(X, X[:, 0] * X[:, 1] ** 2, PROBLEM.data.symbols))
+    assert str(discover(problem, Budget(), threads=4).chosen[1]) == "a*b**2"
+
+
+@pytest.mark.parametrize("forks", [sys.platform == "linux", False])
+def test_workers_run_no_script_again_and_end_with_a_host_that_dies(tmp_path, forks):
+    script = tmp_path / "unguarded.py"
+    script.write_text(
+        "import os\nfrom ufosym.core import workers\n"
+        f"workers._can_fork = lambda: {forks}\n"
+        "print([worker.call(lambda kept: 7) for worker in workers.hire(2, [], tuple)], flush=True)\n"
+        "os._exit(0)\n"
+    )
+    # The output ends only once every worker has let go of it.
+    assert subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120).stdout == "[7, 7]\n"

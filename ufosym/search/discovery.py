@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,12 @@ def _time_to_finish(problem: Problem, seconds: float) -> float:
     return min(0.12 * seconds, 0.25 + 2e-4 * rows) + min(0.5 * seconds, 2e-8 * problem.data.X.size)
 
 
+def _island_count(budget: Budget, threads: int) -> int:
+    """Whole sets of roles. Only a timed search, which no seed can repeat, may suit their number to the machine."""
+    by_effort = max(settings.BROAD_ISLANDS * min(budget.effort, 1), min(2 * budget.effort, _MOST_ISLANDS))
+    return ROLES * math.ceil((threads if budget.is_timed else by_effort) / ROLES)
+
+
 def discover(
     problem: Problem,
     budget: Budget,
@@ -49,18 +56,17 @@ def discover(
     seconds = max(end - started, 1e-3)
     deadline, earlier = end - _time_to_finish(problem, seconds), state["spent"] if state else 0.0
     work = math.inf if timed else budget.effort * settings.WORK_PER_EFFORT - earlier
-    islands = ROLES * math.ceil(threads / ROLES if timed else min(budget.effort / 2, _MOST_ISLANDS / ROLES))
     stop, saved_at = None, 0.0
     with np.errstate(all="ignore"), one_blas_thread():
-        search = Search(problem, seed, islands, state)
+        search = Search(problem, seed, _island_count(budget, threads), state)
 
         def best() -> sp.Expr:
             return search.objective.sample.variables.defined(search.objective.formula(search.standings.best))
 
         try:
-            with runner(threads, deadline) as run:
+            with closing(runner(threads, deadline)) as run:
                 search.advance(run)
-                while not (stop := search.stop()) and search.spent < work and time.perf_counter() < deadline:
+                while not (stop := search.stop()) and search.committed < work and time.perf_counter() < deadline:
                     done = (time.perf_counter() - started) / seconds if timed else search.spent / work
                     if search.standings:
                         budget.report(done, best)
@@ -69,10 +75,13 @@ def discover(
                         on_checkpoint(search.state() | {"spent": search.spent + earlier})
                     if done > settings.UNCONSTRAINED_SHARE:
                         search.check_constraints()
-                    search.advance(run)
-                if not stop and search.check_constraints():
-                    search.advance(run)
-            result = finish(search, end, stop or Stop.BUDGET)
+                    search.advance(run, work)
+                if not stop:
+                    search.read_news(run)
+                    if search.check_constraints():
+                        search.advance(run)
+                        search.read_news(run)
+            result = finish(search, end, stop or (Stop.EXACT if search.is_exact else Stop.BUDGET))
         except KeyboardInterrupt:
             if not search.standings:
                 raise

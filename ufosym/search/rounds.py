@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from ufosym.mold.library import Library
 from ufosym.mold.shapes import shapes_of
 from ufosym.mold.tree import write
 from ufosym.search import settings
-from ufosym.search.islands.runners import Runner
+from ufosym.search.islands.island import News, Orders
+from ufosym.search.islands.runners import Runner, Tasks
 from ufosym.search.islands.scheduler import ROLES, Scheduler
 from ufosym.search.objective.noise import before_noise, likeliest, working_table
 from ufosym.search.objective.objective import Objective
@@ -35,6 +37,14 @@ def library_for(problem: Problem, variables: Variables) -> Library:
     signs, zeros = [low >= 0 for low in lows], [low == 0 for low in lows]
     pool, columns = problem.pool, len(lows) - len(variables.twins)
     return Library(pool.entries, signs, held, shapes_of(pool), zeros, columns, settings.surcharges(pool))
+
+
+class _Round(NamedTuple):
+    """One that has been started, with the standings of its objective."""
+
+    tasks: Tasks
+    news: Iterator[News]
+    standings: Standings
 
 
 class Search:
@@ -64,6 +74,7 @@ class Search:
         self._flat_rounds, self._has_been_flat, self._enlargements = 0, False, 0
         self._has_checked_rows = False
         self._misfit_at_last_review = math.inf
+        self._unread: list[_Round] = []
         self._scheduler = Scheduler(islands, self.objective, self.rng)
 
     def _clean(self, sample: Sample) -> Objective:
@@ -90,32 +101,59 @@ class Search:
         standings = self.standings
         return [found.nodes for found in dict.fromkeys([*(m.item for m in standings.front), *standings.leaders[:3]])]
 
-    def advance(self, run: Runner) -> None:
-        """One round."""
+    def advance(self, run: Runner, work: float = math.inf) -> None:
+        """Start a round, which leaves no more than about `work` spent in all, and read the news that are due.
+
+        After the quick phase, news are read a round late. No core then waits for the slowest island, or for a review.
+        """
         if self.standings:
             self._review()
         objective, standings = self.objective, self.standings
-        before = standings.best.score.total if standings else math.inf
         rough = objective.noise > settings.ROUGH_ERROR or (objective.noise and self._has_few_settings)
         settled = self._has_been_flat or bool(rough and self.spent > settings.SETTLED_WORK)
-        objective = replace(objective, bar=before + settings.CONTENDING)
-        broad = self.spent > settings.QUICK_WORK
-        islands = self._scheduler.staffed(objective, settled, broad, self._molds(), self._columns)
-        islands[0].immigrants, self._arrivals = islands[0].immigrants + self._arrivals, []
-        quota = min(settings.FIRST_QUOTA + self.spent * settings.QUOTA_GROWTH / len(islands), settings.LARGEST_QUOTA)
+        bar = standings.best.score.total + settings.CONTENDING if standings else math.inf
         # An exact fit needs only to be shortened, by the first island. If it leaves outliers, all go on searching.
-        is_done = self.is_exact and not objective.noise
-        for place, (island, found, spent) in enumerate(run(islands[:1] if is_done else islands, quota)):
-            self._scheduler.islands[place] = island
-            self.spent += spent
-            self._arrivals += [candidate.nodes for candidate in found if self._enter(candidate) and place]
-            if self.is_exact and not objective.noise:
-                # Later islands are ignored, so it does not matter whether a thread had begun them.
-                self._scheduler.islands[place + 1 :] = [None] * (len(islands) - place - 1)
-                break
-        if standings and (standings.best.score.total < before - settings.LEAST_GAIN):
-            self._spent_at_last_gain = self.spent
-        self.rounds += 1
+        broad = self.spent > settings.QUICK_WORK and not self._is_done
+        count = self._scheduler.count if broad else ROLES
+        quota = min(settings.FIRST_QUOTA + self.spent * settings.QUOTA_GROWTH / count, settings.LARGEST_QUOTA)
+        quota = max(min(quota, (work - self.committed) / count), settings.FIRST_QUOTA)
+        staff = self._scheduler.staffed(objective, settled, 1 if self._is_done else count, self._molds(), self._columns)
+        tasks = [
+            (island, Orders(objective, bar, style, () if place % ROLES else self._arrivals, quota, broad, not place))
+            for place, (island, style) in enumerate(staff)
+        ]
+        self._unread.append(_Round(tasks, run.start(tasks), standings))
+        self._arrivals, self.rounds = [], self.rounds + 1
+        self.read_news(run, leave=int(broad))
+
+    @property
+    def committed(self) -> float:
+        """The work that is spent, or has been ordered."""
+        return self.spent + sum(orders.quota for unread in self._unread for _, orders in unread.tasks)
+
+    @property
+    def _is_done(self) -> bool:
+        return self.is_exact and not self.objective.noise
+
+    def read_news(self, run: Runner, leave: int = 0) -> None:
+        """Of all rounds but the last `leave`, in a fixed order."""
+        while len(self._unread) > leave:
+            (tasks, reports, standings), was_done = self._unread.pop(0), self._is_done
+            before = self.standings.best.score.total if self.standings else math.inf
+            for place, ((island, _), (found, spent, has_stalled)) in enumerate(zip(tasks, reports)):
+                if standings is not self.standings:  # The objective has changed, so what would have led is judged anew.
+                    found = self.objective.judge(self.space, list(filter(standings.add, found)))
+                self.spent += spent
+                self._arrivals += [candidate.nodes for candidate in found if self._enter(candidate) and place]
+                self._scheduler.retire([island] * has_stalled)
+                if self._is_done and not was_done:  # It must not matter how far a core had got with the other tasks.
+                    run.cancel()
+                    others = tasks[place + 1 :] + [task for unread in self._unread for task in unread.tasks]
+                    self._scheduler.retire([island for island, _ in others])
+                    self._unread.clear()
+                    break
+            if self.standings and self.standings.best.score.total < before - settings.LEAST_GAIN:
+                self._spent_at_last_gain = self.spent
 
     def _enter(self, candidate: Candidate) -> bool:
         if self.standings and (gain := self.standings.best.score.total - candidate.score.total) > 0:

@@ -1,12 +1,15 @@
 """An island: a search with its own rows, features and random stream, which gives its proposers their turns."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ufosym.search import settings
 from ufosym.search.islands.race import Race
+from ufosym.search.objective.objective import Objective
 from ufosym.search.proposers import PROPOSERS
 from ufosym.search.proposers.seeding import Stage
 from ufosym.search.workspace import Candidate
@@ -15,37 +18,60 @@ _MOST_IMMIGRANTS = 200
 _IDLE_WORK = 3e5  # What a proposer is charged at least, so that one with nothing to do gives way.
 
 
+class Orders(NamedTuple):
+    """An island's task in one round: take in the `immigrants`, and work until about `quota` is spent.
+
+    `bar` is the objective's. An island that `must_report` takes one turn even when the time is up.
+    """
+
+    objective: Objective
+    bar: float
+    style: settings.Style
+    immigrants: Sequence[np.ndarray]
+    quota: float
+    is_broad: bool
+    must_report: bool
+
+
+class News(NamedTuple):
+    """What an island has found in a round, and the work that this took."""
+
+    found: Sequence[Candidate] = ()
+    spent: float = 0.0
+    has_stalled: bool = False
+
+
 class Island:
     """It takes in any `immigrants`, opens with the seeding `stages`, and then follows its style's strategy."""
 
     def __init__(self, race: Race, immigrants: list[np.ndarray], stages: list[Stage]) -> None:
-        self.race, self.immigrants, self._stages = race, immigrants, stages
-        self.spent = self.spent_at_last_gain = 0.0
+        self.race, self._immigrants, self._stages = race, immigrants, stages
+        self._idle = 0.0  # The work since its last gain.
         self._spent_by: dict[bool, dict[str, float]] = {exact: defaultdict(float) for exact in (False, True)}
 
-    @property
-    def has_stalled(self) -> bool:
-        return self.spent - self.spent_at_last_gain >= settings.ISLAND_PATIENCE
-
-    def advance(self, quota: float, stop: Callable[[], bool]) -> tuple[list[Candidate], float]:
-        """Work until about `quota` is spent or a fit turns exact. Returns the news, and the work."""
-        race, space = self.race, self.race.space
+    def advance(self, orders: Orders, stop: Callable[[], bool]) -> News:
+        """It ends early once a fit turns exact."""
+        if stop() and not orders.must_report:
+            return News()
+        race, space, style = self.race, self.race.space, orders.style
+        race.objective = replace(orders.objective, bar=orders.bar)
+        race.data.style = style.broadened() if orders.is_broad else style
+        self._immigrants += orders.immigrants
         space.spent, merit, was_exact = 0.0, race.archive.merit, race.is_exact
         with np.errstate(all="ignore"):
-            while race.is_exact == was_exact and space.spent < quota:
-                self._take_turn(quota, stop)
+            while race.is_exact == was_exact and space.spent < orders.quota:
+                self._take_turn(orders.quota, stop)
                 if stop():
                     break
             found = race.news()
-        self.spent += space.spent
-        if merit - race.archive.merit > (settings.NOISY_PROGRESS if race.data.style.noisy else settings.CLEAN_PROGRESS):
-            self.spent_at_last_gain = self.spent
-        return found, space.spent
+        progress = settings.NOISY_PROGRESS if style.noisy else settings.CLEAN_PROGRESS
+        self._idle = 0.0 if merit - race.archive.merit > progress else self._idle + space.spent
+        return News(found, space.spent, self._idle >= settings.ISLAND_PATIENCE)
 
     def _take_turn(self, quota: float, stop: Callable[[], bool]) -> None:
         race, space, style = self.race, self.race.space, self.race.data.style
-        if self.immigrants:
-            race.proposer, molds, self.immigrants = "migration", self.immigrants[-_MOST_IMMIGRANTS:], []
+        if self._immigrants:
+            race.proposer, molds, self._immigrants = "migration", self._immigrants[-_MOST_IMMIGRANTS:], []
             race.run(molds)
         elif self._stages and not race.is_exact:
             race.proposer = "seed"

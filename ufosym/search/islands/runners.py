@@ -1,54 +1,171 @@
-"""Where islands advance: in this thread, on a pool of threads, or on the cluster that joblib is set to."""
+"""Where islands advance: in this thread, on threads and worker processes, or on the cluster that joblib is set to.
+
+An island's news depend only on the orders that it has had, so every runner gives the same.
+"""
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
+from threadpoolctl import threadpool_limits
 
-from ufosym.search.islands.island import Island
-from ufosym.search.workspace import Candidate
+from ufosym.core.workers import Worker, WorkerLost, hire
+from ufosym.search.islands.island import Island, News, Orders
+from ufosym.search.warm_up import load_kernels
 
-Advanced = tuple[Island, list[Candidate], float]  # An island after its turn, what it found, and the work.
-Runner = Callable[[list[Island], float], Iterable[Advanced]]  # Advances each island by a quota of work.
-
-
-def _advance(island: Island, quota: float, stop: Callable[[], bool]) -> Advanced:
-    return island, *island.advance(quota, stop)
+Tasks = list[tuple[Island, Orders]]
 
 
-def _advance_elsewhere(island: Island, quota: float, seconds: float) -> Advanced:
-    """The island travels whole and comes back changed, so a worker that dies takes nothing with it."""
+class Runner:
+    """Advances each island in this thread, once its news are asked for."""
+
+    def __init__(self, deadline: float) -> None:
+        self._deadline, self._cancelled = deadline, threading.Event()
+
+    def _stop(self) -> Callable[[], bool]:
+        cancelled = self._cancelled
+        return lambda: cancelled.is_set() or time.perf_counter() > self._deadline
+
+    def start(self, tasks: Tasks) -> Iterator[News]:
+        """A round may start before the last one's news are read. Rounds must be read in order, or cancelled."""
+        return (island.advance(orders, self._stop()) for island, orders in tasks)
+
+    def cancel(self) -> None:
+        """Give up the news that have not been read. Their islands are of no further use."""
+        self._cancelled.set()
+        self._cancelled = threading.Event()
+
+    def close(self) -> None:
+        self.cancel()
+
+
+def _advance_for(island: Island, orders: Orders, seconds: float) -> News:
+    """Processes share no clock, so a deadline travels as the time that is left."""
     deadline = time.perf_counter() + seconds
-    return _advance(island, quota, lambda: time.perf_counter() > deadline)
+    return island.advance(orders, lambda: time.perf_counter() > deadline)
 
 
-@contextmanager
-def runner(threads: int, deadline: float) -> Iterator[Runner]:
-    cancelled = threading.Event()
+def _advance_and_return(island: Island, orders: Orders, seconds: float) -> tuple[News, Island]:
+    return _advance_for(island, orders, seconds), island
 
-    def stop() -> bool:
-        return cancelled.is_set() or time.perf_counter() > deadline
 
-    def in_turn(islands: list[Island], quota: float) -> Iterator[Advanced]:
-        for island in islands:
-            yield _advance(island, quota, stop)
-            if stop():
-                return
+class Cluster(Runner):
+    """Islands travel whole and come back changed, so a worker that dies takes nothing with it."""
 
-    if type(get_active_backend()[0]).__module__ != "joblib._parallel_backends":
-        with Parallel(n_jobs=-1, batch_size=1) as parallel:
-            task = delayed(_advance_elsewhere)
-            yield lambda islands, quota: parallel(task(i, quota, deadline - time.perf_counter()) for i in islands)
-    elif threads == 1:
-        yield in_turn
-    else:
-        with ThreadPoolExecutor(threads) as pool:  # joblib polls for results, which would idle away short rounds.
+    def start(self, tasks: Tasks) -> Iterator[News]:
+        calls = (delayed(_advance_and_return)(*task, self._deadline - time.perf_counter()) for task in tasks)
+        for (island, _), (news, changed) in zip(tasks, Parallel(n_jobs=-1, batch_size=1)(calls)):
+            vars(island).update(vars(changed))
+            yield news
+
+
+def _load() -> None:
+    load_kernels()
+    threadpool_limits(1, "blas")
+
+
+def _advance_resident(kept: dict[Any, Any], place: int, arrival: Island | None, orders: Orders, seconds: float) -> News:
+    kept["island", place] = arrival or kept["island", place]
+    return _advance_for(kept["island", place], orders, seconds)
+
+
+def _shared(orders: Orders) -> tuple[object, ...]:
+    objective = orders.objective
+    return objective.sample, objective.table, objective.library, objective
+
+
+class _Home:
+    """A worker and the islands that live in it. The host keeps each as it left, with the orders that it has had since.
+
+    If the worker is lost, those orders are carried out again here, which gives the very same island.
+    """
+
+    def __init__(self, worker: Worker, deadline: float) -> None:
+        self.worker, self.queue, self._deadline = worker, ThreadPoolExecutor(1), deadline
+        self._residents: dict[int, tuple[Island, list[Orders]]] = {}
+        self._is_open = self._is_lost = False
+
+    @property
+    def is_open(self) -> bool:
+        self._is_open = self._is_open or self.worker.is_ready
+        return self._is_open
+
+    def advance(self, place: int, island: Island, orders: Orders, stop: Callable[[], bool]) -> News:
+        is_new = place not in self._residents or self._residents[place][0] is not island
+        if is_new:
+            self._residents[place] = island, []
+        had = self._residents[place][1]
+        if not self._is_lost:
+            arguments = place, island if is_new else None, orders, self._deadline - time.perf_counter()
             try:
-                yield lambda islands, quota: list(pool.map(partial(_advance, quota=quota, stop=stop), islands))
-            finally:
-                cancelled.set()
+                news = self.worker.call(_advance_resident, *arguments, shared=_shared(orders))
+                had.append(orders)
+                return news
+            except WorkerLost:
+                self._is_lost = True
+        while had and not stop():
+            island.advance(had.pop(0), stop)
+        return News() if had else island.advance(orders, stop)
+
+
+class Cores(Runner):
+    """Threads, which start at once but spend a fifth of their time under the GIL.
+
+    In a search that outlasts its quick phase, one thread keeps its share of the islands and the rest move to workers.
+    """
+
+    def __init__(self, deadline: float, cores: int) -> None:
+        super().__init__(deadline)
+        self._cores, self._threads, self._one_thread = cores, ThreadPoolExecutor(cores), ThreadPoolExecutor(1)
+        self._homes: dict[int, _Home | None] = {}  # By place. Each has whole sets of roles, so that loads are even.
+        self._latest: dict[Island, Future[News]] = {}
+
+    def _move_out(self, tasks: Tasks) -> None:
+        self._threads.shutdown()  # No fork is safe while they live.
+        shared = [part for island, orders in tasks for part in (island, *_shared(orders))]
+        workers = hire(min(self._cores, len(tasks)) - 1, shared, _load)
+        self._threads = ThreadPoolExecutor(self._cores)
+        homes = [None, *(_Home(worker, self._deadline) for worker in workers)]
+        self._homes = {place: homes[place * len(homes) // len(tasks)] for place in range(len(tasks))}
+
+    def start(self, tasks: Tasks) -> Iterator[News]:
+        if tasks[0][1].is_broad and not self._homes:
+            self._move_out(tasks)
+        homes = set(filter(None, self._homes.values()))
+        here = self._one_thread if homes and all(home.is_open for home in homes) else self._threads
+        earlier, self._latest, stop, cancelled = self._latest, {}, self._stop(), self._cancelled
+
+        def in_turn(island: Island, advance: Callable[[], News]) -> News:
+            if island in earlier:
+                earlier.pop(island).result()
+            return News() if cancelled.is_set() else advance()
+
+        for place, (island, orders) in enumerate(tasks):
+            if (home := self._homes.get(place)) and home.is_open:
+                queue, advance = home.queue, partial(home.advance, place, island, orders, stop)
+            else:
+                queue, advance = here, partial(island.advance, orders, stop)
+            self._latest[island] = queue.submit(in_turn, island, advance)
+        return map(Future.result, list(self._latest.values()))
+
+    def close(self) -> None:
+        self.cancel()
+        homes = set(filter(None, self._homes.values()))
+        for home in homes:
+            home.worker.interrupt()
+        self._threads.shutdown()
+        self._one_thread.shutdown()
+        for home in homes:
+            home.queue.shutdown()
+            home.worker.release()
+
+
+def runner(cores: int, deadline: float) -> Runner:
+    if type(get_active_backend()[0]).__module__ != "joblib._parallel_backends":
+        return Cluster(deadline)
+    return Runner(deadline) if cores == 1 else Cores(deadline, cores)

@@ -1,6 +1,6 @@
 """Which islands run: their styles, their columns and their openings, and when each gives way to a new one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -22,43 +22,50 @@ class Scheduler:
     """
 
     def __init__(self, count: int, clean: Objective, rng: np.random.Generator) -> None:
-        self.islands: list[Island | None] = [None] * count
-        self.clean, self._rng = clean, rng
+        self.count, self.clean, self._rng = count, clean, rng
+        self._staff: dict[int, tuple[Island, settings.Style]] = {}  # By place.
+        self._places_filled: set[int] = set()
 
     def dismiss(self, everyone: bool) -> None:
         """The objective has changed, for the islands that work under noise or for `everyone`."""
-        self.islands = [None if everyone or not i or i.race.data.style.noisy else i for i in self.islands]
+        self._staff = {place: post for place, post in self._staff.items() if not (everyone or post[1].noisy)}
+
+    def retire(self, islands: Collection[Island]) -> None:
+        self._staff = {place: post for place, post in self._staff.items() if post[0] not in islands}
 
     def staffed(
         self,
         objective: Objective,
         settled: bool,
-        broad: bool,
+        count: int,
         known: list[np.ndarray],
         columns: Callable[[], np.ndarray],
-    ) -> list[Island]:
+    ) -> list[tuple[Island, settings.Style]]:
         """The islands for the next round. `known` are the best molds so far, and `columns` ranks the variables."""
-        islands, noisy_style = [], settings.style_for(objective.noise, len(objective.sample.data))
-        for place, island in enumerate(self.islands):
-            role = place % ROLES
+        noisy_style = settings.style_for(objective.noise, len(objective.sample.data))
+        for place in range(count):
+            role, (island, old) = place % ROLES, self._staff.get(place, (None, settings.CLEAN))
             style = noisy_style if role == 0 or (role >= 2 and settled) else settings.CLEAN
             if objective.likelihood.has_known_noise:  # There is no clean law to find on a few rows.
                 style = settings.NOISY if role == 1 else noisy_style
-            if island is None or island.race.data.style.rows != style.rows or island.has_stalled:
-                island = self._founded(role, style, objective, known, columns())
-            island.race.objective, island.race.data.style = objective, style.broadened() if broad else style
-            islands.append(island)
-        self.islands = list(islands)
-        return islands
+            if island is None or old.rows != style.rows:
+                island = self._founded(place, style, objective, known, columns())
+            self._staff[place] = island, style
+        return [self._staff[place] for place in range(count)]
 
     def _founded(
-        self, role: int, style: settings.Style, objective: Objective, known: list[np.ndarray], columns: np.ndarray
+        self, place: int, style: settings.Style, objective: Objective, known: list[np.ndarray], columns: np.ndarray
     ) -> Island:
+        role, is_first = place % ROLES, place not in self._places_filled
+        self._places_filled.add(place)
         own, sample = objective if style.noisy else self.clean, objective.sample
         twins = sample.variables.twins
         # Measured values are best described from an origin near them, but a law may need the column as it is.
         hidden = list(twins if style.noisy or role == 3 else twins.values())
         columns = columns[~np.isin(columns, hidden)] if hidden else columns
         data = IslandData(own.table, style, columns, int(self._rng.integers(2**63)), sample.missed)
-        immigrants = [mold.copy() for mold in known] if role == 0 or (role == 3 and style.greedy) else []
-        return Island(Race(objective, own.library, data), immigrants, seeding.stages(role, data, own.library))
+        # The beams would find again what they found for the first four islands.
+        is_spared = place >= ROLES and (is_first or style.noisy)
+        stages = seeding.stages(role, data, own.library)[: 1 if is_spared else None]
+        inherits = role == 0 or (style.greedy and (role == 3 or is_spared))
+        return Island(Race(objective, own.library, data), [mold.copy() for mold in known if inherits], stages)
