@@ -8,7 +8,7 @@ mode, and cheapest first (Markowitz's rule) often beats both. All three are coun
 import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -269,9 +269,8 @@ def undefined_with(graph: Graph, values: Sequence[int], rows: Sequence[Sequence[
         witnesses = [value]
         if missing.bit_count() <= _MOST_WITNESSES:
             witnesses = [sources[place] for place in range(missing.bit_length()) if missing >> place & 1]
-        poison = zero = graph.constant(0)
-        for witness in witnesses:
-            poison = graph.emit("defined", witness, poison)
+        zero = graph.constant(0)
+        poison = graph.emit("defined", reduce(partial(graph.emit, "add"), witnesses or [zero]), zero)
         guarded.append(
             [
                 s if not causes[value] & ~causes[s] else poison if s == zero else graph.emit("add", s, poison)

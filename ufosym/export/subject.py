@@ -16,7 +16,6 @@ from ufosym.core.routine import Routine
 from ufosym.export.names import name_of
 from ufosym.export.slots import Slot, flattened, is_group, listed_arguments, resolved_arguments
 from ufosym.export.unfolding import Unfolding
-from ufosym.syntax import parse
 
 _NAMES = (sp.Symbol, sp.MatrixSymbol, sp.Indexed, MatrixElement, AppliedUndef, sp.Derivative)
 Assignments = Sequence[tuple[sp.Basic, sp.Basic]]
@@ -57,6 +56,8 @@ def nodes(roots: Iterable[sp.Basic]) -> Iterator[sp.Basic]:
 
 def formula_of(item: Any, known: Sequence[sp.Basic | str] = ()) -> sp.Basic:
     if isinstance(item, str):
+        from ufosym.syntax import parse  # Lark takes longer to load than most exports to write.
+
         return parse(item, symbols=[symbol for symbol in known if isinstance(symbol, str | sp.Symbol)])
     if isinstance(item, sp.Basic):
         return item.as_expr() if item.is_Poly else item

@@ -1,7 +1,7 @@
 """Takes common factors out of sums, the commonest first. On a polynomial that gives Horner's form."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 from ufosym.export.optimiser.forms import PRODUCT, SUM, Forms, Node, Scaled
 
@@ -12,7 +12,8 @@ Term = tuple[float, dict[Factor, int]]  # A sign, and the power of each factor.
 
 
 class _Factoring:
-    def __init__(self, old: Forms) -> None:
+    def __init__(self, old: Forms, opens_brackets: bool) -> None:
+        self.opens_brackets = opens_brackets
         self.old, self.new, self.uses = old, Forms(old.source), old.uses()
         self.places: dict[int, Scaled] = {}
 
@@ -33,9 +34,52 @@ class _Factoring:
         is_open = self.old.nodes[node].kind == PRODUCT and node not in self.old.exact
         is_open = is_open and (self.uses[node] == 1 or len(self.old.nodes[node].parts) == 1)
         sign, powers = self._factors(self.old.nodes[node].parts if is_open else ((node, 1),))
+        return self._signed(sign * weight, powers)
+
+    def _signed(self, weight: float, powers: dict[Factor, int]) -> Term:
         if abs(weight) != 1:
             powers[self.new.add(Node("constant", (), abs(weight))), False] = 1
-        return -sign if weight < 0 else sign, powers
+        return -1.0 if weight < 0 else 1.0, powers
+
+    def result(self, part: Scaled) -> Scaled:
+        """The constant of a result is a factor too, which other products may share."""
+        return (
+            self._product(self._term(*part))
+            if self.old.nodes[part[0]].kind == PRODUCT and part[0] not in self.old.exact
+            else self.moved(part)
+        )
+
+    def _opened(self, node: int, weight: float) -> list[Term] | None:
+        """The terms of a*(b + c), if nothing else uses the product or the bracket, and b and c are products.
+
+        Their rounding errors are then as large as those of the new products, which is not so in a*(x - 1).
+        """
+        nodes = self.old.nodes
+        if nodes[node].kind != PRODUCT or self.uses[node] > 1 or any(power < 0 for _, power in nodes[node].parts):
+            return None
+        for bracket, power in nodes[node].parts:
+            kind, parts, offset = nodes[bracket]
+            if (
+                kind == SUM
+                and power == self.uses[bracket] == 1
+                and not offset
+                and all(nodes[k].kind == PRODUCT for k, _ in parts)
+            ):
+                scale, outer = self._factors(tuple(part for part in nodes[node].parts if part[0] != bracket))
+                terms = [self._term(k, own * weight * scale) for k, own in parts]
+                return [(sign, dict(Counter(powers) + Counter(outer))) for sign, powers in terms]
+        return None
+
+    def _terms(self, parts: Sequence[Scaled]) -> list[Term]:
+        """A bracket is opened only if a term within it has a factor in common with one outside."""
+        terms = [self._term(*part) for part in parts]
+        if not self.opens_brackets:
+            return terms
+        opened = [self._opened(*part) or [term] for part, term in zip(parts, terms)]
+        factors = [{factor for _, powers in row for factor in powers if self._may_leave(factor)} for row in opened]
+        counts = Counter(factor for own in factors for factor in own)
+        gains = [any(counts[factor] > 1 for factor in own - term[1].keys()) for own, term in zip(factors, terms)]
+        return [new for term, row, is_gain in zip(terms, opened, gains) for new in (row if is_gain else [term])]
 
     def _product(self, term: Term) -> Scaled:
         return self.new.product([(node, -power if below else power) for (node, below), power in term[1].items()]), term[
@@ -87,7 +131,7 @@ class _Factoring:
     def move(self, place: int) -> None:
         kind, parts, number = self.old.nodes[place]
         if kind == SUM:
-            self.places[place] = self._sum([self._term(*part) for part in parts], number, 0)
+            self.places[place] = self._sum(self._terms(parts), number, 0)
         elif kind == PRODUCT:
             self.places[place] = self._product(self._factors(parts))
             if place in self.old.exact:
@@ -96,12 +140,12 @@ class _Factoring:
             self.places[place] = self.new.add(Node(kind, tuple(map(self.moved, parts)), number)), 1.0
 
 
-def factored(forms: Forms) -> Forms:
+def factored(forms: Forms, opens_brackets: bool) -> Forms:
     """In the result, the terms of sums have only signs: their constants have become factors."""
-    factoring = _Factoring(forms)
+    factoring = _Factoring(forms, opens_brackets)
     for place in sorted(factoring.uses):
         factoring.move(place)
-    factoring.new.results = [*map(factoring.moved, forms.results)]
+    factoring.new.results = [*map(factoring.result, forms.results)]
     factoring.new.labels = {
         factoring.moved(part): label for part, label in forms.labels.items() if part[0] in factoring.uses
     }

@@ -1,5 +1,6 @@
 """A program as whole sums and products, with signs and constant factors taken out so that like parts are one node."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -53,12 +54,16 @@ class Forms:
         return self.add(Node(PRODUCT, tuple(sorted(factors)))) if factors else self.one
 
     def sum(self, terms: list[Scaled], offset: float = 0.0) -> Scaled:
-        """The terms keep their order, on which rounding depends; that of two makes no difference."""
-        if len(terms) == 1 and not offset:
-            return terms[0]
+        """The terms keep their order, on which rounding depends; that of two makes no difference.
+
+        A constant that they share comes out, unless it is below 1: x/2 + y/2 is how one avoids an overflow.
+        """
+        if not terms or (len(terms) == 1 and not offset):
+            return terms[0] if terms else (self.one, offset)
         terms = sorted(terms) if len(terms) == 2 else terms
-        sign = -1.0 if terms and terms[0][1] < 0 else 1.0
-        return self.add(Node(SUM, tuple([(node, sign * weight) for node, weight in terms]), sign * offset)), sign
+        sizes = {abs(weight) for _, weight in terms} | ({abs(offset)} - {0})
+        scale = math.copysign(max(*sizes, 1.0) if len(sizes) == 1 and _is_moderate(*sizes) else 1.0, terms[0][1])
+        return self.add(Node(SUM, tuple([(node, weight / scale) for node, weight in terms]), offset / scale)), scale
 
     def uses(self) -> Counter[int]:
         """How often each node that the results need is used."""
@@ -101,13 +106,17 @@ class _Reader:
         self.uses = Counter([*code.results, *(operand for step in self.steps.values() for operand in step.operands)])
         self.verbatim, self.exact = feeding(self.steps, JUMPS), feeding(self.steps, EDGES)
         self.steep_registers, self.steep = fed_by(self.steps, STEEP if of_slopes else ()), set[int]()
+        self.sums: set[int] = set()
         self.values: dict[int, Scaled | _OpenProduct | _OpenSum] = {}
         self.divides_often = sum(step.name == "divide" for step in self.steps.values()) >= _FEWEST_DIVISIONS
 
     def closed(self, register: int) -> Scaled:
         value = self.values[register]
         if isinstance(value, _OpenSum):
-            value = self.forms.sum(value.terms, value.offset)
+            weights: dict[tuple[int, bool], float] = {}
+            for node, weight in value.terms:
+                weights[node, weight < 0] = weights.get((node, weight < 0), 0.0) + weight
+            value = self.forms.sum([(node, weight) for (node, _), weight in weights.items()], value.offset)
         elif isinstance(value, _OpenProduct):
             node = self.forms.product([*value.above.items(), *((node, -power) for node, power in value.below.items())])
             if register in self.exact and value.below:
@@ -140,7 +149,7 @@ class _Reader:
 
     def _factors(self, register: int, is_squared: bool = False) -> _OpenProduct:
         value = self.values[register]
-        if register in self.graph.grouped:
+        if register in self.graph.grouped and register not in self.sums:
             return self._whole(register)
         is_open = isinstance(value, _OpenProduct) and self.uses[register] == 1 and _is_moderate(value.weight)
         if isinstance(value, _OpenProduct) and is_open and self._may_mix(value):
@@ -210,6 +219,7 @@ class _Reader:
             self.values[register] = self._product(register, step)
         elif is_free and (step.name in ("add", "subtract", "add_scaled") or (step.name == "shift" and step.number)):
             self.values[register] = self._sum(step)
+            self.sums.add(register)
         else:
             self.values[register] = self._other(step)
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from fractions import Fraction
+from functools import lru_cache
 
 from ufosym.export.graph import Code, Graph, Step
 from ufosym.export.optimiser.sensitivity import JUMPS, feeding
@@ -11,13 +12,16 @@ _FINEST_ROOT = 6  # A power of a root has as many times the root's error.
 _LARGEST_POWER = 32
 
 
+@lru_cache(maxsize=1024)
+def simple_fraction(number: float) -> Fraction:
+    """The fraction, such as 2/3, that a number is but for rounding; else the number exactly."""
+    simple = Fraction(number).limit_denominator(100)
+    return simple if abs(simple - number) <= 2 * math.ulp(number) and simple.denominator > 1 else Fraction(number)
+
+
 def _split(exponent: float) -> tuple[int, Fraction]:
-    """The whole and fractional parts of |exponent|. A fraction such as 2/3 is recognised through its rounding."""
-    whole, rest = divmod(abs(exponent), 1)
-    simple = Fraction(rest).limit_denominator(100)
-    return int(whole), simple if abs(simple - rest) <= 2 * math.ulp(
-        max(1, abs(exponent))
-    ) and 0 < simple < 1 else Fraction(rest)
+    """The whole and fractional parts of |exponent|."""
+    return divmod(simple_fraction(abs(exponent)), 1)
 
 
 def _fraction_of(graph: Graph, base: int, fraction: Fraction, wanted: set[Fraction]) -> int:

@@ -1,11 +1,12 @@
 """From sums and products back to steps, with common pairs computed once and one reciprocal for a shared divisor."""
 
 from collections import Counter
-from functools import reduce
+from heapq import heappop, heappush
 
 from ufosym.export.graph import Code, Step
 from ufosym.export.optimiser.forms import PRODUCT, SUM, Forms, Scaled
 from ufosym.export.optimiser.pairs import share_pairs
+from ufosym.numerics.cost import COSTS
 
 _FEWEST_SHARED_DIVISIONS = 4  # A reciprocal rounds once more, so it must save enough to be worth that.
 
@@ -36,11 +37,15 @@ class _Scheduler:
             for node, power in forms.nodes[place].parts:
                 item = items.setdefault((node, power if place in self.inverted else abs(power)), len(items) + 1)
                 (self.above if power > 0 else self.below)[place].append(item)
+        plain = {part for k in self.order for part, own in forms.nodes[k].parts if own > 0 or k not in self.inverted}
+        roots = (k for k in self.order if forms.nodes[k].kind == "power" and forms.nodes[k].parts[1][0] == forms.one)
+        self.inverse_roots = set(roots) - plain - {node for node, _ in forms.results}  # These need no division.
         self.powers = {item: power for power, item in items.items()}
         self.factor_pairs = share_pairs([*self.above.values(), *self.below.values()], len(items) + 1)
         self.terms = {k: [(node + 1) * int(sign) for node, sign in forms.nodes[k].parts] for k in sums}
         self.term_pairs = share_pairs(list(self.terms.values()), len(forms.nodes) + 1)
         self.registers: dict[int, int] = {}
+        self._times: list[int] = []
 
     def scaled(self, part: Scaled) -> int:
         node, weight = part
@@ -58,6 +63,10 @@ class _Scheduler:
         if item in self.factor_pairs:
             return self._multiply(*map(self._factor, self.factor_pairs[item]))
         node, power = self.powers[item]
+        if power < 0 and node in self.inverse_roots:
+            base, exponent = self.forms.nodes[node].parts
+            inverse = self.graph.emit("power", self.scaled(base), self.graph.constant(-exponent[1]))
+            return self.graph.whole_power(inverse, -power)
         base = (
             self.registers[node]
             if power > 0
@@ -65,11 +74,22 @@ class _Scheduler:
         )
         return self.graph.whole_power(base, abs(power))
 
+    def _ready(self, register: int) -> int:
+        """About how many multiplications' time it takes to reach a register, along its longest chain of steps."""
+        for name, operands, _ in self.graph.steps[len(self._times) : register + 1]:
+            self._times.append(max((self._times[k] for k in operands), default=0) + min(COSTS.get(name, 1), 16))
+        return self._times[register]
+
+    def _multiplied(self, factors: list[int]) -> int:
+        """The factors that are ready first are multiplied first, while the processor waits for the others."""
+        heap = sorted((self._ready(factor), factor) for factor in factors)
+        while len(heap) > 1:
+            product = self._multiply(heappop(heap)[1], heappop(heap)[1])
+            heappush(heap, (self._ready(product), product))
+        return heap[0][1] if heap else self.graph.constant(1)
+
     def _product(self, place: int) -> int:
-        above, below = (
-            reduce(self._multiply, map(self._factor, row)) if row else self.graph.constant(1)
-            for row in (self.above[place], self.below[place])
-        )
+        above, below = (self._multiplied([*map(self._factor, row)]) for row in (self.above[place], self.below[place]))
         if self.below[place] and place not in self.inverted:
             return self.graph.emit("divide", above, below)
         return self._multiply(above, below)
@@ -102,6 +122,7 @@ class _Scheduler:
         kind, parts, number = self.forms.nodes[place]
         if kind == SUM:
             self.registers[place] = self._sum(self.terms[place], number)
+            self.graph.grouped.add(self.registers[place])
         elif kind == PRODUCT:
             self.registers[place] = self._product(place)
         else:

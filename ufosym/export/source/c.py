@@ -14,7 +14,7 @@ from ufosym.export.source.plan import Options, Plan, Procedure, Real, reals_of
 from ufosym.export.source.printing import ATOM, LIBM, OPERATORS, SourcePrinter, Text, joined
 from ufosym.export.source.reserved import C_KEYWORDS, C_LIBRARY
 from ufosym.export.source.statements import Assignment, Body, Choice, Operation, write_body
-from ufosym.export.source.vectorising import PAIR_LIMITS, PAIR_SIZES, PAIRS, pair_code
+from ufosym.export.source.vectorising import BATCH_LIMITS, batch_code, batch_note, may_fuse
 from ufosym.export.source.verification import Toolchain, stand_in_text, verify_source, with_stand_ins
 from ufosym.numerics.ranges import Ranges
 
@@ -24,6 +24,17 @@ _MACROS = re.compile(
 _BITWISE = {"bit_and": "&", "bit_or": "|", "bit_xor": "^", "bit_left": "<<", "bit_right": ">>", "bit_add": "+"}
 _BITS = -1  # The level of text that is a pattern of bits, and not a double.
 _BLOCK = 256  # Values that a vectorised loop keeps on the stack.
+_FEWEST_STEPS_FOR_VERSIONS = 60  # A shorter function gains less than it loses by being called through a pointer.
+_VERSIONS = """\
+// GCC also builds a version for processors with AVX2 and FMA, and the loader picks one, as it does within libm.
+#if defined(__GLIBC__) && defined(__x86_64__) && defined(__GNUC__) && __GNUC__ >= 12 && !defined(__AVX2__) \\
+    && !defined(__clang__) && !defined(__INTEL_COMPILER) && !defined(__NVCOMPILER) && !defined(UFOSYM_ONE_VERSION)
+#define {0}_VERSIONS __attribute__((target_clones("arch=x86-64-v3", "default")))
+#define {0}_INLINE inline __attribute__((always_inline))
+#else
+#define {0}_VERSIONS
+#define {0}_INLINE inline
+#endif"""
 
 
 class CPrinter(SourcePrinter):
@@ -93,11 +104,10 @@ class CPrinter(SourcePrinter):
 
     def assignment(self, assignment: Assignment) -> list[str]:
         target, value = assignment.target, assignment.value
-        if isinstance(value, Operation) and value.name in PAIRS:
-            helper = self.helper(value.name, lambda name: self._pair(name, value.name))
+        if isinstance(value, Operation) and value.name == "batch":
             return [
-                f"double {target}[{PAIR_SIZES[value.name]}];",
-                f"{helper}({', '.join(map(self.printed, value.operands))}, {target});",
+                f"double {target}[{len(value.operands) * len(value.number)}];",
+                f"{self.batch_call(value, target)};",
             ]
         return [f"const {self.real} " * assignment.is_new + f"{target} = {self.printed(value)};"]
 
@@ -125,17 +135,23 @@ class CPrinter(SourcePrinter):
         ]
         return self.definition(f"static {self.real} {name}({self.real} a)", lines)
 
-    def _pair(self, name: str, kind: str) -> str:
-        body = write_body(pair_code(kind), ["x[k]"], self.namer.temporaries())
-        stores = [f"out[{2 * place} + k] = {self.printed(value)};" for place, value in enumerate(body.values)]
-        lines = ["const double x[2] = {a, b};", *self.repeated("k", 2, [*self.lines(body.statements), *stores], "int")]
-        for side, x in enumerate("ab"):
-            calls = [f"out[{2 * place + side}] = {function}({x});" for place, function in enumerate(PAIRS[kind])]
-            lines += [f"if (!(fabs({x}) < {PAIR_LIMITS[kind]})) {{", *self.indented(calls), "}"]
-        comment = (
-            f"// {' and '.join(PAIRS[kind])} of two numbers, within 2 ulp. The compiler computes them side by side.\n"
+    def batch(self, name: str, functions: Sequence[str], arguments: Sequence[str]) -> str:
+        body, width = write_body(batch_code(functions), ["x[k]"], self.namer.temporaries()), len(arguments)
+        cells = [f"out[{width * place} + k]" if place else "out[k]" for place in range(len(functions))]
+        fast = [*self.lines(body.statements), *(f"{cell} = {self.printed(v)};" for cell, v in zip(cells, body.values))]
+        slow = [f"{cell} = {function}(x[k]);" for cell, function in zip(cells, functions)]
+        lines = [
+            f"const double x[] = {{{', '.join(arguments)}}};",
+            f"if ({' + '.join(f'fabs({x})' for x in arguments)} < {BATCH_LIMITS[functions[0]]}) {{",
+            *self.indented(self.repeated("k", width, fast, "int")),
+            "} else {",
+            *self.indented(self.repeated("k", width, slow, "int")),
+            "}",
+        ]
+        parameters = ", ".join(f"double {x}" for x in arguments)
+        return f"// {batch_note(functions, width)}\n" + self.definition(
+            f"static {self.name}_INLINE void {name}({parameters}, double *out)", lines
         )
-        return comment + self.definition(f"static inline void {name}(double a, double b, double *out)", lines)
 
     def kind(self, slot: Slot) -> str:
         return self.real + " complex" * slot.is_complex
@@ -188,7 +204,12 @@ class CPrinter(SourcePrinter):
                 f"return {text};" if procedure.returns else f"{slot.name}[{k}] = {text};"
                 for k, text in enumerate(entries)
             ]
-        return self.definition(self.prototype(procedure.name, plan, procedure.outputs, procedure.returns), lines)
+        is_long = any(body.temporaries.values()) or len(procedure.code.steps()) >= _FEWEST_STEPS_FOR_VERSIONS
+        prototype = self.prototype(procedure.name, plan, procedure.outputs, procedure.returns)
+        return self.definition(self._versioned(plan, procedure, is_long) + prototype, lines)
+
+    def _versioned(self, plan: Plan, procedure: Procedure, is_long: bool) -> str:
+        return f"{self.name}_VERSIONS\n" * (is_long and plan.computation.is_optimised and may_fuse(procedure.code))
 
     def _row_call(self, plan: Plan, row: str, targets: Sequence[str]) -> str:
         """The value of one row. `targets` are pointers to where its outputs go."""
@@ -252,7 +273,8 @@ class CPrinter(SourcePrinter):
             lines = self._vector_loop(plan, *vector)
         else:
             lines = self.repeated(row, plan.count, [self._row_call(plan, row, self._targets(plan, outputs, row))])
-        return self.definition(self.prototype(f"{plan.name}_array", plan, outputs, False, plan.varying), lines)
+        prototype = self.prototype(f"{plan.name}_array", plan, outputs, False, plan.varying)
+        return self.definition(self._versioned(plan, plan.value, bool(vector)) + prototype, lines)
 
 
 def _start(slot: Slot, row: str) -> str:
@@ -286,14 +308,23 @@ def _texts(printer: CPrinter, plan: Plan) -> tuple[str, str]:
         f"{printer.real} {name}({', '.join([printer.real] * arity)});" for name, arity in printer.called.items()
     )
     named = "\n".join(f"static const {printer.real} {c} = {printer.number(value)};" for c, value in plan.named.items())
-    definitions = [own, named, *_patterns(printer, plan, False), *printer.helpers, *procedures]
+    has_macros = any(
+        f"{plan.name}_{word}" in text for word in ("VERSIONS", "INLINE") for text in printer.helpers + procedures
+    )
+    definitions = [
+        _VERSIONS.format(plan.name) * has_macros,
+        own,
+        named,
+        *_patterns(printer, plan, False),
+        *printer.helpers,
+        *procedures,
+    ]
     needed = {"complex": plan.computation.is_complex, "math": True, "stddef": plan.varying is not None}
     needed["stdint"] = any("uint64_t" in text for text in definitions)
     includes = "\n".join(f"#include <{header}.h>" for header, is_needed in needed.items() if is_needed)
     comment, guard = "\n".join(f"// {note}" for note in notes(printer, plan)), f"UFOSYM_{plan.name}_H"
-    prototypes = "\n".join(
-        procedure.partition("\n")[0].replace(" complex ", " _Complex ") + ";" for procedure in procedures
-    )
+    prototypes = "\n".join(printer.prototype(entry.name, plan, *entry[1:]) + ";" for entry in plan.entries())
+    prototypes = prototypes.replace(" complex ", " _Complex ")  # C++ has no macro for it.
     opening, closing = (f"#ifdef __cplusplus\n{line}\n#endif" for line in ('extern "C" {', "}"))
     header = [
         f"#ifndef {guard}\n#define {guard}",
@@ -414,7 +445,7 @@ def to_c(
     }
     """
     options = Options(
-        cse, optimize, gradient, hessian, sparse, with_values, array, complex, functions, constants, precision
+        cse, optimize, gradient, hessian, sparse, with_values, array, complex, functions, constants, precision, 4
     )
     printer = CPrinter(name, precision)
     plan = printer.plan(expr, args, options)

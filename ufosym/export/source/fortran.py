@@ -18,7 +18,7 @@ from ufosym.export.source.plan import Options, Plan, Procedure, Real, reals_of
 from ufosym.export.source.printing import ATOM, LIBM, OPERATORS, PRODUCT, SourcePrinter, Text, bracketed, joined
 from ufosym.export.source.reserved import FORTRAN_KEYWORDS, FORTRAN_LIBRARY
 from ufosym.export.source.statements import Assignment, Body, Operation, write_body
-from ufosym.export.source.vectorising import PAIR_LIMITS, PAIR_SIZES, PAIRS, pair_code
+from ufosym.export.source.vectorising import BATCH_LIMITS, batch_code, batch_note
 from ufosym.export.source.verification import Toolchain, stand_in_text, verify_source, with_stand_ins
 from ufosym.numerics.ranges import Ranges
 
@@ -94,10 +94,8 @@ class FortranPrinter(SourcePrinter):
         return super().operation(name, operands, number)
 
     def assignment(self, assignment: Assignment) -> list[str]:
-        value = assignment.value
-        if isinstance(value, Operation) and value.name in PAIRS:
-            helper = self.helper(value.name, lambda name: self._pair(name, value.name))
-            return [f"call {helper}({', '.join(map(self.printed, value.operands))}, {assignment.target})"]
+        if isinstance(assignment.value, Operation) and assignment.value.name == "batch":
+            return [f"call {self.batch_call(assignment.value, assignment.target)}"]
         return super().assignment(assignment)
 
     def entry(self, slot: Slot, index: Sequence[int | str], is_reversed: bool = False) -> str:
@@ -181,22 +179,24 @@ class FortranPrinter(SourcePrinter):
         ]
         return self.definition("elemental function", name, ["a"], lines)
 
-    def _pair(self, name: str, kind: str) -> str:
-        body = write_body(pair_code(kind), ["x(k)"], self.namer.temporaries())
-        stores = [f"out({2 * place} + k) = {self.printed(value)}" for place, value in enumerate(body.values)]
+    def batch(self, name: str, functions: Sequence[str], arguments: Sequence[str]) -> str:
+        body, width = write_body(batch_code(functions), ["x(k)"], self.namer.temporaries()), len(arguments)
+        stores = [f"out({width * place} + k) = {self.printed(value)}" for place, value in enumerate(body.values)]
         lines = [
-            *self.declared(", intent(in)", map(Slot, "ab")),
-            *self.declared(", intent(out)", [Slot("out", (PAIR_SIZES[kind],))]),
+            *self.declared(", intent(in)", map(Slot, arguments)),
+            *self.declared(", intent(out)", [Slot("out", (width * len(functions),))]),
+            *self._locals(body, [f"x({width})"]),
+            "integer :: k",
+            f"x = [{', '.join(arguments)}]",
+            f"if ({' + '.join(f'abs({x})' for x in arguments)} < {self.number(BATCH_LIMITS[functions[0]])}) then",
+            *self.indented([f"do k = 1, {width}", *self.indented([*self.lines(body.statements), *stores]), "end do"]),
+            "else",
+            f"  out = [{', '.join(f'{function}(x)' for function in functions)}]",
+            "end if",
         ]
-        lines += [*self._locals(body, ["x(2)"]), "integer :: k", "x = [a, b]"]
-        lines += ["do k = 1, 2", *self.indented([*self.lines(body.statements), *stores]), "end do"]
-        for side, x in enumerate("ab", 1):
-            calls = [f"out({2 * place + side}) = {function}({x})" for place, function in enumerate(PAIRS[kind])]
-            lines += [f"if (.not. abs({x}) < {self.number(PAIR_LIMITS[kind])}) then", *self.indented(calls), "end if"]
-        comment = (
-            f"! {' and '.join(PAIRS[kind])} of two numbers, within 2 ulp. The compiler computes them side by side.\n"
+        return f"! {batch_note(functions, width)}\n" + self.definition(
+            "pure subroutine", name, [*arguments, "out"], lines
         )
-        return comment + self.definition("pure subroutine", name, ["a", "b", "out"], lines)
 
     def _read(self, real: Real, *row: str) -> str:
         text = self.entry(real.parameter, [*real.indices, *row])
@@ -499,7 +499,7 @@ def to_fortran(
     end module rate_module
     """
     options = Options(
-        cse, optimize, gradient, hessian, sparse, with_values, array, complex, functions, constants, precision
+        cse, optimize, gradient, hessian, sparse, with_values, array, complex, functions, constants, precision, 2
     )
     printer = FortranPrinter(name, precision)
     plan = printer.plan(expr, args, options)

@@ -11,7 +11,7 @@ from ufosym.export.graph import Code
 from ufosym.export.names import Namer, name_of
 from ufosym.export.slots import Slot, shared_out
 from ufosym.export.source.statements import Body, write_body
-from ufosym.export.source.vectorising import branch_free, paired
+from ufosym.export.source.vectorising import batched, branch_free
 from ufosym.export.subject import Subject
 from ufosym.numerics.rescaling import DOUBLE_BITS, SINGLE_BITS, rescaled_routine
 
@@ -19,14 +19,14 @@ PATTERN_NAMES = {"gradient": ("rows", "columns"), "hessian": ("outputs", "rows",
 _ENDINGS = (
     *(kind + binding for kind in ("", "_gradient", "_hessian", "_array") for binding in ("", "_c")),
     *(f"_{kind}_{word}" for kind, words in PATTERN_NAMES.items() for word in ("size", *words)),
-    "_module",
+    *("_module", "_VERSIONS", "_INLINE"),
 )
 _ROUTINE_NAME = re.compile(r"([A-Za-z]\w*\.)*[A-Za-z]\w*", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Options:
-    """Those of `to_c`. `pairs` says whether the language gains by computing elementary functions in pairs."""
+    """Those of `to_c`. `width` is how many elementary functions the language can compute side by side."""
 
     cse: bool = True
     optimize: bool = True
@@ -39,7 +39,7 @@ class Options:
     functions: Mapping[Any, Any] | None = None
     constants: str = "literal"
     precision: str = "double"
-    pairs: bool = True
+    width: int = 1
 
 
 class Real(NamedTuple):
@@ -181,10 +181,14 @@ class Plan:
 
     def _procedure(self, name: str, parts: Sequence[Outputs], returns: bool = False) -> Procedure:
         code = self.computation.code(parts)
-        is_paired = self.options.pairs and self.computation.is_optimised and self.options.precision == "double"
+        is_batched = self.options.width > 1 and self.computation.is_optimised and self.options.precision == "double"
         fixed = self.constants.keys() - self.passed.keys()
         body = write_body(
-            paired(code) if is_paired else code, self.inputs, self.namer.temporaries(), self.options.cse, fixed
+            batched(code, self.options.width) if is_batched else code,
+            self.inputs,
+            self.namer.temporaries(),
+            self.options.cse,
+            fixed,
         )
         return Procedure(name, parts, code, body, returns and self.subject.is_one_number)
 

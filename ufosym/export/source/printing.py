@@ -102,6 +102,10 @@ class SourcePrinter:
         """The definition of a helper routine that looks its argument up. The last entry is the default."""
         raise NotImplementedError
 
+    def batch(self, name: str, functions: Sequence[str], arguments: Sequence[str]) -> str:
+        """The definition of a helper routine that fills `out` with the functions of each argument."""
+        raise NotImplementedError
+
     def entry(self, slot: Slot, index: Sequence[int | str], is_reversed: bool = False) -> str:
         """An entry of an array, at indices that are numbers from 0, or names."""
         raise NotImplementedError
@@ -145,6 +149,13 @@ class SourcePrinter:
     def defined(self, name: str, code: Code, arity: int) -> str:
         arguments = list("abcde"[:arity])
         return self.function(name, arguments, write_body(code, arguments, self.namer.temporaries()))
+
+    def batch_call(self, batch: Operation, target: str) -> str:
+        arguments = "abcd"[: len(batch.operands)]
+        name = self.helper(
+            f"{'_'.join(batch.number)}_{len(arguments)}", lambda name: self.batch(name, batch.number, arguments)
+        )
+        return f"{name}({', '.join(map(self.printed, batch.operands))}, {target})"
 
     def _own(self, call: Call, arity: int) -> str:
         routines = self.own[call.function]

@@ -149,9 +149,7 @@ def to_python(
         t1 = math.tanh(x)
         return t1 * t1 + y / 3.0
     """
-    options = Options(
-        cse, optimize, gradient, hessian, sparse, with_values, False, complex, functions, constants, pairs=False
-    )
+    options = Options(cse, optimize, gradient, hessian, sparse, with_values, False, complex, functions, constants)
     printer = PythonPrinter(name)
     plan = printer.plan(expr, args, options)
     definitions = [printer.public(plan, procedure) for procedure in plan.procedures]

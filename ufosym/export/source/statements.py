@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from ufosym.export.graph import COMPARISONS, Code, Graph, Step
-from ufosym.export.source.vectorising import PAIR_SIZES
 
 _LONGEST_STATEMENT = {True: 60, False: 400}  # In nodes, with and without shared subexpressions.
 _DEEPEST_STATEMENT = 40
@@ -32,7 +31,7 @@ Value: TypeAlias = Operation | str | float  # A string is the name of a variable
 
 @dataclass
 class Assignment:
-    """`is_new` marks the one assignment of a variable. That of a pair of calls fills an array."""
+    """`is_new` marks the one assignment of a variable. That of a batch of calls fills an array."""
 
     target: str
     value: Value
@@ -145,7 +144,7 @@ class _Writer:
             tested = len(step.operands) - 2 if _is_choice(step) else len(step.operands)
             if _is_choice(step) or step.name == "copy":
                 self.named.update((register, *step.operands[:tested]))
-            if step.name in PAIR_SIZES:
+            if step.name == "batch":
                 self.named.add(register)
             if len(set(step.operands)) < len(step.operands):
                 self.named.update(step.operands[:tested])
@@ -225,5 +224,6 @@ def write_body(
     writer.name(order)
     statements = writer.block((), frozenset())
     used = {inputs[plain.steps[k].number] for k in order if plain.steps[k].name == "variable"}
-    temporaries = {name: PAIR_SIZES.get(plain.steps[register].name, 0) for register, name in writer.symbols.items()}
+    steps = {name: plain.steps[register] for register, name in writer.symbols.items()}
+    temporaries = {name: len(s.operands) * len(s.number) if s.name == "batch" else 0 for name, s in steps.items()}
     return Body(statements, [*map(writer.value, outputs)], temporaries, used)
