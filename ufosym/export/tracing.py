@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ufosym.export.graph import Graph
-from ufosym.kernels.vector.doubles import Doubles, where
+from ufosym.kernels.vector.doubles import Doubles, residual, where
 from ufosym.kernels.vector.operations import OPERATIONS, Operation
 
 # The kernels' operations, and the two that slopes need besides.
@@ -23,6 +23,7 @@ _BITWISE = {
     "add": "bit_add",
 }
 _SIGN_BIT = -(2**63)
+_INVERSE_ROOT_BITS = 0x5FE6EB50C7B537A9  # Less half the bits of x, these are within 4% of 1/sqrt(x).
 
 
 class Traced(Doubles):
@@ -81,11 +82,20 @@ class BranchFree(Traced):
                 return self ^ -1
             case "copysign":
                 return (abs(self).bits() | (others[0].bits() & _SIGN_BIT)).as_double()
-            case "sqrt":  # A root that cannot fail need not set errno, which would keep the loop from vectorising.
-                return abs(self).call("sqrt").patched(self < 0.0, lambda: self)
+            case "sqrt":
+                return self._root()
             case _ if name in _BITWISE:
                 return self._pattern(self.call(_BITWISE[name], *others).register)
         return super().apply(name, *others)
+
+    def _root(self) -> Traced:
+        """By Newton's method, exact on squares. C's own sqrt may set errno, which keeps a loop from vectorising."""
+        inverse, half = (~(self.bits() >> 1)).plus_integer(_INVERSE_ROOT_BITS).as_double(), self * 0.5
+        for _ in range(3):
+            inverse = inverse * (1.5 - half * inverse * inverse)
+        root = self * inverse
+        root = root - residual(root, root, -self) * (inverse * 0.5)
+        return root.patched(~(((self > 1e-290) & (self < 1e290)) | self.equals(0.0)), lambda: self)
 
     def choose(self, yes: Traced | float, no: Traced | float) -> Traced:
         first, second = (self.as_double().like(value).bits() for value in (yes, no))

@@ -15,7 +15,8 @@ _WORTH_REPEATING = 0.9  # The share of the steps that the first round must get b
 def _round(code: Code, of_slopes: bool, finds_repeats: bool = False, opens_brackets: bool = False) -> Code:
     forms = read_forms(without_repeats(code) if finds_repeats else code, of_slopes)
     rival = scheduled(factored(forms, opens_brackets))
-    return rival if rival.graph.cost(rival.results) <= code.graph.cost(code.results) - _LEAST_GAIN else code
+    gain = code.graph.cost(code.results) - rival.graph.cost(rival.results)
+    return rival if gain >= (1 if finds_repeats or opens_brackets else _LEAST_GAIN) else code
 
 
 def optimised(code: Code, of_slopes: bool = False) -> Code:
@@ -27,4 +28,5 @@ def optimised(code: Code, of_slopes: bool = False) -> Code:
     code = _round(code, of_slopes, finds_repeats=True)
     if len(code.steps()) > _WORTH_REPEATING * size:
         return code
-    return _round(_round(code, of_slopes, finds_repeats=True), of_slopes, opens_brackets=True)
+    code = _round(code, of_slopes, finds_repeats=True)
+    return _round(code, of_slopes, opens_brackets=True)

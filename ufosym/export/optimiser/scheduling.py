@@ -27,7 +27,8 @@ class _Scheduler:
     """In the rows of a product, an item is a power of a node; in those of a sum, node k is item k + 1."""
 
     def __init__(self, forms: Forms) -> None:
-        self.forms, self.graph, self.order = forms, forms.source.successor(), sorted(forms.uses())
+        self.forms, self.graph, self.uses = forms, forms.source.successor(), forms.uses()
+        self.order = sorted(self.uses)
         products, sums = ([k for k in self.order if forms.nodes[k].kind == kind] for kind in (PRODUCT, SUM))
         self.inverted, items = _inverted(forms, products), dict[tuple[int, int], int]()
         # Numerators and denominators stay apart, so that each is in range wherever it was.
@@ -51,6 +52,12 @@ class _Scheduler:
         node, weight = part
         if node == self.forms.one:
             return self.graph.constant(weight)
+        if (
+            weight == -1
+            and self.uses[node] == 1
+            and (step := self.graph.steps[self.registers[node]]).name == "subtract"
+        ):
+            return self.graph.emit("subtract", *step.operands[::-1])  # Compilers keep -(a - b) for the sign of a zero.
         return self.registers[node] if weight == 1 else self.graph.emit("scale", self.registers[node], number=weight)
 
     def _multiply(self, a: int, b: int) -> int:

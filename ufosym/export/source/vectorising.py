@@ -15,7 +15,7 @@ from ufosym.kernels.vector import vector_math
 # The step "batch" fills an array with the first of its functions of each operand, then likewise with any second.
 BATCH_LIMITS = {"sin": vector_math.LARGEST_SHORT_ANGLE, "cos": vector_math.LARGEST_SHORT_ANGLE, "exp": 700.0}
 _FAMILIES = {"sin": "angle", "cos": "angle", "exp": "exp"}
-_FEWEST_CALLS = 3  # For fewer, the gain is not worth a helper routine.
+_FEWEST_CALLS, _LONG = 4, 40  # In a short formula, fewer calls are not worth a helper routine that is longer.
 _LONGEST_LOOP = 4000  # Steps. A longer body takes the compiler seconds, and runs out of registers.
 
 
@@ -91,7 +91,7 @@ def batched(code: Code, width: int) -> Code:
     if width < 4:  # Two at a time, only a sine and cosine together beat libm.
         counts = Counter(steps[k].operands for k in calls if steps[k].name != "exp")
         calls = {k for k in calls if steps[k].name != "exp" and counts[steps[k].operands] == 2}
-    if len(calls) < _FEWEST_CALLS:
+    if len(calls) < (_FEWEST_CALLS if len(steps) < _LONG else 2):
         return code
     (depths, batches), graph, places = _batches(steps, calls, width), code.graph.successor(), dict[int, int]()
     for register in sorted(steps, key=lambda k: (depths[k], k not in calls)):
