@@ -97,6 +97,13 @@ def test_every_function(build, gradient):
     check([form(x) for form in UNARY] + [form(x, y) for form in BINARY], build, gradient)
 
 
+def test_special_functions(build):
+    formulas = [sp.besselj(1, x), sp.bessely(0, x), sp.besseli(0.5, x), sp.besselk(2, x), sp.erfinv(x), sp.erfi(x)]
+    formulas += [sp.elliptic_e(x), sp.fresnels(x), sp.expint(2, y), sp.legendre(7, x, evaluate=False)]
+    check(formulas, build)
+    check(formulas[:5], build, gradient=True)
+
+
 @pytest.mark.parametrize(("seed", "gradient"), [(0, False), (1, True)])
 def test_random_formulas(build, seed, gradient):
     check(random_formulas(seed, 12 if gradient else 60), build, gradient)

@@ -2,7 +2,10 @@ import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
+from scipy import special
 
+from ufosym import lambdify
+from ufosym.core.errors import UnsupportedError
 from ufosym.numerics.evaluation import evaluate
 
 x, y = sp.symbols("x y")
@@ -89,3 +92,92 @@ def test_lower_gamma():
         rtol=1e-13,
         atol=1e-300,
     )
+
+
+@pytest.mark.parametrize("name", ["besselj", "bessely", "besseli", "besselk"])
+def test_bessel_functions(name):
+    function, truth, atol = getattr(sp, name), getattr(mp, name), 3e-15 * (name[-1] in "jy")
+    points = np.r_[spread(1e-3, 700, 12), 1e-60, 1.99, 2, 19.99, 20, 39.9, 40.1]
+    for order in (0, sp.Rational(7, 3), -2.5, 45):
+        check(function(order, x), lambda u, n=order: truth(mp.mpmathify(n), u), points, rtol=1e-13, atol=atol)
+    orders = np.r_[rng.uniform(-5, 5, 12), rng.uniform(0, 127, 12), 1e-9, 3 + 1e-7, -4, 3, 2.5]
+    arguments = np.r_[spread(1e-2, 100, 12), rng.uniform(1, 160, 12), 0.7, 5, 33, -25, -1]
+    check(function(x, y), truth, orders, arguments, rtol=1e-13, atol=atol)
+
+
+def test_bessel_functions_keep_their_digits_where_they_are_tiny_or_huge():
+    check(sp.besselj(x, y), mp.besselj, [100.3, 60, 2, 0, 1], [21, 0.5, 1e-90, 0, 0], rtol=1e-13)
+    assert lambdify(x, [sp.bessely(40, x), sp.besselk(40, x), sp.besseli(0, 1 / x)])(1e-20) == [-np.inf, np.inf, np.inf]
+    assert lambdify(x, sp.besselj(1, x), gradient=True)(0.0) == (0, [0.5])
+
+
+@pytest.mark.parametrize("name", ["airyai", "airybi"])
+def test_airy_functions(name):
+    points = np.r_[rng.uniform(-20, 20, 12), -1.51, -1.49, 0, 1.49, 1.51]
+    for slope, function in enumerate((name, name + "prime")):
+        truth = lambda u, slope=slope: getattr(mp, name)(u, slope)  # noqa: E731
+        check(getattr(sp, function)(x), truth, points[points > 0], rtol=1e-13)
+        check(getattr(sp, function)(x), truth, points[points <= 0], atol=3e-14)
+
+
+@pytest.mark.parametrize("name", ["Ei", "erfi", "fresnels", "fresnelc"])
+def test_more_integrals(name):
+    points = np.r_[spread(1e-3, 26, 20), 1e-80, 0.99, 1.01, 1.59, 1.61, 6.24, 6.26, 26.6, 700, 1e9]
+    check(getattr(sp, name)(x), getattr(mp, name.lower()), np.r_[points, -points], rtol=3e-14)
+
+
+def test_inverse_error_functions():
+    check(sp.erfinv(x), mp.erfinv, np.r_[rng.uniform(-1, 1, 10), 1 - spread(1e-16, 1, 10), 1e-200, 0, 1, -1, 2])
+    tails = np.r_[spread(1e-300, 1), rng.uniform(0, 2, 10)]
+    np.testing.assert_allclose(evaluate(sp.erfcinv(x), [x], tails[:, None]), special.erfcinv(tails), rtol=1e-14)
+
+
+def test_complete_elliptic_integrals():
+    points = np.r_[rng.uniform(-3, 1, 10), 1 - spread(1e-16, 1, 10), -1e200, 0, 1, 2]
+    check(sp.elliptic_k(x), mp.ellipk, points)
+    check(sp.elliptic_e(x), mp.ellipe, points)
+    check(sp.elliptic_pi(x, y), mp.ellippi, [-4, 0.3, 0.99], [0.9, -2, 0.5])
+
+
+def test_upper_gamma():
+    a = np.r_[rng.uniform(-20, 5, 15), spread(1e-5, 170, 15), 0, 0, -3, 160]
+    u = np.r_[spread(1e-3, 100, 15), spread(1e-3, 600, 15), 0.2, 1, 0.9, 160.1]
+    check(sp.uppergamma(x, y), mp.gammainc, a, u, rtol=1e-13)
+    check(sp.expint(x, y), mp.expint, -a, u, rtol=1e-13)
+
+
+def test_incomplete_beta():
+    a, b, z = spread(0.01, 9000, 200), spread(0.01, 9000, 200), sp.Symbol("z")
+    u = np.clip((a + rng.uniform(-2, 2, 200) * np.sqrt(a * b / (a + b + 1))) / (a + b), 1e-5, 1 - 1e-5)
+    got = evaluate(sp.betainc_regularized(x, y, 0, z), [x, y, z], np.c_[a, b, u])
+    np.testing.assert_allclose(got, special.betainc(a, b, u), rtol=1e-13)
+    check(sp.betainc(2.5, 30, x, 1), lambda u: mp.betainc(30, 2.5, 0, 1 - u), [0, 0.01, 0.5, 0.99, 1], rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("function", "truth", "parameters"),
+    [
+        (sp.legendre, mp.legendre, ()),
+        (sp.chebyshevt, mp.chebyt, ()),
+        (sp.chebyshevu, mp.chebyu, ()),
+        (sp.hermite, mp.hermite, ()),
+        (sp.assoc_laguerre, mp.laguerre, (1.5,)),
+        (sp.jacobi, mp.jacobi, (0.5, -0.25)),
+        (sp.assoc_legendre, mp.legenp, (-1,)),
+    ],
+)
+def test_orthogonal_polynomials(function, truth, parameters):
+    degrees, points = [1, 2, 37, 64, 127], [0.3, -0.8, 0.55, 0.97, -0.2]
+    check(function(x, *parameters, y), lambda n, u: truth(n, *parameters, u), degrees, points, rtol=1e-13)
+
+
+def test_a_series_of_polynomials_keeps_its_digits():
+    series = lambdify(x, sp.Sum(sp.legendre(y, x) / 2**y, (y, 0, 60)) + sp.chebyshevt(90, x, evaluate=False))
+    assert series(0.95) == pytest.approx((1.25 - 0.95) ** -0.5 + np.cos(90 * np.arccos(0.95)), rel=1e-13)
+
+
+def test_orders_out_of_reach():
+    for formula in (sp.besselj(500, x), sp.legendre(2.5, x), sp.elliptic_e(x, y)):
+        with pytest.raises(UnsupportedError, match="not supported"):
+            lambdify(formula)
+    assert np.isnan(lambdify([x, y], [sp.besselj(x, y), sp.legendre(x, y)])(128, 0.5)).all()

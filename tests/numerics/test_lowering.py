@@ -61,7 +61,7 @@ def test_parts_of_a_real():
 
 @pytest.mark.parametrize(
     ("expr", "name"),
-    [(sp.besselj(0, x), "besselj"), (sp.Integral(x * y, (y, 0, 1)), "Integral"), (sp.I * x, "I"), (x + y, "y")],
+    [(sp.zeta(x), "zeta"), (sp.Integral(x * y, (y, 0, 1)), "Integral"), (sp.I * x, "I"), (x + y, "y")],
 )
 def test_refusals_name_the_cause(expr, name):
     with pytest.raises(UnsupportedError, match=name):

@@ -13,7 +13,7 @@ import sympy as sp
 from ufosym.core.errors import UnsupportedError
 from ufosym.export.graph import Code, Graph, Step
 from ufosym.export.tracing import Traced
-from ufosym.functions.primitives import Definition, reduction
+from ufosym.functions.primitives import Definition, Known, reduction
 
 Part = Traced | None  # None is a part that is always zero.
 _PARTS = (sp.re, sp.im, sp.arg, sp.conjugate)
@@ -37,13 +37,13 @@ class ComplexGraph(Graph):
         value = super()._constant_value(node)
         return None if value is sp.nan else value
 
-    def call(self, function: type, *registers: int) -> int:
+    def call(self, function: type, *registers: int, known: Known = ()) -> int:
         if function in _PARTS:
             return self.emit(function.__name__, *registers)
         if function in _RECIPROCAL_INVERSES:
             parameters, body = reduction(function, 1)
             return self.inline(Definition(parameters, {}, body), registers)
-        return super().call(function, *registers)
+        return super().call(function, *registers, known=known)
 
 
 def _sum(a: Part, b: Part) -> Part:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from ufosym.core.routine import Routine
-from ufosym.functions.primitives import ALGORITHMS, REDUCTIONS, Definition, definition
+from ufosym.functions.primitives import ALGORITHMS, REDUCTIONS, Definition, Known, definition
 from ufosym.kernels.programs.program import FIXED
 from ufosym.numerics.cost import cost_of
 from ufosym.numerics.lowering import Assembler
@@ -29,10 +29,11 @@ class Step(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A function, differentiated in turn by the arguments at `places`."""
+    """A function with some `known` arguments built in, differentiated in turn by the others at `places`."""
 
     function: str
     places: tuple[int, ...] = ()
+    known: Known = ()
 
 
 class Graph(Assembler):
@@ -71,11 +72,11 @@ class Graph(Assembler):
         self.tables.append((*entries, default))
         return self.emit("lookup", key, number=len(self.tables) - 1)
 
-    def call(self, function: type, *registers: int) -> int:
+    def call(self, function: type, *registers: int, known: Known = ()) -> int:
         """A long definition stays one step, which the optimiser leaves alone and source text calls."""
-        body = definition(function, len(registers))
+        body = definition(function, len(registers), known)
         if body.steps or body.result.is_Piecewise:
-            return self.emit("special", *registers, number=Call(function.__name__))
+            return self.emit("special", *registers, number=Call(function.__name__, (), known))
         return self.inline(body, registers)
 
     def assign(self, assignments: Iterable[tuple[sp.Symbol, sp.Expr]]) -> None:

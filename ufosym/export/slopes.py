@@ -60,12 +60,12 @@ def _definitions(name: str, arity: int) -> tuple[Definition, ...]:
 
 
 def _call_slope(graph: Graph, register: int, place: int) -> int:
-    name, operands, (function, places) = graph.steps[register]
+    name, operands, (function, places, known) = graph.steps[register]
     if name == "special" and not places and (SPECIAL[function], place) in DERIVATIVES:
         value, *parameters = sp.symbols(f"u:{len(operands) + 1}", cls=sp.Dummy)
         slope = DERIVATIVES[SPECIAL[function], place](value, *parameters)
         return graph.inline(Definition((value, *parameters), {}, slope), (register, *operands))
-    return graph.emit(name, *operands, number=Call(function, tuple(sorted((*places, place)))))
+    return graph.emit(name, *operands, number=Call(function, tuple(sorted((*places, place))), known))
 
 
 def _power_slope(graph: Graph, register: int, place: int) -> _Edge:
@@ -284,7 +284,7 @@ def defined_call(graph: Graph, call: Call, operands: Sequence[int]) -> int:
     """The steps of a special function, or of one of its derivatives."""
     own = Graph()
     variables = [own.emit("variable", place) for place in range(len(operands))]
-    value = result = own.inline(definition(SPECIAL[call.function], len(operands)), variables)
+    value = result = own.inline(definition(SPECIAL[call.function], len(operands), call.known), variables)
     for place in call.places:
         ((slope,),) = jacobian(own, [result], [variables[place]])
         result = own.constant(0) if slope is None else slope

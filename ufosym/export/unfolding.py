@@ -12,6 +12,7 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 from ufosym.core.errors import LimitError, UnsupportedError
 from ufosym.export.matrices import Matrices
 from ufosym.export.slots import ARRAY_SYMBOLS
+from ufosym.functions.orthogonal import POLYNOMIALS
 
 MOST_TERMS = 100_000  # Of all the sums and products of one formula together.
 _PLAIN = (sp.Add, sp.Mul, sp.Pow)
@@ -28,6 +29,15 @@ def _whole_indices(node: sp.Expr, indices: Collection[sp.Expr]) -> tuple[int, ..
     if not all(index.is_Integer for index in indices):
         raise UnsupportedError(f"{node} is not supported: an index must be a whole number, or run in a finite Sum.")
     return tuple(map(int, indices))
+
+
+def _terms(body: sp.Expr, index: sp.Expr, values: range) -> list[sp.Expr]:
+    """An orthogonal polynomial stays whole: written out in powers, one of high degree would lose its digits."""
+    polynomials, terms = body.atoms(*POLYNOMIALS), []
+    for place in ({index: sp.Integer(k)} for k in values):
+        whole = {call: call.func(*(part.xreplace(place) for part in call.args), evaluate=False) for call in polynomials}
+        terms.append(body.xreplace(whole | place))
+    return terms
 
 
 class Unfolding:
@@ -135,7 +145,7 @@ class Unfolding:
             raise LimitError(f"Sums and products may have {MOST_TERMS} terms in all.")
         body = node.func(node.function, *inner) if inner else node.function
         is_bound_again = any(index in part.variables for part in body.atoms(ExprWithLimits))
-        terms = [body.subs(index, k) if is_bound_again else body.xreplace({index: sp.Integer(k)}) for k in values]
+        terms = [body.subs(index, k) for k in values] if is_bound_again else _terms(body, index, values)
         if isinstance(node, sp.Sum):
             return sp.Add(*terms) if first <= last + 1 else -sp.Add(*terms)
         return sp.Mul(*terms) if first <= last + 1 else 1 / sp.Mul(*terms)

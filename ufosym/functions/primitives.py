@@ -1,13 +1,15 @@
 """The few functions that every back end computes itself, and how all the others reduce to them."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, hypot, log1p
 
-from ufosym.functions import special
+from ufosym.functions import bessel, integrals, orthogonal, special
+
+_DIGITS = 30  # Of the constants within an algorithm.
 
 # Each sympy function, and the name of the kernel operation that computes it.
 PRIMITIVES: dict[type, str] = {
@@ -86,14 +88,59 @@ ALGORITHMS: dict[type, Callable[..., sp.Expr]] = {
     sp.beta: special.beta,
     sp.binomial: special.binomial,
     sp.LambertW: special.lambert_w,
-    sp.lowergamma: special.lower_gamma,
+    sp.besselj: bessel.bessel_j,
+    sp.bessely: bessel.bessel_y,
+    sp.besseli: bessel.bessel_i,
+    sp.besselk: bessel.bessel_k,
+    sp.jn: partial(bessel.spherical, sp.besselj),
+    sp.yn: partial(bessel.spherical, sp.bessely),
+    sp.airyai: partial(bessel.airy, False, False),
+    sp.airybi: partial(bessel.airy, True, False),
+    sp.airyaiprime: partial(bessel.airy, False, True),
+    sp.airybiprime: partial(bessel.airy, True, True),
+    sp.lowergamma: integrals.lower_gamma,
+    sp.uppergamma: integrals.upper_gamma,
+    sp.expint: integrals.exponential_integral,
+    sp.Ei: integrals.ei,
+    sp.li: integrals.logarithmic_integral,
+    sp.erfi: integrals.erfi,
+    sp.erfinv: integrals.erfinv,
+    sp.erfcinv: integrals.erfcinv,
+    sp.fresnels: partial(integrals.fresnel, True),
+    sp.fresnelc: partial(integrals.fresnel, False),
+    sp.elliptic_k: integrals.elliptic_k,
+    sp.elliptic_e: integrals.elliptic_e,
+    sp.elliptic_pi: integrals.elliptic_pi,
+    sp.betainc: integrals.incomplete_beta,
+    sp.betainc_regularized: integrals.regularised_beta,
+    **orthogonal.POLYNOMIALS,
 }
+COMPLETE_ARITIES = {sp.elliptic_e: 1, sp.elliptic_pi: 2}  # With one more argument, these are incomplete integrals.
+
+# The places of orders, degrees and limits. A number there is built into the steps, which makes them far fewer.
+BUILT_IN: dict[type, tuple[int, ...]] = {
+    **dict.fromkeys((sp.besselj, sp.bessely, sp.besseli, sp.besselk, sp.jn, sp.yn, sp.uppergamma, sp.expint), (0,)),
+    **dict.fromkeys(orthogonal.POLYNOMIALS, (0,)),
+    sp.assoc_legendre: (0, 1),
+    **dict.fromkeys((sp.betainc, sp.betainc_regularized), (2, 3)),
+}
+Known = tuple[tuple[int, sp.Expr], ...]  # Such places, each with its number.
 
 # The derivative by one argument, from the value and the arguments. Any other is that of the computation's steps.
 DERIVATIVES: dict[tuple[type, int], Callable[..., sp.Expr]] = {
     (sp.Si, 0): lambda value, u: sp.sinc(u),
     (sp.Ci, 0): lambda value, u: sp.cos(u) / u,
     (sp.Chi, 0): lambda value, u: sp.cosh(u) / u,
+    (sp.Ei, 0): lambda value, u: sp.exp(u) / u,
+    (sp.erfi, 0): lambda value, u: 2 / sp.sqrt(sp.pi) * sp.exp(u**2),
+    (sp.erfinv, 0): lambda value, u: sp.sqrt(sp.pi) / 2 * sp.exp(value**2),
+    (sp.erfcinv, 0): lambda value, u: -sp.sqrt(sp.pi) / 2 * sp.exp(value**2),
+    (sp.fresnels, 0): lambda value, u: sp.sin(sp.pi / 2 * u**2),
+    (sp.fresnelc, 0): lambda value, u: sp.cos(sp.pi / 2 * u**2),
+    (sp.airyai, 0): lambda value, u: sp.airyaiprime(u),
+    (sp.airybi, 0): lambda value, u: sp.airybiprime(u),
+    (sp.airyaiprime, 0): lambda value, u: u * sp.airyai(u),
+    (sp.airybiprime, 0): lambda value, u: u * sp.airybi(u),
 }
 
 
@@ -112,18 +159,28 @@ def reduction(function: type, arity: int) -> tuple[tuple[sp.Symbol, ...], sp.Exp
     return parameters, REDUCTIONS[function](*parameters)
 
 
-@cache
-def definition(function: type, arity: int) -> Definition:
-    """How every back end computes a function of ALGORITHMS or REDUCTIONS."""
+@lru_cache(maxsize=256)
+def definition(function: type, arity: int, known: Known = ()) -> Definition:
+    """How every back end computes a function of ALGORITHMS or REDUCTIONS, from `arity` arguments besides the known."""
     if function not in ALGORITHMS:
         parameters, body = reduction(function, arity)
         return Definition(parameters, {}, body)
     steps: dict[sp.Symbol, sp.Expr] = {}
 
-    def let(value: sp.Expr) -> sp.Symbol:
-        name = sp.Dummy()
-        steps[name] = value
+    def let(value: sp.Expr) -> sp.Expr:
+        if value.is_Atom and not value.is_NumberSymbol:
+            return value
+        if value.is_number:
+            return value.evalf(_DIGITS)
+        steps[name := sp.Dummy()] = value
         return name
 
     parameters = tuple(sp.Dummy(f"u{k}") for k in range(arity))
-    return Definition(parameters, steps, ALGORITHMS[function](let, *parameters))
+    arguments = list(parameters)
+    for place, number in known:
+        arguments.insert(place, number if number.is_Rational else sp.Float(number, _DIGITS))
+    result = ALGORITHMS[function](let, *arguments)
+    needed = set(result.free_symbols)
+    for name in reversed(steps):
+        needed |= steps[name].free_symbols if name in needed else set()
+    return Definition(parameters, {name: value for name, value in steps.items() if name in needed}, result)

@@ -1,33 +1,23 @@
 """Functions that libm lacks, written once as sympy expressions for the kernels, C and Fortran alike."""
 
-from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache
 from math import factorial
 
 import sympy as sp
 
+from ufosym.functions.steps import Let, is_whole, parity, polynomial, sine_of_turns
+
 _TRIGONOMETRIC_SERIES_END = 4
 _HYPERBOLIC_SERIES_END = 40
 _INVERSE_E = (0.36787944117144233, -1.2428753672788363e-17)
-
-# Names an intermediate value. A name is computed once, and sympy cannot rearrange what stands behind it.
-Let = Callable[[sp.Expr], sp.Symbol]
-
-
-def _polynomial(z: sp.Expr, coefficients: Sequence[float | Fraction]) -> sp.Expr:
-    """Estrin's scheme: as cheap as Horner's, in a tree shallow enough for recursive printers."""
-    if len(coefficients) == 1:
-        return sp.Float(float(coefficients[0]), 17)
-    half = 1 << (len(coefficients) - 1).bit_length() - 1
-    return _polynomial(z, coefficients[:half]) + z**half * _polynomial(z, coefficients[half:])
 
 
 def _integral_series(u: sp.Expr, first_power: int, sign: int, terms: int) -> sp.Expr:
     """The sum of sign**k * u**n / (n * n!) over n = first_power + 2k."""
     powers = range(first_power, first_power + 2 * terms, 2)
     coefficients = [Fraction(sign**k, n * factorial(n)) for k, n in enumerate(powers)]
-    return u**first_power * _polynomial(u**2, coefficients)
+    return u**first_power * polynomial(u**2, coefficients)
 
 
 @cache
@@ -65,7 +55,7 @@ def cosine_integral(u: sp.Expr) -> sp.Expr:
 def _growing_tail(u: sp.Expr) -> sp.Expr:
     """Ei(|u|)/2 with the sign of u. The exponential is split so that it overflows no sooner than the result."""
     root = sp.exp(sp.Abs(u) / 2)
-    series = _polynomial(1 / sp.Abs(u), [factorial(k) for k in range(_HYPERBOLIC_SERIES_END)])
+    series = polynomial(1 / sp.Abs(u), [factorial(k) for k in range(_HYPERBOLIC_SERIES_END)])
     return sp.Mul(root, sp.Mul(root, series / (2 * u), evaluate=False), evaluate=False)
 
 
@@ -84,10 +74,6 @@ def double_factorial(u: sp.Expr) -> sp.Expr:
     return 2 ** (u / 2) * (2 / sp.pi) ** ((1 - sp.cos(sp.pi * u)) / 4) * sp.gamma(u / 2 + 1)
 
 
-def _is_whole(u: sp.Expr) -> sp.Basic:
-    return sp.Eq(sp.floor(u), u, evaluate=False)
-
-
 def _rounded_if(let: Let, value: sp.Expr, condition: sp.Basic) -> sp.Expr:
     """The nearest whole number, with the slope of `value`: the correction is made of floors, which have none."""
     value = let(value)
@@ -96,7 +82,7 @@ def _rounded_if(let: Let, value: sp.Expr, condition: sp.Basic) -> sp.Expr:
 
 
 def whole_double_factorial(let: Let, u: sp.Expr) -> sp.Expr:
-    return _rounded_if(let, double_factorial(u), _is_whole(u) & (u > 0))
+    return _rounded_if(let, double_factorial(u), is_whole(u) & (u > 0))
 
 
 def _leg(let: Let, u: sp.Expr) -> sp.Expr:
@@ -121,27 +107,12 @@ def inverse_hyperbolic_secant(let: Let, u: sp.Expr) -> sp.Expr:
     return sp.Piecewise((sp.asinh(sp.sqrt((1 - u) * (1 + u)) / u), u >= 0))
 
 
-def _parity(whole: sp.Expr) -> sp.Expr:
-    """(-1)**whole."""
-    return 1 - 2 * whole + 4 * sp.floor(whole / 2)
-
-
-def _sine_of_turns(let: Let, u: sp.Expr, less: sp.Expr | None = None) -> sp.Expr:
-    """sin(pi*(u - less)), exactly zero at whole numbers. Whole parts are removed first, so a tiny u is not lost."""
-    whole = let(sp.floor(u + sp.S.Half))
-    sign = let(_parity(whole))
-    if less is None:
-        return let(sign * sp.sin(sp.pi * let(u - whole)))
-    other = let(sp.floor(less + sp.S.Half))
-    return let(sign * let(_parity(other)) * _sine_of_turns(let, let(let(u - whole) - let(less - other))))
-
-
 def digamma(let: Let, u: sp.Expr) -> sp.Expr:
     """Reflected to the right of 1/2, then shifted to where the asymptotic series is exact."""
     v = let(sp.Piecewise((1 - u, u < sp.S.Half), (u, True)))
     far = let(v + 12)
     z = let(far**-2)
-    series = z * _polynomial(z, [sp.bernoulli(n) / n for n in range(2, 16, 2)])
+    series = z * polynomial(z, [sp.bernoulli(n) / n for n in range(2, 16, 2)])
     value = let(sp.log(far) - 1 / (2 * far) - series - sp.Add(*(1 / (v + k) for k in range(12))))
     return sp.Piecewise(
         (value - sp.pi / sp.tan(sp.pi * let(u - sp.floor(u + sp.S.Half))), u < sp.S.Half), (value, True)
@@ -150,7 +121,7 @@ def digamma(let: Let, u: sp.Expr) -> sp.Expr:
 
 def _stirling_rest(u: sp.Expr) -> sp.Expr:
     """What Stirling's formula leaves out of loggamma(u), for u above 50."""
-    return _polynomial(u**-2, [1 / 12, -1 / 360, 1 / 1260, -1 / 1680]) / u
+    return polynomial(u**-2, [1 / 12, -1 / 360, 1 / 1260, -1 / 1680]) / u
 
 
 def _in_order(let: Let, a: sp.Expr, b: sp.Expr) -> tuple[sp.Symbol, sp.Symbol]:
@@ -160,15 +131,15 @@ def _in_order(let: Let, a: sp.Expr, b: sp.Expr) -> tuple[sp.Symbol, sp.Symbol]:
 def beta(let: Let, a: sp.Expr, b: sp.Expr) -> sp.Expr:
     """gamma(p) is reflected where it would underflow, and where its pole cancels that of gamma(p + q)."""
     (p, q), total = _in_order(let, a, b), let(a + b)
-    poles_cancel = _is_whole(p) & _is_whole(q) & (q > 0) & (total <= 0)
+    poles_cancel = is_whole(p) & is_whole(q) & (q > 0) & (total <= 0)
     is_far = sp.Ne(sp.floor(p), p, evaluate=False) & (p < -50)
     first = sp.Piecewise((total, is_far & (total > 0)), (q, True))
     second = sp.Piecewise((1 - p, is_far & (total > 0)), (1 - total, poles_cancel | is_far), (p, True))
-    core, sine = let(_plain_beta(let, let(first), let(second))), _sine_of_turns(let, p)
+    core, sine = let(_plain_beta(let, let(first), let(second))), sine_of_turns(let, p)
     return sp.Piecewise(
-        (_parity(q) * core, poles_cancel),
+        (parity(q) * core, poles_cancel),
         (sp.pi / (sine * q * core), is_far & (total > 0)),
-        (_sine_of_turns(let, p, let(-q)) / sine * core, is_far),
+        (sine_of_turns(let, p, let(-q)) / sine * core, is_far),
         (core, True),
     )
 
@@ -179,7 +150,7 @@ def _plain_beta(let: Let, a: sp.Expr, b: sp.Expr) -> sp.Expr:
     shared = let(_stirling_rest(q) - _stirling_rest(total) - (2 * q - 1) * sp.atanh(p / (2 * q + p)))
     root = let(total ** (-p / 2))
     return sp.Piecewise(
-        (let(sp.gamma(p)) * let(sp.gamma(q)) * let(sp.S.Zero), _is_whole(total) & (total <= 0)),
+        (sp.Mul(0, let(sp.gamma(p) * sp.gamma(q)), evaluate=False), is_whole(total) & (total <= 0)),
         (sp.gamma(p) * let(sp.gamma(q) / sp.gamma(total)), (q < 85) | (total < 50)),
         (let(let(sp.gamma(p) * root) * sp.exp(shared + p)) * root, p < 85),
         (sp.sqrt(2 * sp.pi) / sp.sqrt(p) * sp.exp(shared + _stirling_rest(p) + p * sp.log(p / total)), True),
@@ -193,18 +164,18 @@ def binomial(let: Let, n: sp.Expr, k: sp.Expr) -> sp.Expr:
     first = sp.Piecewise((low + 1, low > -1), (n + 1, n > -1), (-n, high > -1), (-high, True))
     second = sp.Piecewise((high + 1, low > -1), (-low, n > -1), (high + 1, high > -1), (-low, True))
     core = let(sp.beta(let(first), let(second)))
-    sine_k, sine_rest, sine_n = _sine_of_turns(let, k), _sine_of_turns(let, n, k), _sine_of_turns(let, n)
+    sine_k, sine_rest, sine_n = sine_of_turns(let, k), sine_of_turns(let, n, k), sine_of_turns(let, n)
     sine_low = let(sp.Piecewise((sine_k, k < rest), (sine_rest, True)))
     sine_high = let(sp.Piecewise((sine_rest, k < rest), (sine_k, True)))
-    ratio = let(sp.Piecewise((_parity(high), _is_whole(high) & _is_whole(n)), (sine_low / sine_n, True)))
+    ratio = let(sp.Piecewise((parity(high), is_whole(high) & is_whole(n)), (sine_low / sine_n, True)))
     value = sp.Piecewise(
         (1 / ((n + 1) * core), low > -1),
         (-sine_low * core / sp.pi, n > -1),
-        (0, _is_whole(k) & _is_whole(n) & (k < 0)),
+        (0, is_whole(k) & is_whole(n) & (k < 0)),
         (-ratio / (low * core), high > -1),
         (-ratio * sine_high * core / sp.pi, True),
     )
-    return _rounded_if(let, value, _is_whole(n) & _is_whole(k))
+    return _rounded_if(let, value, is_whole(n) & is_whole(k))
 
 
 def _branch_point_series(terms: int) -> list[Fraction]:
@@ -226,26 +197,9 @@ def lambert_w(let: Let, u: sp.Expr, branch: sp.Expr | None = None) -> sp.Expr:
         lower_guess = once - sp.log(-once) * (1 - 1 / once)
         guess = sp.Piecewise((guess, sp.Eq(branch, 0)), (lower_guess, sp.Eq(branch, -1)))
         p = let(sp.Piecewise((p, sp.Eq(branch, 0)), (-p, sp.Eq(branch, -1))))
-    series = let(_polynomial(p, _branch_point_series(24)))
+    series = let(polynomial(p, _branch_point_series(24)))
     w = let(sp.Piecewise((series, u < -0.25), (let(guess), True)))
     for _ in range(4):
         miss = let(w - u * sp.exp(-w))
         w = let(w - miss / (w + 1 - (w + 2) * miss / (2 * w + 2)))
     return sp.Piecewise((series, u < -0.355), (w, True))
-
-
-def lower_gamma(let: Let, a: sp.Expr, u: sp.Expr) -> sp.Expr:
-    """The power series up to u = a + 4, and beyond it the continued fraction of the upper function."""
-    series, fraction = sp.S.One, sp.S.Zero
-    for k in range(140, 0, -1):
-        series = let(1 + series * u / (a + k))
-    gap = let(u - a)
-    for k in range(60, 0, -1):
-        fraction = let(k * let(a - k) / (gap + (2 * k + 1) + fraction))
-    root = let(u ** (a / 2) * sp.exp(-u / 2))
-    return sp.Piecewise(
-        (sp.nan, u < 0),
-        (let(root * series / a) * root, (gap < 4) | (u < 4)),
-        (sp.gamma(a) - let(root / (gap + 1 + fraction)) * root, u < 1000),
-        (sp.gamma(a), True),
-    )

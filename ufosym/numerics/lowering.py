@@ -17,7 +17,16 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 from ufosym.core.building import evalf
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine
-from ufosym.functions.primitives import ALGORITHMS, PRIMITIVES, REDUCTIONS, Definition, definition
+from ufosym.functions.primitives import (
+    ALGORITHMS,
+    BUILT_IN,
+    COMPLETE_ARITIES,
+    PRIMITIVES,
+    REDUCTIONS,
+    Definition,
+    Known,
+    definition,
+)
 from ufosym.kernels.programs.program import FIXED, INSTRUCTION, OPCODES
 from ufosym.numerics.constants import DIGITS, folded, value_of
 from ufosym.numerics.rescaling import has_opposed_factors, is_extreme, rescaled
@@ -135,7 +144,7 @@ class Assembler:
             isinstance(node, _STRUCTURES)
             or node.func in PRIMITIVES
             or node.func in REDUCTIONS
-            or node.func in ALGORITHMS
+            or (node.func in ALGORITHMS and COMPLETE_ARITIES.get(node.func, len(node.args)) == len(node.args))
         )
 
     def _is_merged(self, node: sp.Basic, parent: sp.Basic | None) -> bool:
@@ -186,9 +195,9 @@ class Assembler:
             return self.emit("divide", falling, self.emit("constant", number=float(math.factorial(count))))
         if node.func is sp.log and len(node.args) == 1 and self._is_one_plus(node.args[0]):
             return self.emit("log1p", self._sum([term for term in node.args[0].args if not self._is_number(term)]))
-        registers = [self._register(argument) for argument in node.args]
         if node.func not in PRIMITIVES:
-            return self.call(node.func, *registers)
+            return self._defined(node)
+        registers = [self._register(argument) for argument in node.args]
         name = PRIMITIVES[node.func]
         if name == "log" and len(registers) == 2:
             return self.emit("divide", *(self.emit("log", register) for register in registers))
@@ -198,9 +207,17 @@ class Assembler:
             return self.emit(name, *registers)
         return reduce(lambda a, b: self.emit(name, a, b), registers)
 
-    def call(self, function: type, *registers: int) -> int:
+    def _defined(self, node: sp.Expr) -> int:
+        numbers = {k: self._number(node.args[k]) for k in BUILT_IN.get(node.func, ()) if self._is_number(node.args[k])}
+        known = tuple((k, n if n % 1 else sp.Integer(n)) for k, n in numbers.items() if n.is_finite)
+        registers = [self._register(argument) for k, argument in enumerate(node.args) if k not in dict(known)]
+        if known and definition(node.func, len(registers), known).result is sp.nan:
+            raise UnsupportedError(f"{node.func.__name__} is not supported for the order or degree {node.args[0]}.")
+        return self.call(node.func, *registers, known=known)
+
+    def call(self, function: type, *registers: int, known: Known = ()) -> int:
         """A function that is not primitive, by its definition."""
-        return self.inline(definition(function, len(registers)), registers)
+        return self.inline(definition(function, len(registers), known), registers)
 
     def inline(self, body: Definition, registers: Sequence[int]) -> int:
         parameters, steps, result = body

@@ -98,6 +98,16 @@ def _renamed_functions(mp: Context) -> dict[str, Callable[..., Any]]:
         "Li": lambda u: mp.li(u, offset=True),
         "LambertW": lambda u, branch=0: mp.lambertw(u, int(branch)),
         "lowergamma": lambda a, u: mp.nan if u < 0 else mp.power(u, a) / a * mp.hyp1f1(a, a + 1, -u),
+        "betainc_regularized": partial(mp.betainc, regularized=True),
+        "erfinv": lambda u: mp.erfinv(u) if abs(u) <= 1 else mp.nan,
+        "erfcinv": lambda u: mp.erfinv(1 - u) if 0 <= u <= 2 else mp.nan,
+        **{f"elliptic_{kind}": getattr(mp, f"ellip{kind}") for kind in ("k", "e", "f", "pi")},
+        **{f"airy{kind}prime": partial(getattr(mp, f"airy{kind}"), derivative=1) for kind in ("ai", "bi")},
+        "jn": lambda n, u: mp.sqrt(mp.pi / 2) / mp.sqrt(u) * mp.besselj(n + 0.5, u),
+        "yn": lambda n, u: mp.sqrt(mp.pi / 2) / mp.sqrt(u) * mp.bessely(n + 0.5, u),
+        "hermite_prob": lambda n, u: mp.hermite(n, u / mp.sqrt(2)) / mp.sqrt(2) ** n,
+        "assoc_laguerre": mp.laguerre,
+        "assoc_legendre": partial(mp.legenp, type=2),
         "binomial": lambda n, k: mp.mpf(0) if mp.isint(k) and k < 0 else mp.binomial(n, k),
     }
 

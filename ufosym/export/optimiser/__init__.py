@@ -20,7 +20,7 @@ def _round(code: Code, of_slopes: bool, finds_repeats: bool = False, opens_brack
 
 
 def optimised(code: Code, of_slopes: bool = False) -> Code:
-    """The same results from fewer or cheaper steps. Factoring lays bare further repeats, so there are several rounds."""
+    """The same results from fewer or cheaper steps. Factoring uncovers more repeats, so there are several rounds."""
     code = with_shared_roots(code)
     size = len(code.steps())
     if size < _LONG:

@@ -57,8 +57,8 @@ class FortranPrinter(SourcePrinter):
             return f"{self.digits(value)}_{self.kind}"
         # By its bits: ieee_value would need the compiler's run-time library, and slows each call.
         real, whole = "fi" if self.is_single else "dq"
-        (bits,) = struct.unpack(whole, struct.pack(real, abs(value)))
-        return f"{'-' * (value < 0)}transfer({bits}_int{self.kind[-2:]}, 1.0_{self.kind})"
+        (bits,) = struct.unpack(whole, struct.pack(real, value))
+        return f"transfer({bits}_int{self.kind[-2:]}, 1.0_{self.kind})"
 
     def converted(self, text: str, to_single: bool) -> str:
         return f"real({text}, {'real32' if to_single else 'real64'})"

@@ -171,7 +171,8 @@ class SourcePrinter:
 
     def _special(self, call: Call, texts: list[str]) -> str:
         """It computes in double in any case, as its series have coefficients beyond the range of single precision."""
-        is_single, stem = self.is_single, call.function + "_slope" * len(call.places)
+        orders = [str(number).replace("-", "minus_") for _, number in call.known if len(str(number)) < 6]
+        is_single, stem = self.is_single, "_".join([call.function, *orders, *["slope"] * len(call.places)])
         with self.in_double():
             name = self.helper(
                 stem, lambda name: self.defined(name, helper_code(call, len(texts)), len(texts)), call, len(texts)
