@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that simplifying a formula imports neither Numba nor scikit-learn.
 _HOMES = {
     "UFORegressor": "estimators.ufo",
+    "UFOClassifier": "estimators.classifier",
     "FormulaRegressor": "estimators.formula",
     "Constraints": "priors.constraints",
     "Pool": "mold.pool",

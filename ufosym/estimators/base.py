@@ -259,6 +259,12 @@ def front_around(
     return [(int(nodes), error, expr) for nodes, error, expr in front]
 
 
+def require_front_row(model: Any, row: int) -> None:
+    check_is_fitted(model, "front_")
+    if not (isinstance(row, Integral) and -len(model.front_) <= row < len(model.front_)):
+        raise SettingError(f"The front has rows 0 to {len(model.front_) - 1}, not {row!r}.")
+
+
 class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
     """A regressor that is its formula, chosen from `front_` where it has one."""
 
@@ -275,8 +281,6 @@ class SymbolicRegressor(RegressorMixin, SymbolicEstimator):
 
     def select(self, row: int) -> Self:
         """Make a row of `front_` the model: `expr_`, `predict` and the exports follow it."""
-        check_is_fitted(self, "front_")
-        if not (isinstance(row, Integral) and -len(self.front_) <= row < len(self.front_)):
-            raise SettingError(f"The front has rows 0 to {len(self.front_) - 1}, not {row!r}.")
+        require_front_row(self, row)
         self.expr_ = self.front_["expr"].iloc[row]
         return self

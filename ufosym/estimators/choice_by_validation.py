@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from ufosym.core.errors import DataError, SettingError
+from ufosym.estimators.losses import read_loss
 from ufosym.estimators.uncertainty import Uncertainty
 from ufosym.estimators.validation import Rule, require_finite, screened, whole
 from ufosym.fitting.dataset import Dataset
-from ufosym.fitting.likelihoods import LOSSES, Likelihood
+from ufosym.fitting.likelihoods import Likelihood
 from ufosym.search.settings import NODE_COST
 
 SPLITTER = Rule(
@@ -104,7 +105,7 @@ class HeldOut:
             return cls(splits=_read_splits(model.cv, X, y, counted, None if groups is None else X[:, groups]))
         rows = _read_validation(model, validation, y.size // len(y))
         for each in rows:
-            LOSSES[model.loss].require_valid(each)
+            read_loss(model.loss, model.quantile).require_valid(each)
         return cls(rows)
 
     def choose(self, model: Any, fitted: Sequence[Dataset], likelihood: Likelihood) -> None:

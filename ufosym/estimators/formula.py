@@ -18,6 +18,7 @@ from ufosym.core.seeds import read_seed
 from ufosym.core.substitution import substitute
 from ufosym.core.trees import as_float, split_index
 from ufosym.estimators.group_uncertainty import estimate_group_uncertainty
+from ufosym.estimators.losses import LOSS, QUANTILE, read_loss
 from ufosym.estimators.missing import MISSING, without_missing
 from ufosym.estimators.uncertain_regressor import UncertainRegressor
 from ufosym.estimators.uncertainty import Uncertainty, errors_by_output, estimate_uncertainty
@@ -25,7 +26,6 @@ from ufosym.estimators.validation import (
     SQUARED_DECADES,
     check_weights,
     instance_of,
-    one_of,
     read_data,
     require_moderate,
     rows_that_count,
@@ -34,7 +34,6 @@ from ufosym.fitting.centring import centre
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.group_starts import find_group_constants
 from ufosym.fitting.groups import GroupModel, Varying
-from ufosym.fitting.likelihoods import LOSSES
 from ufosym.fitting.local import Bounds, Fitting
 from ufosym.fitting.multistart import find_constants
 from ufosym.syntax import parse
@@ -160,8 +159,10 @@ class FormulaRegressor(UncertainRegressor):
         Starting values by name, for some or all of the parameters. The rest are found from the data.
     bounds : dict, optional
         `(low, high)` by name, with None for an open end. Equal ends hold a parameter fixed.
-    loss : {"squared", "auto", "relative", "log", "absolute", "huber", "poisson"}, default="squared"
-        "auto" learns the kind of noise from the residuals, as `UFORegressor` does.
+    loss : str or sympy expression, default="squared"
+        A name, or a formula in y and f, as for `UFORegressor`. "auto" learns the kind of noise from the residuals.
+    quantile : float, optional
+        Fit the curve that has this share of the rows below it, such as 0.9.
     missing : {"raise", "drop"}, default="raise"
         What to do with a row that has a missing value.
     random_state : int, RandomState or None, default=0
@@ -192,7 +193,8 @@ class FormulaRegressor(UncertainRegressor):
     _: KW_ONLY
     start: Mapping[Any, float] | None = None
     bounds: Mapping[Any, tuple[float | None, float | None]] | None = None
-    loss: str = "squared"
+    loss: str | sp.Expr = "squared"
+    quantile: float | None = None
     missing: str = "raise"
     random_state: Any = 0
 
@@ -200,7 +202,8 @@ class FormulaRegressor(UncertainRegressor):
         "formula": instance_of(str, sp.Basic),
         "start": instance_of(Mapping).or_none(),
         "bounds": instance_of(Mapping).or_none(),
-        "loss": one_of(*LOSSES),
+        "loss": LOSS,
+        "quantile": QUANTILE,
         "missing": MISSING,
     }
 
@@ -212,7 +215,9 @@ class FormulaRegressor(UncertainRegressor):
         require_moderate(y[:, None], self.target_names_ or ["y"], SQUARED_DECADES)
         self.symbols_, expr, parameters = _typed(self.formula, self.symbols_, hasattr(self, "feature_names_in_"))
         weight, bars = check_weights(sample_weight, len(y)), errors_by_output(y_error, len(y), 1)[0]
-        data = read_data(Dataset(X, y, self.symbols_, weight, bars, self._category_counts()), LOSSES[self.loss])
+        data = read_data(
+            Dataset(X, y, self.symbols_, weight, bars, self._category_counts()), read_loss(self.loss, self.quantile)
+        )
         start, bounds = self._read_start_and_bounds(parameters)
         with np.errstate(all="ignore"):
             if varying := self._varying(expr, parameters):
@@ -264,14 +269,19 @@ class FormulaRegressor(UncertainRegressor):
         free = [symbol for symbol in parameters if symbol not in fixed]
         _require_rows(len(free), data)
         form = substitute(expr, {symbol: as_float(value) for symbol, value in fixed.items()}) if fixed else expr
-        fitting, seed = Fitting(form, free, data, LOSSES[self.loss], bounds), read_seed(self.random_state)
+        fitting, seed = (
+            Fitting(form, free, data, read_loss(self.loss, self.quantile), bounds),
+            read_seed(self.random_state),
+        )
         start = {symbol: start[symbol] for symbol in free if symbol in start}
         found = _centred_fit(fitting, start, bounds, seed) or _fit(fitting, start, seed)
         return found and found.with_fixed(expr, fixed)
 
     def _fit_groups(self, model: GroupModel, data: Dataset, start: dict[sp.Symbol, float]) -> Uncertainty | None:
         _require_rows(len(model.parameters) + 1, data)
-        fit = find_group_constants(model, data, LOSSES[self.loss], start, read_seed(self.random_state))
+        fit = find_group_constants(
+            model, data, read_loss(self.loss, self.quantile), start, read_seed(self.random_state)
+        )
         return None if fit is None else estimate_group_uncertainty(fit, data)
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -93,6 +93,17 @@ class GroupUncertainty(Uncertainty):
         return (
             np.full(len(X), np.nan) if fit is None else estimate_group_uncertainty(fit, data).predict(data.symbols, X)
         )
+
+    def loadings(self, symbols: tuple[sp.Symbol, ...], X: np.ndarray) -> np.ndarray:
+        slopes = run_with_jacobian(*self._prepared(symbols, X))[1]
+        is_shared = np.array([symbol not in self._tables for symbol in self._values])
+        by_table = zip(slopes.T[~is_shared], self._tables.values(), self._codes(symbols, X))
+        shared = slopes[:, is_shared] @ self.spread[is_shared]
+        return shared + sum(slope[:, None] * table.loadings[codes] for slope, table, codes in by_table)
+
+    def mixed(self, mixing: np.ndarray) -> Self:
+        tables = {name: replace(table, loadings=table.loadings @ mixing) for name, table in self.tables.items()}
+        return replace(super().mixed(mixing), tables=tables)
 
     def curve(self, symbols: tuple[sp.Symbol, ...], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         prediction, variance = np.empty(len(X)), np.zeros(len(X))

@@ -63,7 +63,7 @@ def _obstacle(model: Any, priors: Priors, problem: Problem, outputs: int) -> str
     test, categories = problem.admissible, {problem.data.symbols[k] for k in problem.data.categories}
     obstacles = {
         "grammar": priors.grammar is not None,
-        "share_blocks": model.share_blocks and outputs > 1,
+        "share_blocks": getattr(model, "share_blocks", False) and outputs > 1,
         "a pool that limits the numbers": problem.pool.limited_kinds,
         "constraints on a categorical column": isinstance(test, Admissible)
         and categories & {*test.required, *test.directions},

@@ -56,6 +56,7 @@ class Goal:
             return None
         clashes = {
             f"loss={model.loss!r}": model.loss not in ("auto", "max" if model.norm == "max" else "squared"),
+            "quantile": model.quantile is not None,
             "share_blocks": model.share_blocks,
             "groups": model.groups is not None,
         }

@@ -1,4 +1,4 @@
-"""The base of regressors that give standard errors, intervals and a summary."""
+"""The bases of models that give standard errors, intervals and a summary."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 
 from ufosym.core.display import latex, latex_words
 from ufosym.core.trees import as_float
-from ufosym.estimators.base import SymbolicRegressor
+from ufosym.estimators.base import SymbolicEstimator, SymbolicRegressor
 from ufosym.estimators.group_uncertainty import LevelTable, group_table, tables_of
 from ufosym.estimators.missing import without_missing
 from ufosym.estimators.ranges import Box, used_columns
@@ -20,8 +20,8 @@ from ufosym.estimators.uncertainty import Uncertainty, errors_by_output
 _MOST_TYPESET_LABELS = 12
 
 
-class UncertainRegressor(SymbolicRegressor):
-    """A regressor that knows how sure its constants and its predictions are."""
+class UncertainModel(SymbolicEstimator):
+    """A model that knows how sure its constants and its predictions are."""
 
     uncertainty_: Uncertainty
 
@@ -46,12 +46,6 @@ class UncertainRegressor(SymbolicRegressor):
             return super()._outputs(X)
         inputs = self._read_inputs(X, reset=False)
         return np.column_stack([part.predict(self.symbols_, inputs) for part in self._uncertainties()])
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R². With `missing="drop"`, of the complete rows."""
-        if self._predicts_missing():
-            X, y, sample_weight, _ = without_missing(X, y, sample_weight, None, used_columns(self.expr_, self.symbols_))
-        return super().score(X, y, sample_weight)
 
     def summary(self) -> Summary:
         """The formula, its constants and their errors, the noise, what each term adds, rivals, and the fitted range."""
@@ -124,6 +118,16 @@ class UncertainRegressor(SymbolicRegressor):
             for part in self._uncertainties()
             for name, value in part.params.items()
         }
+
+
+class UncertainRegressor(UncertainModel, SymbolicRegressor):
+    """A regressor with intervals for its curve and for new measurements."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R². With `missing="drop"`, of the complete rows."""
+        if self._predicts_missing():
+            X, y, sample_weight, _ = without_missing(X, y, sample_weight, None, used_columns(self.expr_, self.symbols_))
+        return super().score(X, y, sample_weight)
 
     def confidence_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """(low, high) for the curve itself, at each row."""

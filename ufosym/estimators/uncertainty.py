@@ -152,6 +152,14 @@ class Uncertainty:
             variance[rows] = np.einsum("ij,ij->i", *[slopes @ self.spread] * 2)
         return prediction, variance
 
+    def loadings(self, symbols: tuple[sp.Symbol, ...], X: np.ndarray) -> np.ndarray:
+        """How each prediction moves with each of the independent variables that are the columns of `spread`."""
+        return run_with_jacobian(lower(self.form, symbols, self._values), X)[1] @ self.spread
+
+    def mixed(self, mixing: np.ndarray) -> Self:
+        """With each of those variables a combination of new ones, which other formulas may share."""
+        return replace(self, spread=self.spread @ mixing)
+
     def interval(
         self, symbols: tuple[sp.Symbol, ...], X: np.ndarray, level: float, noisy: bool, y_error: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -88,7 +88,8 @@ class GroupFit:
     def noise_unit(self, data: Dataset, noise: Likelihood | None = None) -> float:
         """The standard deviation of the weighted residuals, under this noise or else as the residuals show it."""
         noise = noise or self.likelihood.fitted(data, self.f, min(self.constants, len(data) - 1))
-        return float(np.median(self.likelihood.working(data, self.f).multiplier / noise.precision(data, self.f)))
+        multiplier = self.likelihood.for_search().working(data, self.f).multiplier
+        return float(np.median(multiplier / noise.precision(data, self.f)))
 
     def spreads(self, unit: float) -> tuple[np.ndarray, np.ndarray]:
         """`Equations.spreads` for noise of this unit."""
@@ -257,7 +258,7 @@ class GroupSolver:
             return None
 
     def _result(self, likelihood: Likelihood, f: np.ndarray) -> GroupFit:
-        products, squared_error = self._linearised(likelihood.working(self.data, f))
+        products, squared_error = self._linearised(likelihood.for_search().working(self.data, f))
         equations = Equations(products, self.pulls, self.held)
         penalty = len(f) / 2 * math.log1p(self._penalty(self.unknowns) / max(squared_error, 1e-300))
         freedoms = equations.freedoms()

@@ -18,7 +18,7 @@ def _own_names(module: str, names: str) -> dict[str, str]:
 
 # Each tag, and where its class is today. A public class goes by its public name, which does not change.
 TAGS = {
-    **_own_names("ufosym", "UFORegressor FormulaRegressor Constraints Pool Routine"),
+    **_own_names("ufosym", "UFORegressor UFOClassifier FormulaRegressor Constraints Pool Routine"),
     **_own_names("ufosym.methods", "ClassicUFORegressor RecurrentUFORegressor UniversalTransformer RBFRegressor"),
     **_own_names("ufosym.methods", "EPRRegressor KaizenRegressor MARSRegressor FFXRegressor"),
     **_own_names("ufosym.methods", "RandomSearch GeneticAlgorithm EvolutionStrategy DifferentialEvolution"),

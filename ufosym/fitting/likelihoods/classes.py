@@ -13,6 +13,7 @@ from ufosym.fitting.likelihoods.base import Likelihood, Working
 
 _LONGEST_STEP = 4.0  # In log-odds. Newton's step for a row that is confidently wrong would be astronomical.
 _LEAST_VARIANCE = 1e-12
+_USUAL_LOG_ODDS = 2.0
 
 
 def _trials(data: Dataset) -> np.ndarray:
@@ -33,7 +34,8 @@ class Binomial(Likelihood):
     """The formula is the log-odds, y is the share of successes, and a row's weight is its number of trials.
 
     Fits add `prior_trials` at the base rate, spread over the rows: one for each constant, as in Clogg, Rubin, Schenker,
-    Schultz and Weidman. That keeps the constants finite when the classes are separable. `trials` is a row's mean.
+    Schultz and Weidman. That keeps the constants finite when the classes are separable. They thin out as the log-odds
+    grow, which gives the prior a heavy tail, so that a sharp boundary stays sharp. `trials` is a row's mean.
 
     >>> data = Dataset(np.zeros((2, 1)), np.array([0.0, 1.0]))
     >>> round(Binomial().error(data, np.zeros(2)), 3)
@@ -57,7 +59,9 @@ class Binomial(Likelihood):
         return data
 
     def fitted(self, data: Dataset, f: np.ndarray, constants: int = 0) -> Self:
-        return replace(self, prior_trials=float(max(constants, 1)), trials=float(_trials(data).mean()))
+        sharpness = float(np.average(np.abs(f), weights=data.weight)) / _USUAL_LOG_ODDS
+        prior_trials = max(constants, 1) / (1 + sharpness) if math.isfinite(sharpness) else 1.0
+        return replace(self, prior_trials=prior_trials, trials=float(_trials(data).mean()))
 
     def working(self, data: Dataset, f: np.ndarray | None = None) -> Working:
         trials = _trials(data)

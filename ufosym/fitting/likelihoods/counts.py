@@ -14,6 +14,8 @@ from ufosym.fitting.likelihoods.base import EXACT, Likelihood, Working
 _TOO_REGULAR = 1e-6  # The chance below which counts scatter too little for Poisson's law, as rounded measurements do.
 _LEAST_EXCESS, _MOST_EXCESS = 1e-8, 1e3
 _MOST_STEPS = 20
+_LARGEST_LOG = 100.0
+_LONGEST_STEP = 4.0  # In the logarithm. Newton's step for a count far above its mean would overshoot.
 
 
 def _least_count(y: np.ndarray) -> float:
@@ -174,3 +176,58 @@ class NegativeBinomial(Poisson):
         if not self.excess:
             return "that of Poisson counts"
         return f"that of negative binomial counts, with a variance of mean + {self.excess:.3g}*mean**2"
+
+
+@dataclass(frozen=True)
+class LogCounts(Likelihood):
+    """The formula is the logarithm of the mean of `counts`, as in a generalised linear model."""
+
+    counts: NegativeBinomial = NegativeBinomial()
+
+    @property
+    def has_known_noise(self) -> bool:
+        return True
+
+    @property
+    def needs_own_weights(self) -> bool:
+        return True
+
+    def mean(self, f: np.ndarray) -> np.ndarray:
+        return np.exp(np.clip(f, -_LARGEST_LOG, _LARGEST_LOG))
+
+    def _means(self, data: Dataset, f: np.ndarray) -> np.ndarray:
+        return np.where(np.isfinite(f), self.mean(f if data.offset is None else f + data.offset), np.nan)
+
+    def working(self, data: Dataset, f: np.ndarray | None = None) -> Working:
+        if f is None:
+            f = np.log((data.y + data.y.mean()) / 2) - (0.0 if data.offset is None else data.offset)
+        mean = self._means(data, f)
+        scale = np.maximum(mean, np.abs(data.y - mean) / _LONGEST_STEP)
+        return Working(f + (data.y - mean) / scale, np.sqrt(_weights(data) * scale / (1 + self.counts.excess * mean)))
+
+    def negative_log(self, data: Dataset, f: np.ndarray) -> float:
+        return self.counts.negative_log(data, self._means(data, f))
+
+    def error(self, data: Dataset, f: np.ndarray) -> float:
+        return self.counts.error(data, self._means(data, f))
+
+    def exact_error(self, data: Dataset) -> float:
+        return 1e-300
+
+    def unexplained(self, data: Dataset, f: np.ndarray) -> float:
+        plain = self.counts.error(data, np.full(len(data), np.average(data.y, weights=data.weight)))
+        return (self.error(data, f) / (plain or 1.0)) ** 2
+
+    def fitted(self, data: Dataset, f: np.ndarray, constants: int = 0) -> Self:
+        return replace(self, counts=self.counts.fitted(data, self._means(data, f), constants))
+
+    def precision(self, data: Dataset, f: np.ndarray) -> np.ndarray:
+        mean = self._means(data, f)
+        return np.sqrt(_weights(data) * mean / (1 + self.counts.excess * mean))
+
+    def deviation(self, f: np.ndarray) -> np.ndarray:
+        """In the logarithm."""
+        return np.sqrt(1 / self.mean(f) + self.counts.excess)
+
+    def describe(self, data: Dataset) -> str:
+        return self.counts.describe(data)

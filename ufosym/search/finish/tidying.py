@@ -23,6 +23,7 @@ from ufosym.search.objective.noise import working_table
 from ufosym.search.problem import Scored
 from ufosym.search.rounds import Search
 from ufosym.search.workspace import Candidate
+from ufosym.syntax.limits import call_is_too_large
 
 _U = sp.Symbol("u")
 _REWEIGHTED_ROWS, _FEWEST_ROUNDS, _MOST_ROUNDS = 200_000, 2, 60  # IRLS goes on for about so many rows in all.
@@ -30,6 +31,12 @@ _REWEIGHTED_ROWS, _FEWEST_ROUNDS, _MOST_ROUNDS = 200_000, 2, 60  # IRLS goes on 
 
 def _functions(expr: sp.Expr) -> set[type]:
     return {call.func for call in expr.atoms(sp.Function, sp.Max, sp.Min)}
+
+
+def _overflows(expr: sp.Expr) -> bool:
+    """Whether a step has grown so steep that its constants leave the doubles once sympy multiplies them out."""
+    is_huge = any(number and not 0 < abs(float(number)) < math.inf for number in expr.atoms(sp.Float))
+    return is_huge or any(call_is_too_large(type(call).__name__, call.args[0]) for call in expr.atoms(sp.Function))
 
 
 def _length(expr: sp.Expr) -> float:
@@ -98,7 +105,7 @@ class Tidier:
         f = evaluate(
             expr, [data.symbols[k] for k in used], data.X if len(used) == len(data.symbols) else data.X[:, used]
         )
-        return self.problem.likelihood.error(data, f), expr
+        return math.inf if _overflows(expr) else self.problem.likelihood.error(data, f), expr
 
     def rounded(self, expr: sp.Expr) -> sp.Expr:
         """With its constants rounded on the sample, if it stays admissible."""
@@ -145,7 +152,7 @@ class Tidier:
         symbols = [self.variables.symbols[k] for k in used]
         fitted, table = self._refitted(expr, symbols, self.variables.values(self.whole.X, used).T)
         # A median's working weights say nothing of its standard errors, which rounding goes by.
-        snap = self.likelihood.for_search() == self.likelihood
+        snap = not self.objective.noise or self.likelihood.for_search() == self.likelihood
         rounded, _ = polish(fitted, symbols, table, snap)
         ranges = {symbol: self.ranges[symbol] for symbol in symbols}
         short = simplify_on_domain(rounded, ranges)

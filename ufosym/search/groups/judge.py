@@ -140,6 +140,8 @@ class Judge:
     def aligned(self, fit: GroupFit) -> Dataset:
         """The rows moved onto the population's curve, each keeping its residual."""
         rows, centre = self.pooled, evaluate(population_expr(fit), self.data.symbols, self.data.X)
+        if self.likelihood.has_known_noise:  # A class cannot be moved, but the group's part of its log-odds is known.
+            return replace(rows, offset=np.nan_to_num(fit.f - centre) + (0.0 if rows.offset is None else rows.offset))
         scale = np.nan_to_num(self.likelihood.deviation(centre) / self.likelihood.deviation(fit.f), nan=1.0, posinf=1.0)
         y = centre + scale * (rows.y - fit.f)
         is_valid = np.isfinite(y) & (
@@ -174,7 +176,7 @@ class Judge:
     def learn_noise(self) -> None:
         """From the best model's residuals. If its kind changes, the leaders are refitted and the rest forgotten."""
         ranked = self.ranked
-        if not (ranked and self.problem.likelihood.is_open) or ranked[0].is_exact:
+        if not ranked or ranked[0].is_exact:
             return
         noise = learned_noise(self.problem.likelihood, self.data, ranked[0].fit)
         if _kind(noise) != _kind(self.likelihood):
