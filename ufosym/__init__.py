@@ -22,7 +22,7 @@ _HOMES = {
     "compress": "shorten.compression",
     "decode": "shorten.decode",
     "lambdify": "export.compiled.fused",
-    **dict.fromkeys(("to_c", "to_fortran", "to_python", "to_latex", "to_excel"), "export"),
+    **dict.fromkeys(("to_c", "to_fortran", "to_python", "to_jax", "to_torch", "to_latex", "to_excel"), "export"),
     "to_sympy": "convert",
     "save": "storage",
     "load": "storage",
