@@ -9,6 +9,7 @@ _HOMES = {
     "UFORegressor": "estimators.ufo",
     "UFOClassifier": "estimators.classifier",
     "FormulaRegressor": "estimators.formula",
+    "ODERegressor": "dynamics.regressor",
     "Constraints": "priors.constraints",
     "Pool": "mold.pool",
     "Routine": "core.routine",

@@ -115,6 +115,15 @@ def _read_start(symbol: sp.Symbol, value: Any, bounds: tuple[float, float]) -> f
     return float(value)
 
 
+def read_start_and_bounds(
+    start: Mapping[Any, Any] | None, bounds: Mapping[Any, Any] | None, parameters: list[sp.Symbol]
+) -> tuple[dict[sp.Symbol, float], Bounds]:
+    """The user's settings, checked, by parameter."""
+    box = {key: _read_bounds(key, pair) for key, pair in _by_parameter("bounds", bounds, parameters).items()}
+    values = _by_parameter("start", start, parameters).items()
+    return {key: _read_start(key, value, box.get(key, (-math.inf, math.inf))) for key, value in values}, box
+
+
 def _fit(fitting: Fitting, start: Mapping[sp.Symbol, float], seed: int) -> Uncertainty | None:
     values = find_constants(fitting, start, seed)
     return None if values is None else estimate_uncertainty(fitting, values)
@@ -218,7 +227,7 @@ class FormulaRegressor(UncertainRegressor):
         data = read_data(
             Dataset(X, y, self.symbols_, weight, bars, self._category_counts()), read_loss(self.loss, self.quantile)
         )
-        start, bounds = self._read_start_and_bounds(parameters)
+        start, bounds = read_start_and_bounds(self.start, self.bounds, parameters)
         with np.errstate(all="ignore"):
             if varying := self._varying(expr, parameters):
                 found = self._fit_groups(GroupModel(expr, tuple(parameters), varying, bounds=bounds), data, start)
@@ -251,16 +260,6 @@ class FormulaRegressor(UncertainRegressor):
         for symbol in (symbol for symbol in self.symbols_ if symbol.name in self._group_columns() and expr.has(symbol)):
             raise SettingError(f"{symbol} is both an index and a number in the formula. Give each use its own column.")
         return varying
-
-    def _read_start_and_bounds(self, parameters: list[sp.Symbol]) -> tuple[dict[sp.Symbol, float], Bounds]:
-        bounds = {
-            key: _read_bounds(key, pair) for key, pair in _by_parameter("bounds", self.bounds, parameters).items()
-        }
-        start = {
-            symbol: _read_start(symbol, value, bounds.get(symbol, (-math.inf, math.inf)))
-            for symbol, value in _by_parameter("start", self.start, parameters).items()
-        }
-        return start, bounds
 
     def _fit_constants(
         self, expr: sp.Expr, parameters: list[sp.Symbol], data: Dataset, start: dict[sp.Symbol, float], bounds: Bounds

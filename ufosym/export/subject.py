@@ -138,6 +138,8 @@ def _unfolded(
 
 def read(expr: Any, args: Any = None) -> Subject:
     """Without `args`, a model or a routine keeps its order of inputs, and other symbols are sorted by name."""
+    if args is None and hasattr(expr, "export_arguments") and hasattr(expr, "expr_"):
+        args = expr.export_arguments()
     listed = None if args is None else listed_arguments(args)
     own: Sequence[sp.Basic] | None = None
     assignments: Assignments = ()

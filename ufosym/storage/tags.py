@@ -28,6 +28,7 @@ TAGS = {
     **_own_names("ufosym.fuzzy", "CommonLyapunov Equilibrium"),
     **_own_names("ufosym.fitting.likelihoods.worst_case", "Uniform WorstCase"),
     **_own_names("ufosym.shorten.results", "Accuracy Approximation"),
+    "ODERegressor": "ufosym:ODERegressor",
     "Tolerance": "ufosym.shorten.tolerance:Tolerance",
     "Derivation": "ufosym.algebra:Derivation",
     "DerivationStep": "ufosym.algebra.derivation:Step",

@@ -1,0 +1,209 @@
+"""`discover_system`: from trajectories to their equations, within a budget."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+import sympy as sp
+
+from ufosym.core.errors import DataError
+from ufosym.core.trees import size
+from ufosym.dynamics.candidates import Equation
+from ufosym.dynamics.finish import Solved, as_found, blows_up, flow_of, tidied
+from ufosym.dynamics.noise import TrajectoryNoise
+from ufosym.dynamics.proposals import Dictionary
+from ufosym.dynamics.selection import Selection
+from ufosym.dynamics.shooting import shoot, with_learned_noise
+from ufosym.dynamics.smoothing import Smoothed, smooth
+from ufosym.dynamics.terms import Term, is_plain, listed_terms, terms_of
+from ufosym.dynamics.trajectories import Trajectories
+from ufosym.estimators.priors import Priors, Stages, plain_guesses
+from ufosym.fitting.budget import Budget
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import LOSSES
+from ufosym.fitting.parameters import free_floats
+from ufosym.mold.pool import Pool
+from ufosym.priors.constraints import Constraints
+from ufosym.search.problem import Problem
+from ufosym.search.settings import WORK_PER_EFFORT
+
+_MOST_NODES = 1600  # Systems are chosen on so many. The finalists are then fitted to all.
+_SEARCH_ROWS = 200
+# Shares of the effort. Smoothed slopes show little detail, so a long search of them would only fit their errors.
+_FIRST_SHARE, _CLEAN_SEARCH_SHARE, _NOISY_SEARCH_SHARE = 0.35, 0.4, 0.1
+_FINALISTS, _FINALIST_MARGIN = 5, 6.0  # Systems that are tidied, and the nats by which they may trail the best.
+_FEW_TERMS = 4  # An exact polynomial of more terms may only stand in for a shorter formula.
+_LARGEST_PROPOSAL = 60  # Nodes. The search's larger formulas are approximations.
+_size = lru_cache(maxsize=4096)(size)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the user allows and knows. `priors` and `constraints` go by the state's place."""
+
+    pool: Pool = field(default_factory=Pool)
+    max_size: int = 100
+    priors: Mapping[int, Priors] = field(default_factory=dict)
+    constraints: Mapping[int, Constraints] = field(default_factory=dict)
+
+
+def slopes_table(data: Trajectories, smoothed: Smoothed, state: int, most: int = _SEARCH_ROWS) -> Dataset:
+    """One state's smoothed slopes against the smoothed variables, at rows far enough apart to differ."""
+    count = min(len(data.t), most, max(int(2 * len(data.t) / max(smoothed.width, 2.0)), 40))
+    rows = np.linspace(0, len(data.t) - 1, count).round().astype(int)
+    X, weight = data.nodes(smoothed.path)[rows], smoothed.doubts[rows, state] ** -2.0
+    return Dataset(X, smoothed.slopes[rows, state], data.variables, np.maximum(weight, 1e-16 * weight.max()))
+
+
+class _Discovery:
+    def __init__(self, data: Trajectories, smoothed: Smoothed, rules: Rules, budget: Budget) -> None:
+        self.data, self.smoothed, self.rules, self.budget = data, smoothed, rules, budget
+        self.problems = {state: self._problem(state) for state in data.unknown}
+        self.priors = {state: rules.priors.get(state, Priors()) for state in data.unknown}
+        self.proposed: dict[int, list[Term]] = {state: [] for state in data.unknown}
+        self.selection = Selection(data, smoothed, self.allows, lambda work: None)
+        self.terms = {state: self._listed_for(state) for state in data.unknown}
+
+    def _problem(self, state: int) -> Problem:
+        table, constraints = slopes_table(self.data, self.smoothed, state), self.rules.constraints.get(state)
+        test = None if constraints is None else constraints.bind(table.symbols, table.X, table.y)
+        loss = LOSSES["squared" if self.smoothed.level[self.data.witness(state)] else "auto"]
+        return Problem(table, loss, self.rules.pool, self.rules.max_size, admissible=test)
+
+    @cached_property
+    def _listed(self) -> list[Term]:
+        return listed_terms(self.data.variables, self.data.nodes(self.smoothed.path), self.rules.pool)
+
+    def _listed_for(self, state: int) -> list[Term]:
+        units = self.priors[state].units
+        if units is None:
+            return list(self._listed)
+        return [term for term in self._listed if not term.values and units.dimensions(term.form)]
+
+    def dictionary(self, plain: bool = False) -> Dictionary:
+        """Of all terms so far, or only of the `plain` ones."""
+        terms = list(dict.fromkeys([Term(sp.S.One), *(term for own in self.terms.values() for term in own)]))
+        terms = [term for term in terms if not plain or is_plain(term.form)]
+        sets = {state: set(own) for state, own in self.terms.items()}
+        allowed = {state: np.array([term in own for term in terms]) for state, own in sets.items()}
+        return Dictionary(terms, self.data.variables, allowed)
+
+    def allows(self, state: int, equation: Equation) -> bool:
+        if sum(_size(term.form) + 2 for term in equation) > self.rules.max_size + 2 * len(equation):
+            return False
+        if self.priors[state].units and not {term.form for term in equation} <= {t.form for t in self.terms[state]}:
+            return False
+        test = self.problems[state].admissible
+        return test is None or test(sp.Add(*(weight * term.expr for term, weight in equation.items())))
+
+    def passes(self, solved: Solved) -> bool:
+        exprs, tests = solved.exprs, {state: problem.admissible for state, problem in self.problems.items()}
+        return all(size(exprs[k]) <= self.rules.max_size and (not test or test(exprs[k])) for k, test in tests.items())
+
+    @contextmanager
+    def stage(self, share: float) -> Iterator[None]:
+        part, selection = self.budget.part(share), self.selection
+        part.best = lambda: sp.Tuple(*as_found(selection.best).exprs)
+        selection.spend = lambda work: part.spend(work / WORK_PER_EFFORT) if selection.standings else None
+        with part.stage():
+            yield
+
+    def search(self, states: Sequence[int], share: float, seed: int, threads: int) -> dict[int, list[sp.Expr]]:
+        """For each of these states, the search's formulas for its smoothed slopes, the chosen one first."""
+        found = {}
+        for state in states:
+            problem, priors = self.problems[state], self.priors[state]
+            priors = replace(priors, seeds=tuple(plain_guesses(problem.admissible) if problem.admissible else ()))
+            result = priors.search(problem, Stages(self.budget.part(share / len(states)), seed, threads))
+            formulas = (expr for _, expr in result.front if size(expr) <= _LARGEST_PROPOSAL)
+            guessed = (guess.fitted(problem, problem.likelihood) for guess in priors.guesses)
+            found[state] = list(dict.fromkeys([result.chosen[1], *guessed, *formulas]))
+        return found
+
+    def adopt(self, formulas: Mapping[int, Sequence[sp.Expr]]) -> None:
+        """Try the search's formulas whole, and keep their terms."""
+        selection, equations = self.selection, {k: list(map(terms_of, exprs)) for k, exprs in formulas.items()}
+        for state, own in equations.items():
+            self.terms[state] += [term for equation in own for term in equation]
+        system = selection.best.system if selection.standings else selection.empty
+        selection.consider(
+            system.replacing({state: own[0] for state, own in equations.items()}), self.smoothed.path, True
+        )
+        for state, own in equations.items():
+            selection.substitute(state, own, again=True)
+
+    def as_searched(self, formulas: Mapping[int, Sequence[sp.Expr]]) -> Iterator[Solved]:
+        """The search's own choice, with its constants refitted if the pool lets them move, and then as it is."""
+        data, noise = self.data, self.selection.noise
+        exprs = [formulas[k][0] if k in formulas else data.states[data.velocities[k]] for k in range(len(data.states))]
+        freed = [] if self.rules.pool.limited_kinds else [free_floats(sp.Tuple(*exprs))]
+        for forms, values in [*freed, (exprs, {})]:
+            shot = shoot(flow_of(forms, list(values), noise), np.array([*values.values()]), self.smoothed.path, noise)
+            if shot is not None:
+                yield Solved(tuple(forms), tuple(values), with_learned_noise(shot), 0.0)
+
+    def ranked(self, seed: int, threads: int) -> Iterator[Solved]:
+        """Systems in the order in which they should be preferred."""
+        selection, unknown, formulas = self.selection, self.data.unknown, {}
+        if self.rules.pool.is_restricted:  # Sums of terms with free weights are outside such a pool.
+            yield from self.as_searched(self.search(unknown, _CLEAN_SEARCH_SHARE, seed, threads))
+            return
+        with self.stage(_FIRST_SHARE):
+            # Low products go first. Among all terms, odd ones would fit the errors of the smoothed path.
+            for plain in (True, False):
+                if selection.inexact() or max(map(len, selection.best.system.equations.values())) > _FEW_TERMS:
+                    selection.start(dictionary := self.dictionary(plain))
+                    selection.improve(dictionary)
+        wanted = [k for k in unknown if k in selection.inexact() or self.priors[k].guesses]
+        if wanted and (self.budget.has_time or not selection.standings):
+            is_clean = selection.noise.is_clean.any() or not self.smoothed.level.any()
+            formulas = self.search(wanted, _CLEAN_SEARCH_SHARE if is_clean else _NOISY_SEARCH_SHARE, seed, threads)
+            with self.stage(self.budget.unallotted):
+                self.adopt(formulas)
+                selection.review()
+                selection.improve(self.dictionary())
+        leaders = selection.standings[: _FINALISTS if self.budget.has_time else 1]
+        leaders = [fitted for fitted in leaders if fitted.total <= leaders[0].total + _FINALIST_MARGIN]
+        yield from sorted(map(tidied, leaders), key=lambda solved: solved.total)
+        yield from map(as_found, selection.standings)
+        if len(formulas) == len(unknown):
+            yield from self.as_searched(formulas)
+
+
+def on_all_nodes(solved: Solved, data: Trajectories, smoothed: Smoothed, bounds: np.ndarray | None = None) -> Solved:
+    """A system that was fitted to an excerpt, fitted to the whole."""
+    shot, known = solved.shot, solved.shot.noise
+    if known.data is data:
+        return solved
+    stretch = math.sqrt(data.usual_span / known.data.usual_span)
+    noise = TrajectoryNoise(data, smoothed.path, known.level, known.relative, known.disturbance * stretch)
+    whole = shoot(shot.flow, shot.values, smoothed.path, noise, bounds=bounds)
+    if whole is None:
+        raise DataError("The system that fits parts of the record cannot be integrated over all of it.")
+    return replace(solved, shot=whole)
+
+
+def excerpt_of(data: Trajectories, smoothed: Smoothed) -> tuple[Trajectories, Smoothed]:
+    if len(data.t) <= _MOST_NODES:
+        return data, smoothed
+    part, kept = data.excerpt(_MOST_NODES, max(int(smoothed.width / 2), 1))
+    return part, smoothed.excerpt(kept)
+
+
+def discover_system(
+    data: Trajectories, rules: Rules, budget: Budget, seed: int = 0, threads: int = 1
+) -> tuple[Solved, list[Solved]]:
+    """The chosen system, and its rivals."""
+    smoothed = smooth(data)
+    discovery = _Discovery(*excerpt_of(data, smoothed), rules, budget)
+    for solved in discovery.ranked(seed, threads):
+        with suppress(DataError):
+            if discovery.passes(chosen := on_all_nodes(solved, data, smoothed)) and not blows_up(chosen):
+                return chosen, list(map(as_found, discovery.selection.standings[: 2 * _FINALISTS]))
+    raise DataError(
+        "Every system that was tried blows up from the measured starts, or breaks a constraint. "
+        "Loosen the constraints, or raise the effort."
+    )

@@ -1,0 +1,161 @@
+"""Chooses a system: the search proposes terms, the weak form ranks their sums, and the trajectories decide."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ufosym.dynamics.candidates import Candidate, Equation
+from ufosym.dynamics.noise import TrajectoryNoise
+from ufosym.dynamics.proposals import Dictionary, Proposal, propose
+from ufosym.dynamics.shooting import Shot, shoot, with_learned_noise
+from ufosym.dynamics.smoothing import Smoothed
+from ufosym.dynamics.trajectories import Trajectories
+from ufosym.dynamics.weak_form import WeakForm
+
+_FIRST_DISTURBANCES = (0.3, 0.05)  # As shares of the noise. They give the first weak forms short and long windows.
+_FIRST_TRIED, _TRIED = 6, 6  # Proposals for each equation that are fitted to the trajectories.
+_REACH = 12.0  # Nats behind the best, within which a proposal is fitted and a system is varied further.
+_KEPT = 8  # Systems that are fitted again when the noise has changed.
+_PATIENCE = 3  # Systems that are varied in a row without gain, before the best is accepted.
+_HOPELESS = 40.0  # Nats of misfit behind the best, at which a fit is given up.
+
+
+class Fitted(NamedTuple):
+    total: float
+    system: Candidate
+    shot: Shot
+
+
+class Selection:
+    """Stepwise selection among sums of terms. `standings` are in order of score, all under the same `noise`.
+
+    `allows(state, equation)` is the user's test. `spend` is told of all work, in estimated nanoseconds, and may raise.
+    """
+
+    def __init__(
+        self,
+        data: Trajectories,
+        smoothed: Smoothed,
+        allows: Callable[[int, Equation], bool],
+        spend: Callable[[float], None],
+    ) -> None:
+        self.data, self.smoothed, self.allows, self.spend = data, smoothed, allows, spend
+        self.noise = TrajectoryNoise.first(data, smoothed, _FIRST_DISTURBANCES[0])
+        self.empty = Candidate(data, {state: {} for state in data.unknown})
+        self.standings: list[Fitted] = []
+        self._tried: set[tuple] = set()
+        self._varied: set[tuple] = set()
+        self._reviewed: tuple = ()
+
+    @property
+    def best(self) -> Fitted:
+        return self.standings[0]
+
+    def inexact(self) -> list[int]:
+        """The equations that the best system does not meet exactly."""
+        return [k for k in self.data.unknown if not (self.standings and self.best.shot.is_exact[self.data.witness(k)])]
+
+    def consider(self, system: Candidate, path: np.ndarray, again: bool = False) -> bool:
+        """Fit a system, unless it has been. Returns whether it was new."""
+        if system.key in self._tried and not again:
+            return False
+        self._tried.add(system.key)
+        flow, bar = system.flow(), math.inf
+        if self.standings and not self.noise.is_clean[self.data.counts > 0].any():
+            bar = self.best.shot.squares.sum() * math.exp(min(2 * _HOPELESS / self.noise.evidence.sum(), 5.0))
+        self._enter(system, shoot(flow, system.values, path, self.noise, bar=bar))
+        self.spend(flow.spent + 5e5)
+        return True
+
+    def _enter(self, system: Candidate, shot: Shot | None) -> None:
+        if shot is not None:
+            system = system.with_values(shot.values)
+            total = shot.score(system.structure, [state for state, _ in system.weighted]).total
+            twins = [other for other in self.standings if other.system.key == system.key]
+            is_sound = len(system.values) == len(shot.values) and total < min(
+                [math.inf, *(twin.total for twin in twins)]
+            )
+            if is_sound and all(self.allows(*pair) for pair in system.equations.items()):
+                others = [other for other in self.standings if other.system.key != system.key]
+                self.standings = sorted([*others, Fitted(total, system, shot)], key=lambda fitted: fitted.total)[
+                    : 4 * _KEPT
+                ]
+
+    def review(self) -> None:
+        """Learn the noise from the best system, and if it has changed, judge the leaders anew."""
+        while self.standings and self._reviewed != self.best.system.key:
+            leaders, best = self.standings[1:_KEPT], self.best
+            self._reviewed, best.shot.flow.spent = best.system.key, 0.0
+            shot = with_learned_noise(best.shot)
+            if shot is not best.shot:
+                self.noise, self.standings, self._tried, self._varied = shot.noise, [], {best.system.key}, set()
+                self._enter(best.system, shot)
+                self.standings = self.standings or [best._replace(total=math.inf)]
+                for other in leaders:
+                    self.consider(other.system, shot.path)
+            self.spend(best.shot.flow.spent)
+
+    def start(self, dictionary: Dictionary) -> None:
+        """From the weak form along the smoothed path, which assumes no equation."""
+        path = self.smoothed.path
+        for share in _FIRST_DISTURBANCES[: 1 + bool(self.smoothed.level.any())]:
+            shot = Shot.at(self.empty.flow(), np.zeros(0), path, TrajectoryNoise.first(self.data, self.smoothed, share))
+            assert shot is not None
+            proposals = propose(self.empty, WeakForm(shot, self.smoothed), dictionary, self.data.unknown)
+            proposals = {state: self._shortlist(state, found, _FIRST_TRIED) for state, found in proposals.items()}
+            for rank in range(_FIRST_TRIED):
+                equations = {state: found[min(rank, len(found) - 1)] for state, found in proposals.items() if found}
+                self.consider(self.empty.replacing(equations), path)
+            for state, found in proposals.items():
+                self.substitute(state, found)
+            self.spend(shot.flow.spent)
+        self.review()
+
+    def _shortlist(self, state: int, proposals: Sequence[Proposal], count: int) -> list[Equation]:
+        """The best few, and the best of each smaller size, as its inner constants have not been fitted yet."""
+        allowed = list(islice((proposal for proposal in proposals if self.allows(state, proposal.equation)), count))
+        leading = [equation for score, equation in allowed if score < allowed[0].score + _REACH]
+        by_size = {len(equation): equation for _, equation in reversed(proposals)}
+        return [*leading, *(equation for size, equation in by_size.items() if leading and 0 < size < len(leading[0]))]
+
+    def substitute(self, state: int, equations: Iterable[Equation], again: bool = False) -> None:
+        """Try each in the best system."""
+        for equation in equations:
+            system, path = (
+                (self.best.system, self.best.shot.path) if self.standings else (self.empty, self.smoothed.path)
+            )
+            self.consider(system.replacing({state: equation}), path, again)
+
+    def improve(self, dictionary: Dictionary) -> None:
+        """Vary one equation at a time of the best systems, until that gains nothing."""
+        self._varied, idle = set(), 0
+        while idle < _PATIENCE - (not self.inexact()) * (_PATIENCE - 1):
+            self.review()
+            fresh = (fitted for fitted in self.standings if fitted.system.key not in self._varied)
+            parent = next(fresh, None)
+            if parent is None or parent.total > self.best.total + _REACH:
+                return
+            self._varied.add(parent.system.key)
+            before, parent.shot.flow.spent = self.best, 0.0
+            proposals = propose(parent.system, WeakForm(parent.shot), dictionary, self.data.unknown)
+            self.spend(parent.shot.flow.spent)
+            for state, found in proposals.items():
+                self._vary(parent, state, found)
+            self.consider(
+                parent.system.replacing({k: found[0].equation for k, found in proposals.items()}), parent.shot.path
+            )
+            idle = 0 if self.best.total < before.total - 0.5 else idle + 1
+        self.review()
+
+    def _vary(self, parent: Fitted, state: int, proposals: Sequence[Proposal]) -> None:
+        is_new = [parent.system.replacing({state: equation}).key not in self._tried for _, equation in proposals]
+        near = [p for p, new in zip(proposals, is_new) if new and p.score < proposals[0].score + _REACH]
+        for equation in self._shortlist(state, near, _TRIED):
+            self.consider(parent.system.replacing({state: equation}), parent.shot.path)
+        equation = parent.system.equations[state]
+        for gone in equation if len(equation) > 1 else ():
+            fewer = {term: weight for term, weight in equation.items() if term is not gone}
+            self.consider(parent.system.replacing({state: fewer}), parent.shot.path)
