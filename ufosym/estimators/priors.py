@@ -18,18 +18,17 @@ from ufosym.fitting.likelihoods import Likelihood
 from ufosym.fitting.local import Fitting
 from ufosym.fitting.multistart import find_constants
 from ufosym.fitting.parameters import free_floats, with_values
-from ufosym.mold.pool import Pool
 from ufosym.numerics.evaluation import evaluate
 from ufosym.priors.constraints import Admissible
 from ufosym.priors.template_search import fill_template
 from ufosym.priors.templates import Template
 from ufosym.priors.units import Restated, Units
-from ufosym.search.discovery import discover
+from ufosym.search.discovery import ENGINE, Engine, discover
 from ufosym.search.objective.formulas import FormulaScorer
 from ufosym.search.objective.score import short_of_exact
 from ufosym.search.problem import Problem, Result, Scored
 
-_GROUPS_SHARE, _FREE_SHARE = 0.6, 0.3
+_GROUPS_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,9 @@ class Stages:
     memory: Memory = field(default_factory=Memory)
     save: Callable[[], None] | None = None
 
-    def search(self, problem: Problem, name: str, share: float, restore: Callable | None = None) -> Result:
+    def search(
+        self, problem: Problem, name: str, share: float, restore: Callable | None = None, engine: Engine = ENGINE
+    ) -> Result:
         """`restore` turns the problem's formulas into those that the progress display shows."""
         part, states = self.budget.part(share), self.memory.states
         if restore:
@@ -90,7 +91,7 @@ class Stages:
             if self.save:
                 self.save()
 
-        result = discover(problem, part, self.seed, self.threads, states.get(name), keep if self.save else None)
+        result = discover(problem, part, self.seed, self.threads, states.get(name), keep if self.save else None, engine)
         keep(result.state)
         return result
 
@@ -174,27 +175,13 @@ def _search_with_units(problem: Problem, units: Units, stages: Stages, judge: _J
     )
 
 
-def _search_in_grammar(
-    problem: Problem, given: Any, units: Units | None, stages: Stages
-) -> tuple[Result, dict[sp.Expr, str]]:
-    """A free search with the grammar's functions goes first. Its finds often are sentences, or lie close to some."""
+def _search_in_grammar(problem: Problem, given: Any, units: Units | None, stages: Stages) -> Any:
     from ufosym.mold.generation import Grammar
-    from ufosym.priors.grammar.derivations import discover_in_grammar
-    from ufosym.priors.grammar.translation import functions_of
+    from ufosym.priors.grammar.search import engine_for
 
     problem = problem if units is None else units.checking(problem)
-    grammar = Grammar(given, problem.data.symbols, problem.pool)
-    with suppress(DataError):
-        free = stages.search(
-            replace(problem, data=replace(problem.data, categories={}), pool=Pool(functions_of(grammar))),
-            "free",
-            _FREE_SHARE,
-        )
-        shorter = sorted((row for row in free.front if size(row[1]) < size(free.chosen[1])), key=lambda row: row[0])
-        problem = replace(problem, guesses=(*(expr for _, expr in (free.chosen, *shorter)), *problem.guesses))
-
-    budget = stages.budget.part(1 - _FREE_SHARE)
-    return discover_in_grammar(problem, grammar, budget, stages.seed + stages.memory.fits, budget.report)
+    engine = engine_for(Grammar(given, problem.data.symbols, problem.pool))
+    return stages.search(problem, "whole table", 1.0, engine=engine)
 
 
 @dataclass(frozen=True)
@@ -239,8 +226,8 @@ class Priors:
 
     def _run(self, problem: Problem, stages: Stages, judge: _Judge, derivations: dict[sp.Expr, str]) -> Result:
         if self.grammar is not None:
-            result, texts = _search_in_grammar(problem, self.grammar, self.units, stages)
-            derivations.update(texts)
+            result = _search_in_grammar(problem, self.grammar, self.units, stages)
+            derivations.update(result.texts)
         elif self.template is not None:
             result = fill_template(problem, self.template, stages.if_time, lambda: stages.budget.has_time, stages.seed)
         elif self.units is not None:

@@ -16,7 +16,7 @@ CHUNK = 8192  # Rows transposed at a time, so that a large table is never copied
 
 def _workspace(program: Program) -> np.ndarray:
     """Long programs get short tiles, to stay in cache."""
-    registers = len(program.code)
+    registers = len(program.code) + 1  # A program of nothing but parameters still needs a column for the residual.
     return workspace(registers, TILE if registers < 256 else 32)
 
 

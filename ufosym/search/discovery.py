@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import sympy as sp
 
 from ufosym.core.host import one_blas_thread
 from ufosym.fitting.budget import Budget
@@ -23,6 +22,16 @@ from ufosym.search.warm_up import load_kernels
 _MOST_ISLANDS = 64
 _COMPILING = 2.0  # Seconds. A longer wait for the kernels is the first run's, and is not taken from the search.
 _AFTER_INTERRUPTION = 0.4  # Seconds for finishing.
+
+
+class Engine(NamedTuple):
+    """What makes the search, and what turns it into a result. A grammar brings its own of both."""
+
+    search: Callable[[Problem, int, int, dict[str, Any] | None], Search]
+    finish: Callable[[Any, float, Stop], Result]
+
+
+ENGINE = Engine(Search, finish)
 
 
 def _time_to_finish(problem: Problem, seconds: float) -> float:
@@ -44,6 +53,7 @@ def discover(
     threads: int = 1,
     state: dict[str, Any] | None = None,
     on_checkpoint: Callable[[dict[str, Any]], None] | None = None,
+    engine: Engine = ENGINE,
 ) -> Result:
     """Search from scratch, or on from a `state`. A checkpoint's state has used part of the effort; a result's has not.
 
@@ -58,18 +68,14 @@ def discover(
     work = math.inf if timed else budget.effort * settings.WORK_PER_EFFORT - earlier
     stop, saved_at = None, 0.0
     with np.errstate(all="ignore"), one_blas_thread():
-        search = Search(problem, seed, _island_count(budget, threads), state)
-
-        def best() -> sp.Expr:
-            return search.objective.sample.variables.defined(search.objective.formula(search.standings.best))
-
+        search = engine.search(problem, seed, _island_count(budget, threads), state)
         try:
             with closing(runner(threads, deadline)) as run:
                 search.advance(run)
                 while not (stop := search.stop()) and search.committed < work and time.perf_counter() < deadline:
                     done = (time.perf_counter() - started) / seconds if timed else search.spent / work
                     if search.standings:
-                        budget.report(done, best)
+                        budget.report(done, search.best_formula)
                     if on_checkpoint and search.spent > saved_at + settings.CHECKPOINT_WORK:
                         saved_at = search.spent
                         on_checkpoint(search.state() | {"spent": search.spent + earlier})
@@ -81,10 +87,10 @@ def discover(
                     if search.check_constraints():
                         search.advance(run)
                         search.read_news(run)
-            result = finish(search, end, stop or (Stop.EXACT if search.is_exact else Stop.BUDGET))
+            result = engine.finish(search, end, stop or (Stop.EXACT if search.is_exact else Stop.BUDGET))
         except KeyboardInterrupt:
             if not search.standings:
                 raise
             budget.interrupt()
-            result = finish(search, time.perf_counter() + _AFTER_INTERRUPTION, Stop.INTERRUPTED)
+            result = engine.finish(search, time.perf_counter() + _AFTER_INTERRUPTION, Stop.INTERRUPTED)
     return replace(result, state=search.state() | {"spent": 0.0})

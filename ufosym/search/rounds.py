@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import sympy as sp
 
 from ufosym.core.errors import UnsupportedError
 from ufosym.fitting.likelihoods import EXACT, Noise
@@ -17,7 +18,7 @@ from ufosym.mold.library import Library
 from ufosym.mold.shapes import shapes_of
 from ufosym.mold.tree import write
 from ufosym.search import settings
-from ufosym.search.islands.island import News, Orders
+from ufosym.search.islands.island import Founder, Island, News, Orders
 from ufosym.search.islands.runners import Runner, Tasks
 from ufosym.search.islands.scheduler import ROLES, Scheduler
 from ufosym.search.objective.noise import before_noise, likeliest, working_table
@@ -53,7 +54,14 @@ class Search:
     `whole` is the table that the search answers for, and `gains` are the nats that each proposer has won.
     """
 
-    def __init__(self, problem: Problem, seed: int, islands: int = ROLES, state: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        seed: int,
+        islands: int = ROLES,
+        state: dict[str, Any] | None = None,
+        founder: Founder = Island,
+    ) -> None:
         self.problem = problem = problem.with_pool_limits()
         self.rounds = int(state["rounds"]) if state else 0
         self.rng = np.random.default_rng([seed, self.rounds])
@@ -75,7 +83,7 @@ class Search:
         self._has_checked_rows = False
         self._misfit_at_last_review = math.inf
         self._unread: list[_Round] = []
-        self._scheduler = Scheduler(islands, self.objective, self.rng)
+        self._scheduler = Scheduler(islands, self.objective, self.rng, founder)
 
     def _clean(self, sample: Sample) -> Objective:
         problem = self.problem
@@ -122,9 +130,15 @@ class Search:
             (island, Orders(objective, bar, style, () if place % ROLES else self._arrivals, quota, broad, not place))
             for place, (island, style) in enumerate(staff)
         ]
-        self._unread.append(_Round(tasks, run.start(tasks), standings))
+        self._unread.append(_Round(tasks, self._start(run, tasks), standings))
         self._arrivals, self.rounds = [], self.rounds + 1
         self.read_news(run, leave=int(broad))
+
+    def _start(self, run: Runner, tasks: Tasks) -> Iterator[News]:
+        return run.start(tasks)
+
+    def best_formula(self) -> sp.Expr:
+        return self.objective.sample.variables.defined(self.objective.formula(self.standings.best))
 
     @property
     def committed(self) -> float:
@@ -140,7 +154,7 @@ class Search:
         while len(self._unread) > leave:
             (tasks, reports, standings), was_done = self._unread.pop(0), self._is_done
             before = self.standings.best.score.total if self.standings else math.inf
-            for place, ((island, _), (found, spent, has_stalled)) in enumerate(zip(tasks, reports)):
+            for place, ((island, _), (found, spent, has_stalled, _)) in enumerate(zip(tasks, reports)):
                 if standings is not self.standings:  # The objective has changed, so what would have led is judged anew.
                     found = self.objective.judge(self.space, list(filter(standings.add, found)))
                 self.spent += spent

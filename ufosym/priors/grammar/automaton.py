@@ -87,6 +87,8 @@ def _power(factor: sp.Expr, joint: str) -> Ways:
     base, exponent = (_operand, factor.base), factor.exp
     yield 0.1, (base, "^", (_operand, exponent))
     yield 1, (_bracketed((_factors, (factor,), True)),)
+    if not exponent.is_number:
+        yield 1, ("exp", _bracketed((_sum, sp.expand_mul(exponent * sp.log(factor.base), deep=False))))
     if exponent.is_Number and float(exponent) == 0.5:
         yield 0, ("sqrt", _bracketed((_sum, factor.base)))
     if exponent.is_Integer and 1 < exponent <= 8:
@@ -99,7 +101,8 @@ def _operand(expr: sp.Expr) -> Ways:
     if expr.is_number or expr.is_Symbol:
         yield 0, (float(expr) if expr.is_number else expr.name,)
     elif is_call:
-        arguments = [part for argument in expr.args for part in (",", (_sum, argument))][1:]
+        given = expr.args[:1] if isinstance(expr, sp.Heaviside) else expr.args  # The value at zero goes unsaid.
+        arguments = [part for argument in given for part in (",", (_sum, argument))][1:]
         yield 0, (type(expr).__name__.lower(), _bracketed(*arguments))
         if isinstance(expr, sp.Max) and len(expr.args) == 2 and expr.args[0] == 0:
             yield 0, ("hinge", _bracketed((_sum, expr.args[1])))
@@ -110,7 +113,7 @@ class Spellings:
     """A state is what is still to be written up to the next closing bracket: a part, and the state after it.
 
     Terms and factors come in any order, with or without brackets and neutral numbers. Negative powers may be
-    divisions, and whole powers products.
+    divisions, whole powers products, and u**v may be exp(v*log(u)).
     """
 
     def __init__(self, expr: sp.Expr) -> None:

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ufosym.search import settings
 from ufosym.search.islands.race import Race
 from ufosym.search.objective.objective import Objective
-from ufosym.search.proposers import PROPOSERS
+from ufosym.search.proposers import PROPOSERS, Proposer
 from ufosym.search.proposers.seeding import Stage
 from ufosym.search.workspace import Candidate
 
@@ -21,7 +21,8 @@ _IDLE_WORK = 3e5  # What a proposer is charged at least, so that one with nothin
 class Orders(NamedTuple):
     """An island's task in one round: take in the `immigrants`, and work until about `quota` is spent.
 
-    `bar` is the objective's. An island that `must_report` takes one turn even when the time is up.
+    `bar` is the objective's. An island that `must_report` takes one turn even when the time is up. `own` is for a
+    subclass of `Island` with a proposer of its own, here and in the news.
     """
 
     objective: Objective
@@ -31,6 +32,7 @@ class Orders(NamedTuple):
     quota: float
     is_broad: bool
     must_report: bool
+    own: Any = None
 
 
 class News(NamedTuple):
@@ -39,6 +41,7 @@ class News(NamedTuple):
     found: Sequence[Candidate] = ()
     spent: float = 0.0
     has_stalled: bool = False
+    own: Sequence[Any] = ()
 
 
 class Island:
@@ -69,7 +72,7 @@ class Island:
         return News(found, space.spent, self._idle >= settings.ISLAND_PATIENCE)
 
     def _take_turn(self, quota: float, stop: Callable[[], bool]) -> None:
-        race, space, style = self.race, self.race.space, self.race.data.style
+        race, space = self.race, self.race.space
         if self._immigrants:
             race.proposer, molds, self._immigrants = "migration", self._immigrants[-_MOST_IMMIGRANTS:], []
             race.run(molds)
@@ -79,8 +82,17 @@ class Island:
         elif not (race.archive.members and len(race.data.columns)):
             space.spent += quota
         else:  # The proposer that is furthest behind its share of the work.
-            shares, spent = style.exact_strategy if race.is_exact else style.strategy, self._spent_by[race.is_exact]
-            race.proposer, before = min(shares, key=lambda name: (spent[name] + _IDLE_WORK) / shares[name]), space.spent
-            PROPOSERS[race.proposer](race)
+            proposers, spent, before = self._proposers(), self._spent_by[race.is_exact], space.spent
+            race.proposer = min(proposers, key=lambda name: (spent[name] + _IDLE_WORK) / proposers[name][0])
+            proposers[race.proposer][1](race)
             spent[race.proposer] += max(space.spent - before, _IDLE_WORK)
             space.spent += 1e4
+
+    def _proposers(self) -> dict[str, tuple[float, Proposer]]:
+        """Each after its share of the work."""
+        style = self.race.data.style
+        shares = style.exact_strategy if self.race.is_exact else style.strategy
+        return {name: (share, PROPOSERS[name]) for name, share in shares.items()}
+
+
+Founder = Callable[[Race, list[np.ndarray], list[Stage]], Island]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from ufosym.search import settings
-from ufosym.search.islands.island import Island
+from ufosym.search.islands.island import Founder, Island
 from ufosym.search.islands.island_data import IslandData
 from ufosym.search.islands.race import Race
 from ufosym.search.objective.objective import Objective
@@ -21,8 +21,8 @@ class Scheduler:
     found, whose weights and prices the clean style keeps.
     """
 
-    def __init__(self, count: int, clean: Objective, rng: np.random.Generator) -> None:
-        self.count, self.clean, self._rng = count, clean, rng
+    def __init__(self, count: int, clean: Objective, rng: np.random.Generator, founder: Founder) -> None:
+        self.count, self.clean, self._rng, self._founder = count, clean, rng, founder
         self._staff: dict[int, tuple[Island, settings.Style]] = {}  # By place.
         self._places_filled: set[int] = set()
 
@@ -68,4 +68,4 @@ class Scheduler:
         is_spared = place >= ROLES and (is_first or style.noisy)
         stages = seeding.stages(role, data, own.library)[: 1 if is_spared else None]
         inherits = role == 0 or (style.greedy and (role == 3 or is_spared))
-        return Island(Race(objective, own.library, data), [mold.copy() for mold in known if inherits], stages)
+        return self._founder(Race(objective, own.library, data), [mold.copy() for mold in known if inherits], stages)
