@@ -23,7 +23,7 @@ import ufosym
 from ufosym.core.errors import ToleranceError
 from ufosym.core.trees import size
 
-# The first half of each table served in tuning; the second was first run when the work was done.
+# The first half of each table served in tuning; the second was drawn at random, and run when the work was done.
 CURVES = {
     "erfcx": (special.erfcx, 0, 10),
     "digamma": (special.digamma, 0.5, 20),
@@ -35,25 +35,25 @@ CURVES = {
     "ndtri": (special.ndtri, 0.001, 0.4),
     "dawsn": (special.dawsn, -6, 6),
     "i0e": (special.i0e, 0, 30),
-    "erf": (special.erf, -3, 3),
-    "gammaln": (special.gammaln, 3, 100),
-    "y1": (special.y1, 1, 12),
-    "ellipe": (special.ellipe, 0, 0.99),
-    "airy_ai": (lambda x: special.airy(x)[0], 0, 6),
-    "spence": (special.spence, 0.05, 4),
-    "zeta": (special.zeta, 1.5, 10),
-    "wrightomega": (special.wrightomega, -3, 20),
-    "si": (lambda x: special.sici(x)[0], 0.1, 12),
-    "i1": (special.i1, 0.1, 10),
+    "kolmogorov": (special.kolmogorov, 0.4, 2.5),
+    "erfinv": (special.erfinv, 0.05, 0.99),
+    "ci": (lambda x: special.sici(x)[1], 1, 10),
+    "log_ndtr": (special.log_ndtr, -10, 2),
+    "y0": (special.y0, 0.5, 10),
+    "i1e": (special.i1e, 0.1, 30),
+    "bei": (special.bei, 0.1, 4),
+    "shi": (lambda x: special.shichi(x)[0], 0.1, 8),
+    "rgamma": (special.rgamma, 0.2, 5),
+    "trigamma": (partial(special.polygamma, 1), 0.3, 20),
 }
 # CoolProp's output and fluid, then the ranges of temperature in K and of pressure in MPa.
 SURFACES = {
     "water viscosity": ("V", "Water", (280, 440), (1, 50)),
     "steam density": ("D", "Water", (600, 1000), (0.1, 10)),
     "CO2 density": ("D", "CO2", (330, 500), (8, 30)),
-    "nitrogen conductivity": ("L", "Nitrogen", (200, 600), (0.1, 20)),
-    "R134a heat capacity": ("C", "R134a", (340, 450), (0.1, 1.8)),
-    "methane sound speed": ("A", "Methane", (250, 450), (0.5, 20)),
+    "hydrogen density": ("D", "Hydrogen", (230, 400), (1, 90)),
+    "oxygen density": ("D", "Oxygen", (180, 400), (0.5, 20)),
+    "propane viscosity": ("V", "Propane", (220, 340), (3, 30)),
 }
 CURVE_TOLERANCES, SURFACE_TOLERANCES = (1e-3, 1e-6, 1e-9), (1e-2, 1e-3, 1e-4)
 x, T, p = sp.symbols("x T p")
