@@ -21,6 +21,7 @@ _HOMES = {
     "forms": "algebra.form_table",
     "encode": "algebra.encoding",
     "compress": "shorten.compression",
+    "ToleranceError": "core.errors",
     "decode": "shorten.decode",
     "lambdify": "export.compiled.fused",
     **dict.fromkeys(("to_c", "to_fortran", "to_python", "to_jax", "to_torch", "to_latex", "to_excel"), "export"),

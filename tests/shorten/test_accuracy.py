@@ -14,6 +14,7 @@ from ufosym.core.trees import size
 from ufosym.shorten.costs import constants
 from ufosym.shorten.poles import CentredEnclosure, is_regular, with_margins
 from ufosym.shorten.refitting import refitted
+from ufosym.shorten.sources import quick_values
 from ufosym.shorten.targets import FunctionTarget
 from ufosym.shorten.tolerance import Tolerance
 
@@ -75,6 +76,14 @@ def test_special_functions_give_way_to_elementary_ones(formula, truth, low, high
     assert np.abs(values(short, grid) / truth(grid) - 1).max() <= 1e-6
 
 
+def test_an_integral_and_a_function_that_scipy_has_only_in_part():
+    grid = np.linspace(1, 3, 101)
+    short = compress(sp.Integral(sp.exp(-(y**2)), (y, 0, x)), {x: (1, 3)}, 1e-3, **QUICK)
+    assert values(short, grid) == pytest.approx(special.erf(grid) * math.sqrt(math.pi) / 2, rel=1e-3)
+    found = quick_values(sp.uppergamma(y, x), [x, y])(np.array([[2.0, 0.3], [2.0, -0.3]]))
+    assert found == pytest.approx([float(mpmath.gammainc(order, 2)) for order in (0.3, -0.3)], rel=1e-12)
+
+
 def test_two_inputs_go_by_name_and_hold_at_the_corners():
     short = compress(lambda y, x: special.ive(x, y), {x: (0, 1), y: (1, 3)}, 1e-3, **QUICK)
     grid = np.meshgrid(np.linspace(0, 1, 201), np.linspace(1, 3, 201))
@@ -129,6 +138,12 @@ def test_poles_are_refused_in_the_range_and_clamped_in_its_margin():
         safe = with_margins(near, target)
         assert size(safe) == size(near) + 2 and np.abs(values(safe, beyond)).max() < 1e3
         assert values(safe, inside) == pytest.approx(values(near, inside))
+
+
+def test_a_margin_that_would_cross_zero_still_keeps_out_stray_poles():
+    target = target_of(np.log, 0.5, 20)
+    assert with_margins(sp.log(x) + 1 / x, target) == sp.log(x) + 1 / x
+    assert with_margins(1 / (x - 0.03), target).has(sp.Max)
 
 
 @pytest.mark.parametrize("seed", range(5))

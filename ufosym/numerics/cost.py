@@ -2,13 +2,6 @@
 
 from collections.abc import Iterable
 
-import sympy as sp
-
-from ufosym.core.routine import Routine
-from ufosym.core.trees import symbols_of
-from ufosym.kernels.programs.program import OPERATION_NAMES
-from ufosym.numerics.lowering import Formula, lower
-
 # Rough throughputs of scalar code from gcc -O2 with glibc on x86-64. What is not listed costs one.
 COSTS = {
     **dict.fromkeys(("variable", "constant"), 0),
@@ -27,17 +20,3 @@ COSTS = {
 def cost_of(operations: Iterable[str]) -> int:
     """The cost of operations of a lowered program, given by name."""
     return sum(COSTS.get(name, 1) for name in operations)
-
-
-def run_cost(formula: Formula) -> int:
-    """The cost of one evaluation, with shared parts counted once and every branch of a Piecewise counted.
-
-    >>> x = sp.Symbol("x")
-    >>> run_cost(x * (2 * x + 3)), run_cost(1 / x), run_cost(sp.exp(x))
-    (3, 6, 30)
-    """
-    if isinstance(formula, Routine):
-        inputs = list(formula.inputs)
-    else:
-        inputs = symbols_of(*([formula] if isinstance(formula, sp.Basic) else formula))
-    return cost_of(OPERATION_NAMES[op] for op in lower(formula, inputs).code["op"])

@@ -22,7 +22,7 @@ Search = Callable[[float, int, Sequence[sp.Expr]], Iterable[sp.Expr]]
 
 LARGEST_FOUND = 60  # Nodes. The search seldom improves on a minimax form with anything longer.
 _SEARCH_SHARES = (0.15, 0.35, 0.5)
-_NEAR_MISS = 3.0  # Times the limit. A cheaper formula that misses by less is a reason to search on.
+_MOST_OF_THE_WAY = 0.6  # Of the digits that are wanted. The first few come cheaply, and say little about the last.
 _BREADTHS = (0.1, 4.0)  # Of the choice among minimax families, which grows as the root of the effort.
 _MOST_INPUTS = 12  # With more, a polynomial of any use has too many terms.
 _MOST_HALVINGS = 3
@@ -80,19 +80,28 @@ def offer_searched_forms(competition: Competition, search: Search, largest: int 
             else min(largest, LARGEST_FOUND, size(best.expr) + (2 if competition.cost is size else 20))
         )
         found = list(search(share, nodes, [expr for expr in found if size(expr) <= nodes]))
-        nearest = math.inf
+        is_ahead = False
         for expr in sorted(found, key=competition.cost):
             # Dropping needless constants may yet make a slightly dearer formula the cheapest.
             if competition.cost(expr) <= 1.3 * competition.least_cost + 1:
                 error = competition.offer(expr)
-                nearest = min(nearest, error if competition.cost(expr) < competition.least_cost else math.inf)
+                is_ahead = is_ahead or _is_ahead(competition, competition.cost(expr), error)
             else:
                 competition.keep_for_front([expr])
         best = competition.best
         is_exact = best is not None and best.error <= EXACT * target.unit
-        has_hope = best is None or competition.least_cost < before or nearest < _NEAR_MISS * target.limit
+        has_hope = best is None or competition.least_cost < before or is_ahead
         if is_exact or not has_hope or not competition.go_on():
             return
+
+
+def _is_ahead(competition: Competition, cost: float, error: float) -> bool:
+    """Whether a formula that misses the tolerance is most of the way there, and has paid less a digit than the best."""
+    target = competition.target
+    if not target.limit < error < target.unit:
+        return False
+    gained = math.log(target.unit / error) / math.log(target.unit / target.limit)
+    return gained > _MOST_OF_THE_WAY and cost < gained * competition.least_cost
 
 
 def _cannot_be_beaten(competition: Competition) -> bool:

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import sympy as sp
 
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine, expressions
-from ufosym.core.trees import leaves_first, size
+from ufosym.core.trees import leaves_first, size, symbols_of
+from ufosym.export.graph import Code, Graph
+from ufosym.export.optimiser import optimised
 from ufosym.mold.pool import Pool
-from ufosym.numerics.cost import run_cost
 
 Cost = Callable[[sp.Expr], float]
 _SPECIAL = ("sympy.functions.special", "sympy.functions.combinatorial", "sympy.integrals", "sympy.concrete")
@@ -39,12 +41,20 @@ def _is_notation(number: sp.Expr, parent: sp.Basic) -> bool:
     return parent.is_Mul and number is sp.S.NegativeOne
 
 
+@lru_cache(maxsize=256)  # A competition asks again and again, and optimising is slow.
 def run_time(expr: sp.Expr) -> float:
-    """In multiplications; infinite if it has a function that compiled code lacks."""
+    """Of the optimised code, in multiplications; infinite if it has a function that compiled code lacks.
+
+    >>> x = sp.Symbol("x")
+    >>> run_time(x * (2 * x + 3)) < run_time(1 / x) < run_time(sp.exp(x)) < run_time(sp.zeta(x))
+    True
+    """
+    graph = Graph(inputs := tuple(symbols_of(expr)))
     try:
-        return run_cost(expr)
+        code = optimised(Code(graph, graph.run(Routine(inputs, (), (expr,)))))
     except UnsupportedError:
         return math.inf
+    return code.graph.cost(code.results)
 
 
 COSTS: dict[str, Cost] = {"nodes": size, "constants": constants, "time": run_time}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ class Accuracy:
         tolerance = self.tolerance
         ranges = ", ".join(f"{low:.15g} <= {name} <= {high:.15g}" for name, (low, high) in self.ranges.items())
         lines = [f"Valid for {ranges}."] if ranges else []
-        lines.append(f"The {tolerance.name} is {error:.3g} on {self.checked_on}; the tolerance is {tolerance.limit:g}.")
+        measured = f"The {tolerance.name} is {error:.3g} on {self.checked_on}, in double precision"
+        lines.append(f"{measured}; the tolerance is {tolerance.limit:g}.")
         if tolerance.relative and tolerance.norm == "max" and self.floor:
             lines.append(f"Values smaller than {self.floor:.3g} count as that size.")
         return lines
@@ -108,11 +110,24 @@ def accuracy_of(target: Target) -> Accuracy:
     return Accuracy(ranges, target.tolerance, target.floor, checked_on)
 
 
+def _rounding_step(target: Target) -> float:
+    """The unit of the last digit in a table's values, where that weighs most; 0 if it is within the tolerance."""
+    _, y, scale = target.fitted
+    last = np.array([Decimal(repr(value)).normalize().as_tuple().exponent for value in y.tolist()], dtype=float)
+    first = np.floor(np.log10(np.abs(y) + 1e-300))
+    # A value may end in zeros by chance, so the table's most decimals and most significant digits both bound the step.
+    steps = 10 ** np.maximum(last.min(), first - (first - last)[y != 0].max(initial=0))
+    errors = steps / 2 / scale
+    return float(steps[errors.argmax()]) if errors.max() > target.limit else 0.0
+
+
 def not_met(competition: Competition, front: list[Entry]) -> ToleranceError:
     """An error that says how near the best formula came, and where it is worst."""
     target, advice = competition.target, "Raise the tolerance or the effort, or narrow the ranges."
     if target.most_constants < _FEW_CONSTANTS:
         advice = f"Raise the tolerance, or give more rows: these allow only {target.most_constants} constants."
+    elif not isinstance(target, FunctionTarget) and (step := _rounding_step(target)):
+        advice = f"The values seem to be rounded to {step:g}, which is more than the tolerance allows. Raise it."
     if competition.oversized < math.inf:
         advice = f"Raise max_size: a formula of {competition.oversized} nodes is within the tolerance."
     message = f"No formula that was tried is within the tolerance of {target.tolerance.limit:g}."

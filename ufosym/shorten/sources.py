@@ -4,10 +4,12 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from ufosym.core.building import MPMATH_LOCK
 from ufosym.core.errors import DataError, SettingError, UnsupportedError
@@ -109,12 +111,36 @@ def is_lowered(expr: sp.Expr) -> bool:
     return True
 
 
+def _scipy_values(expr: sp.Expr, symbols: Sequence[sp.Symbol]) -> Values:
+    """By scipy's special functions and quadrature, which are far quicker, and by mpmath wherever they give nothing."""
+    precise = precise_values(expr, symbols)
+    if expr.atoms(AppliedUndef):
+        return precise
+    unnamed = {symbol: sp.Dummy() for symbol in {*symbols, *expr.atoms(sp.Symbol)}}  # No name reaches Python's parser.
+
+    @cache
+    def compiled() -> Values:
+        function = sp.lambdify([unnamed[symbol] for symbol in symbols], expr.xreplace(unnamed), "scipy")
+        return callable_values(np.vectorize(function) if expr.has(sp.Integral, sp.Sum) else function, symbols)
+
+    def values(X: np.ndarray) -> np.ndarray:
+        try:
+            found = compiled()(X)
+        except (NameError, NotImplementedError, TypeError, ValueError, ArithmeticError):  # scipy lacks a function.
+            return precise(X)
+        if (is_missing := np.isnan(found)).any():  # Its domains are narrower, as for uppergamma(-1/2, x).
+            found[is_missing] = precise(X[is_missing])
+        return found
+
+    return values
+
+
 def quick_values(formula: sp.Expr | Routine, symbols: Sequence[sp.Symbol]) -> Values:
-    """In doubles where the kernels have all of its functions, and else by mpmath."""
+    """In doubles where the kernels or scipy have all of its functions, and else by mpmath."""
     try:
         program = lower(formula, symbols)
     except UnsupportedError:
-        return precise_values(formula.inlined()[0] if isinstance(formula, Routine) else formula, symbols)
+        return _scipy_values(formula.inlined()[0] if isinstance(formula, Routine) else formula, symbols)
     return lambda X: run(program, X)[:, 0]
 
 
