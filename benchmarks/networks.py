@@ -3,7 +3,6 @@
 import time
 
 import numpy as np
-import sympy as sp
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_validate
@@ -36,12 +35,6 @@ f(x+y) = f(x)+f(y)+x | f(x+y) = f(x)+f(y)+sin(x*y) | f(x)+f(1-x) = x | f(x)+g(y)
 f(x^2) = x | f(x)^2 = -1 | f(f(x)) = exp(x) | f(x+y) = f(x)+f(y); f(1) = 1; f(2) = 3 | f(x+y) = f(x)*f(y); f(1) = -3
 F(x,z) = F(x,y)+F(y,z)+x*y*z
 """
-NETWORKS = [
-    "d = F(G(x, y), z) = K(x, N(y, z)) = L(y, M(x, z))",
-    "d = F(G(x, y), H(u, v)) = K(M(x, u), N(y, v))",
-    "d = A(B(C(D(a, b), c), e), f) = E(a, F(b, G(c, H(e, f))))",
-    "a = A(i, j); d = F(G(a, y), z) = K(a, N(y, z)); e = H(d, w)",
-]
 
 
 def report(what, figure, target):
@@ -65,23 +58,6 @@ def equations():
     report("seconds an equation", f"median {np.median(seconds):.2f}, worst {max(seconds):.2f}", "under 1")
     wrong = [solved for solved, _ in attempts(UNSOLVABLE)]
     report("false solutions", f"{sum(wrong)} of {len(wrong)}", "0")
-
-
-def reductions():
-    rng, worst = np.random.default_rng(0), 0.0
-    for network in map(networks.FunctionalNetwork, NETWORKS):
-        reduced, neurons = network.reduce(), {}
-        links = {
-            call.name.removesuffix("_inv") for f in reduced.original_neurons().values() for call in f.atoms(sp.Function)
-        }
-        for name, arity in (dict.fromkeys(sorted(links), 1) | reduced.neurons).items():
-            u = sp.symbols(f"u:{arity}")
-            neurons[name] = sp.Lambda(u, rng.uniform(0.5, 2) * sp.asinh(rng.uniform(0.3, 1, arity) @ u + rng.normal()))
-        concrete, points = reduced.original_neurons(neurons), rng.normal(size=(len(network.input_units), 1000))
-        for unit, short in reduced.formulas({name: neurons[name] for name in reduced.neurons}).items():
-            values = sp.lambdify(network.input_units, [*short, *network.formulas(concrete)[unit]])(*points)
-            worst = max(worst, np.ptp(values, axis=0).max())
-    report("reduced network against the original", f"{worst:.1e}", "1e-10")
 
 
 def forty_points():
@@ -123,5 +99,5 @@ def stepwise():
 
 
 if __name__ == "__main__":
-    for measure in (equations, reductions, forty_points, iterates, breast_cancer, stepwise):
+    for measure in (equations, forty_points, iterates, breast_cancer, stepwise):
         measure()

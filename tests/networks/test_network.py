@@ -6,6 +6,7 @@ import pytest
 import sympy as sp
 from sklearn.base import clone
 
+from ufosym import load, save
 from ufosym.core.errors import DataError, LimitError, ParseError, UnsupportedError
 from ufosym.networks import FunctionalNetwork
 
@@ -45,6 +46,69 @@ def test_the_reduced_network_equals_every_route_of_the_original(text, expected):
     for unit, (formula,) in reduced.formulas(own).items():
         for route in routes[unit]:
             assert float(route.subs(point)) == pytest.approx(float(formula.subs(point)), abs=1e-12)
+
+
+SOLVED = {
+    "s = x + y; d = f(s); d = g(x)*h(y)": "d = C2*exp(C1*(x + y))",
+    "d = f(x^2 + y^2) = g(x)*h(y)": "d = C2*exp(C1*(x**2 + y**2))",
+    "d = f(x*y) = g(x) + h(y)": "d = C1*log(x*y) + C2",
+    "d = F(x, z) = G(x, y) + H(y, z)": "d = chi(z) + phi(x)",
+    "d = F(x + y, z) = G(x, y + z)": "d = phi(x + y + z)",
+    "d = F(t*x, t*y) = g(t)*F(x, y)": "d = (t*x)**C1*phi(y/x)",
+    "d = F(G(x, y), z) = M(x, z) + N(y, z)": "d = (p(x) + q(y))*r(z) + s(z)",
+    "d = f(x + y) = F(f(x), f(y))": "d = f(x + y)",
+    "d = F(x + y, t) = F(x, t) + F(y, t); e = F(x, s + t) = F(F(x, s), t)": (
+        "d = (x + y)*exp(C1*t)\ne = x*exp(C1*(s + t))"
+    ),
+}
+
+
+@pytest.mark.parametrize("text, expected", SOLVED.items())
+def test_coincidences_go_to_the_solver(text, expected):
+    rng, network = np.random.default_rng(0), FunctionalNetwork(text)
+    reduced = network.reduce()
+    assert str(reduced) == expected and reduced.complete and str(reduced.original) == str(network)
+    given = random_neurons(reduced.neurons, rng) | {name: rng.uniform(0.5, 1) for name in reduced.parameters or ()}
+    routes = network.formulas(reduced.original_neurons(given))
+    point = {unit: rng.uniform(0.5, 2) for unit in network.input_units}
+    for unit, (formula,) in reduced.formulas(given).items():
+        assert [float(route.subs(point)) for route in routes[unit]] == pytest.approx([float(formula.subs(point))] * 2)
+
+
+def test_constant_solutions_alone_do_not_reduce_a_network():
+    assert FunctionalNetwork("d = f(x + y^2*x) = g(x*y + sin(y))").reduce().functional_equations()
+
+
+def test_a_notebook_shows_the_network_before_and_after():
+    page = FunctionalNetwork("d = f(`<b>` + y) = g(`<b>`)*h(y)").reduce()._repr_mimebundle_()["text/html"]
+    assert page.count("<svg") == 2 and "Assuming" in page and "<b>" not in page
+
+
+def test_fit_chooses_among_the_families_of_solutions(tmp_path):
+    X = np.random.default_rng(0).uniform(0.2, 1.5, (60, 2))
+    network = FunctionalNetwork("d = f(x + y) + f(x - y) = 2*f(x)*f(y)")
+    save(network.reduce(), tmp_path / "reduced.json")
+    reduced = load(tmp_path / "reduced.json")
+    assert [str(each) for each in reduced.alternatives] == ["d = 2*cosh(C1*x)*cosh(C1*y)"]
+    for law in (np.cos, np.cosh):
+        f = network.fit(X, 2 * law(1.3 * X).prod(axis=1)).neurons_["f"]
+        assert float(f(3)) == pytest.approx(law(3.9))
+
+
+@pytest.mark.parametrize(
+    "text, law",
+    [
+        (DIAGNOSIS, "sqrt(y)*exp(-x**2)/z"),
+        ("d = F(F(x, y), z) = F(x, F(y, z))", "1/(1/x + 1/y + 1/z)"),
+        ("d = F(x + y, z) = G(x, z)*H(y, z)", "z*exp((x + y)/z)"),
+    ],
+)
+def test_the_search_learns_neurons_as_laws(text, law):
+    X, law = np.random.default_rng(0).uniform(0.3, 1.5, (150, 3)), sp.lambdify(sp.symbols("x y z"), law)
+    network = FunctionalNetwork(text, family="search").fit(X, law(*X.T))
+    (formula,) = network.reduce().formulas(network.neurons_)["d"]
+    assert float(formula.subs({"x": 2, "y": 3, "z": 4})) == pytest.approx(law(2, 3, 4), rel=1e-9)  # Far from the data.
+    assert all(sp.count_ops(neuron.expr) <= 3 for neuron in network.neurons_.values())
 
 
 def test_units_and_an_unsolved_coincidence():

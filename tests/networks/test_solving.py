@@ -182,3 +182,27 @@ def test_latex_shows_inverses_and_escapes_names():
     assert r"\phi^{-1}" in solve("F(F(x, y), z) = F(x, F(y, z))")._repr_latex_()
     text = solve("my_f(x + y) = my_f(x) + my_f(y) + `<b>$`")._repr_latex_()
     assert "<b>" not in text and "my_f" not in text and text.count("$") - text.count(r"\$") == 2
+
+
+@pytest.mark.parametrize(
+    "equation, member, constants",
+    [
+        ("f(x + y) = f(x)*g(y) + g(x)*f(y)", "C1*exp(C2*x)*sin(C3*x)", 3),
+        ("f(x) + (1-x)*f(y/(1-x)) = f(y) + (1-y)*f(x/(1-y))", "-C1*(x*log(x) + (1 - x)*log(1 - x)) + C2*x", 2),
+        ("f(x + y*f(x)) = f(x)*f(y)", "Max(1 + C1*x, 0)", 1),
+        ("f(f(x)) = x", "phi_inv(-phi(x))", 0),
+        ("f(x)^2 = x^2", "-x", 0),
+        ("f(x)^2 = x^2", "abs(x)", 0),
+        ("f(x - f(y)) = f(f(y)) + x*f(y) + f(x) - 1", "1 - x^2/2", 0),
+        ("abs(f(x) - f(y)) = abs(x - y)", "C1 - x", 1),
+        ("f(x^2 + y^2) = g(x)*h(y)", "C2*C3*exp(C1*x)", 3),
+    ],
+)
+def test_the_solutions_of_the_textbooks_are_among_the_branches(equation, member, constants):
+    branches = solve(equation).branches
+    assert any(sp.expand(b["f"](x) - sp.sympify(member)) == 0 and len(b.constants) == constants for b in branches)
+
+
+def test_the_cocycle_equation_has_an_arbitrary_function():
+    solution, phi = solve("F(x + y, z) + F(x, y) = F(x, y + z) + F(y, z)"), sp.Function("phi")
+    assert solution.complete and solution.expr == phi(x + y) - phi(x) - phi(y)

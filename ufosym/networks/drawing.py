@@ -5,7 +5,7 @@ from html import escape
 
 import sympy as sp
 
-from ufosym.networks.equations.calls import INVERSE, is_call
+from ufosym.networks.equations.calls import INVERSE, calls, is_call
 from ufosym.networks.topology import Topology
 
 _ROW, _GAP, _MARGIN, _LETTER = 52, 52, 16, 8.5
@@ -32,20 +32,23 @@ class _Node:
 
 
 def _graph(topology: Topology) -> list[_Node]:
+    def is_fixed(expr: sp.Basic) -> bool:
+        return expr.free_symbols <= set(topology.parameters) and not calls(expr)
+
     nodes: dict[object, _Node] = {symbol: _Node(symbol.name, "input") for symbol in topology.inputs}
 
     def visit(expr: sp.Basic) -> _Node:
-        if expr.is_Symbol:
+        if expr.is_Symbol and expr not in topology.parameters:
             return nodes[expr]
         if is_call(expr):
             name = topology.bundles.get(expr.name, expr.name)
             label = name.removesuffix(INVERSE) + "\u207b\u00b9" * name.endswith(INVERSE)
         else:
             sign = "+" if expr.is_Add else "\u00d7" if expr.is_Mul else "^" if expr.is_Pow else expr.func.__name__
-            numbers = [f"{float(a):.3g}" if a.is_Float else str(a) for a in expr.args or [expr] if a.is_number]
+            numbers = [f"{float(a):.3g}" if a.is_Float else str(a) for a in expr.args or [expr] if is_fixed(a)]
             label = " ".join([sign] * bool(expr.args) + numbers)
         if (label, expr.args) not in nodes:
-            sources = [visit(argument) for argument in expr.args if not argument.is_number]
+            sources = [visit(argument) for argument in expr.args if not is_fixed(argument)]
             nodes[label, expr.args] = _Node(label, "neuron", sources)
         return nodes[label, expr.args]
 

@@ -1,6 +1,8 @@
 """`FunctionalNetwork`: a topology that is written as equations, reduced by theorems and then learned."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from html import escape
 from typing import Any, Self
 
 import numpy as np
@@ -8,28 +10,46 @@ import pandas as pd
 import sympy as sp
 
 from ufosym.core.errors import DataError, SettingError
+from ufosym.core.routine import Routine
 from ufosym.core.seeds import generator
 from ufosym.estimators.base import SymbolicRegressor
-from ufosym.estimators.validation import Rule, whole
+from ufosym.estimators.validation import POSITIVE, Rule, whole
 from ufosym.methods.base import Rows
 from ufosym.networks.drawing import svg
-from ufosym.networks.equations.calls import INVERSE, Functions, calls, function_of, inverse_name, is_call, substitute
+from ufosym.networks.equations.calls import INVERSE, Functions, calls, function_of, substitute
+from ufosym.networks.equations.reading import read_formula
 from ufosym.networks.equations.solution import Concrete, concrete_functions
 from ufosym.networks.equations.system import listed
+from ufosym.networks.learning.expansion import Learned, learn_expansions
 from ufosym.networks.learning.families import FAMILY, check_family_keys
-from ufosym.networks.learning.joint_fit import JointFit
-from ufosym.networks.learning.monotone import closed_inverse
 from ufosym.networks.learning.neurons import LearnedNeurons
-from ufosym.networks.learning.regressor import FunctionalNetworkRegressor
 from ufosym.networks.learning.selection import CRITERION
-from ufosym.networks.topology import Reduction, Topology, read_topology, reduce_topology
-from ufosym.numerics.evaluation import evaluate
+from ufosym.networks.reduction import Reduction, is_narrow, reduce_topology
+from ufosym.networks.topology import Topology, read_topology
 
 
 def _as_names(names: str | Sequence[str | sp.Symbol] | None) -> tuple[str, ...] | None:
     if isinstance(names, str):
         return tuple(names.replace(",", " ").split())
     return None if names is None else tuple(map(str, names))
+
+
+def _numbers_and_functions(
+    given: Mapping[str, Concrete], constants: Iterable[sp.Symbol]
+) -> tuple[dict[sp.Symbol, sp.Expr], dict[str, Concrete]]:
+    numbers = {symbol: read_formula(given[symbol.name]) for symbol in constants if symbol.name in given}
+    return numbers, {name: value for name, value in given.items() if sp.Symbol(name) not in numbers}
+
+
+def _instance(general: Functions, reduced: Topology, given: Mapping[str, Concrete]) -> Functions:
+    applications, constants = calls(*general.values()), sp.Tuple(*general.values()).free_symbols
+    numbers, functions = _numbers_and_functions(given, constants | set(reduced.parameters))
+    numbers = dict.fromkeys(constants - set(reduced.parameters), sp.S.One) | numbers
+    own = {name.removesuffix(INVERSE) for name in (*reduced.arities, *functions)}
+    links = {call.name.removesuffix(INVERSE): sp.symbols(f"u:{len(call.args)}") for call in applications}
+    defaults: dict[str, Concrete] = {name: sp.Add(*u) for name, u in links.items() if name not in own}
+    chosen = concrete_functions(defaults | functions, applications)
+    return {name: function_of(f.variables, substitute(f.expr.xreplace(numbers), chosen)) for name, f in general.items()}
 
 
 class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
@@ -44,12 +64,17 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
         The order of the input units, for arrays. By default, the order in which they are first written.
     outputs : names, optional
         The units that are observed. By default, those that no neuron reads.
+    parameters : names, optional
+        Names that are free constants, not inputs. `fit` finds their values, which are then in `params_`.
     family : str, list or dict, default="polynomial"
-        As for `FunctionalNetworkRegressor`; a dict has a family for each neuron's name.
+        As for `FunctionalNetworkRegressor`; a dict has a family for each neuron's name. With "search", the main
+        search finds each neuron as a short law.
     degree : int, default=3
         The total degree of each neuron.
     criterion : "mdl", "mse", "rmse" or None, default="mdl"
         The description length by which `fit` drops terms; None keeps all.
+    effort : float, default=1.0
+        With `family="search"`, the most work to spend; 1 is about ten seconds of one core.
     random_state : int or None, default=0
         Seed for the starts of the fit.
 
@@ -57,14 +82,21 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
     --------
     >>> print(FunctionalNetwork("d = F(G(x, y), z) = K(x, N(y, z))").reduce())
     d = k(p(x) + q(y) + r(z))
+    >>> print(FunctionalNetwork("s = x + y; d = f(s); d = g(x)*h(y)").reduce())
+    d = C2*exp(C1*(x + y))
     """
 
     _rules = {
-        "family": Rule(f"{FAMILY.words}, but not 'auto'", lambda f: f != "auto" and FAMILY.test(f)),
+        "family": Rule(
+            f"'search', or {FAMILY.words}, but not 'auto'", lambda f: f == "search" or (f != "auto" and FAMILY.test(f))
+        ),
+        "effort": POSITIVE,
         "degree": whole(1),
         "criterion": CRITERION.or_none(),
     }
     _reduction = Reduction()
+    original: "FunctionalNetwork | None" = None  # For a network that `reduce` returned, the one that it came from.
+    alternatives: tuple["FunctionalNetwork", ...] = ()  # The reductions by the other families of solutions.
 
     def __init__(
         self,
@@ -72,17 +104,21 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
         *,
         inputs: str | Sequence[str] | None = None,
         outputs: str | Sequence[str] | None = None,
+        parameters: str | Sequence[str] | None = None,
         family: Any = "polynomial",
         degree: int = 3,
         criterion: str | None = "mdl",
+        effort: float = 1.0,
         random_state: int | None = 0,
     ) -> None:
         self.equations = equations
         self.inputs = inputs
         self.outputs = outputs
+        self.parameters = parameters
         self.family = family
         self.degree = degree
         self.criterion = criterion
+        self.effort = effort
         self.random_state = random_state
         self._topology()  # A slip in the text should show where it was typed, not at the first fit.
 
@@ -90,7 +126,9 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
         lines = [self.equations] if isinstance(self.equations, str) else self.equations
         if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
             raise SettingError(f"equations must be text, or a list of lines, not {self.equations!r}.")
-        return read_topology("\n".join(lines), _as_names(self.inputs), _as_names(self.outputs))
+        return read_topology(
+            "\n".join(lines), _as_names(self.inputs), _as_names(self.outputs), _as_names(self.parameters) or ()
+        )
 
     @property
     def input_units(self) -> tuple[sp.Symbol, ...]:
@@ -124,6 +162,11 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
         """The freedom that the reduced neurons keep, and the conditions that remove it."""
         return self._reduction.uniqueness
 
+    @property
+    def complete(self) -> bool:
+        """Whether it is proved that, under `hypotheses`, this network and its `alternatives` lose no solution."""
+        return self._reduction.complete
+
     def functional_equations(self) -> list[sp.Eq]:
         """What the coinciding outputs demand of the neurons, for all values of the inputs."""
         units = self._topology().written_out().values()
@@ -132,91 +175,85 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
     def formulas(self, neurons: Mapping[str, Concrete] | None = None) -> dict[str, tuple[sp.Expr, ...]]:
         """For each output unit, every route to it as a formula of the inputs, with any concrete `neurons` put in."""
         topology = self._topology()
-        chosen = concrete_functions(neurons or {}, calls(*topology.formulas))
-        trees = topology.written_out()
-        return {unit.name: tuple(substitute(tree, chosen) for tree in trees[unit]) for unit in topology.outputs}
+        numbers, given = _numbers_and_functions(neurons or {}, topology.parameters)
+        chosen, trees = concrete_functions(given, calls(*topology.formulas)), topology.written_out()
+        return {
+            u.name: tuple(substitute(tree, chosen).xreplace(numbers) for tree in trees[u]) for u in topology.outputs
+        }
 
     def reduce(self) -> "FunctionalNetwork":
-        """The simpler equivalent network, with its `steps`, `hypotheses` and `uniqueness`.
+        """The simpler equivalent network, with its `steps`, `hypotheses`, `uniqueness` and `original`.
 
-        A coincidence that no theorem here solves stays in it as a constraint.
+        Each coincidence goes to the solver, and one with no known general solution stays as a constraint. Where there
+        are several families of solutions, this is the most general, and `alternatives` has the others.
         """
-        topology, reduction = reduce_topology(self._topology())
-        ends = {"inputs": _as_names(topology.inputs), "outputs": _as_names(topology.outputs)}
-        reduced = FunctionalNetwork(**self.get_params() | ends | {"equations": str(topology)})
-        reduced._reduction = reduction
-        return reduced
+        original, networks = FunctionalNetwork(**self.get_params()), []
+        for topology, reduction in reduce_topology(self._topology()):
+            names = {key: _as_names(getattr(topology, key)) or None for key in ("inputs", "outputs", "parameters")}
+            networks.append(network := FunctionalNetwork(**self.get_params() | names | {"equations": str(topology)}))
+            network._reduction, network.original = reduction, original
+        networks[0].alternatives = tuple(networks[1:])
+        return networks[0]
 
     def original_neurons(self, neurons: Mapping[str, Concrete] | None = None) -> Functions:
         """For a reduced network, the original's neurons in terms of its own, or of concrete ones in their place.
 
-        With `neurons`, the invertible links that cancel out of the reduced network are the identity unless given.
+        `neurons` may also give numbers for constants. What cancels out of the reduced network can be given too; by
+        default such a function is the identity, and such a constant is 1.
         """
         general = dict(self._reduction.neurons)
-        if neurons is None:
-            return general
-        applications = calls(*general.values())
-        own = {name.removesuffix(INVERSE) for name in (*self.neurons, *neurons)}
-        links = {call.name.removesuffix(INVERSE) for call in applications} - own
-        chosen = concrete_functions(dict.fromkeys(links, "u") | dict(neurons), applications)
-        return {name: function_of(f.variables, substitute(f.expr, chosen)) for name, f in general.items()}
+        return general if neurons is None else _instance(general, self._topology(), neurons)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn the neurons of the reduced network. Named columns are matched to units; others go by position."""
-        topology = reduce_topology(self._topology())[0]
-        wanted = [unit.name for unit in topology.outputs]
+        """Learn the reduced network that fits best. Named columns are matched to units; others go by position."""
+        whole_network = self._topology()
+        wanted = [unit.name for unit in whole_network.outputs]
         if isinstance(y, pd.DataFrame) and set(wanted) <= set(y.columns):
             y = y[wanted]
-        rows = Rows.read(self, X, y, sample_weight, multi_output=True)
-        Y = rows.y.reshape(len(rows), -1)
+        given = Rows.read(self, X, y, sample_weight, multi_output=True)
+        Y = given.y.reshape(len(given), -1)
         if Y.shape[1] != len(wanted):
             raise DataError(f"y has {Y.shape[1]} column(s), but the network's outputs are {listed(wanted)}.")
-        if not topology.arities:
+        if not whole_network.arities and not whole_network.parameters:
             raise SettingError("The network has no unknown neuron to learn.")
-        check_family_keys(self.family, list(topology.arities))
-        ordered = Rows(rows.X[:, self._columns_of(topology)], Y, rows.weight, topology.inputs)
-        joint = JointFit(topology, ordered, self.family, self.degree)
-        values = joint.fit(generator(self.random_state), self.criterion)
-        self.expr_ = joint.formula(values, self.symbols_)
-        self.target_names_ = wanted
+        rows = Rows(given.X[:, self._columns_of(whole_network)], Y, given.weight, whole_network.inputs)
+        learned, topology, reduction = self._best_fit(whole_network, rows)
+        formula = learned.formula
+        self.expr_ = replace(formula, inputs=self.symbols_) if isinstance(formula, Routine) else formula
+        self.target_names_, self.params_ = wanted, {str(key): float(value) for key, value in learned.parameters.items()}
         self._clear_neurons()
-        for name, (neuron, arguments) in joint.learned(values).items():
-            self._keep_neuron(name, neuron.variables, neuron.expr, arguments)
-        if len(topology.formulas) == 1 and not isinstance(self.family, Mapping):
-            self._try_linear_form(topology.formulas[0], Rows(rows.X, Y[:, 0], rows.weight, self.symbols_))
+        self._keep_neurons(topology, learned.neurons, learned.parameters, rows)
+        if learned.parameters.keys() - set(whole_network.parameters) and not learned.neurons:
+            # The solution has no neurons of its own, so those that the caller wrote are the ones to look at.
+            solved = _instance(reduction.neurons, topology, self.params_)
+            named = {name: whole_network.named_arguments(name, function) for name, function in solved.items()}
+            self._keep_neurons(whole_network, named, learned.parameters, rows)
         return self
 
-    def _try_linear_form(self, tree: sp.Expr, rows: Rows) -> None:
-        """In k(p(x) + q(y) + ...), it may be the inverse of k that the family holds. That fit is linear."""
-        X, y = rows.X, rows.y
-        parts = sp.Add.make_args(tree.args[0]) if is_call(tree) and len(tree.args) == 1 else ()
-        inputs = [part.args[0] for part in parts if is_call(part) and len(part.args) == 1 and part.args[0].is_Symbol]
-        if len(parts) < 2 or len(set(inputs)) < len(parts) or np.ptp(y) == 0:
-            return
-        names = {part.name for part in parts}
-        shared = names == {inverse_name(tree.name)}
-        if not shared and len(names | {tree.name, inverse_name(tree.name)}) < len(parts) + 2:
-            return
-        columns, u = X[:, [self.symbols_.index(symbol) for symbol in inputs]], sp.Symbol("u")
-        linear = FunctionalNetworkRegressor("associative" if shared else "additive", family=self.family)
-        linear.set_params(
-            degree=self.degree, **{"criterion": self.criterion} if self.criterion else {"selection": None}
+    def _best_fit(self, network: Topology, rows: Rows) -> tuple[Learned, Topology, Reduction]:
+        """A reduction that data can lie outside must also beat the network that keeps that coincidence."""
+        choices = list(reduce_topology(network))
+        if any(is_narrow(reduction.complete, reduction.hypotheses) for _, reduction in choices):
+            choices += reduce_topology(network, is_strict=True)
+        check_family_keys(
+            self.family, list({name: 0 for each, _ in choices for name in each.arities} or network.arities)
         )
-        try:
-            errors = linear.fit(columns, y, rows.weight).predict(columns) - y
-        except DataError:  # The family has no monotone member that fits.
-            return
-        h = linear.neurons_["f" if shared else "h"]
-        outer = closed_inverse(h.expr, h.variables[0], u, y.min(), y.max())
-        if outer is None or not rows.weight @ errors**2 < rows.squared_error(self.expr_):
-            return
-        self.expr_ = linear.expr_.xreplace(dict(zip(linear.symbols_, inputs)))
-        level = linear.equation_.rhs.as_coeff_Add()[0]
-        for k, (part, column) in enumerate(zip(parts, columns.T)):
-            inner = h if shared else linear.neurons_.get(f"f_x{k}", sp.Lambda(u, 0))
-            body = inner(part.args[0]) + (0 if shared or k else level)
-            self._keep_neuron(part.name, part.args, body, columns.ravel() if shared else column)
-        self._keep_neuron(tree.name, [u], outer, evaluate(h.expr, h.variables, y[:, None]))
+        rng, fits, refusal = generator(self.random_state), [], None
+        for topology, reduction in choices:
+            try:
+                fits.append((self._learn(topology, rows, self.effort / len(choices), rng), topology, reduction))
+            except DataError as error:
+                refusal = error
+        if refusal and not fits:
+            raise refusal
+        return min(fits, key=lambda fit: fit[0].description_length(rows))
+
+    def _learn(self, topology: Topology, rows: Rows, effort: float, rng: np.random.Generator) -> Learned:
+        if self.family != "search":
+            return learn_expansions(topology, rows, self.family, self.degree, self.criterion, rng)
+        from ufosym.networks.learning.laws import learn_laws  # It loads the kernels of the search.
+
+        return learn_laws(topology, rows, self.degree, effort, rng)
 
     def _columns_of(self, topology: Topology) -> list[int]:
         if not hasattr(self, "feature_names_in_"):
@@ -235,5 +272,8 @@ class FunctionalNetwork(LearnedNeurons, SymbolicRegressor):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         # Notebooks show image/svg+xml as a picture of its own, which cannot see the theme's text colour.
-        drawing = self._repr_svg_()
-        return {"text/plain": str(self), "image/svg+xml": drawing, "text/html": drawing}
+        drawing = page = self._repr_svg_()
+        if self.original is not None:
+            page = f"<p>Before</p>{self.original._repr_svg_()}<p>After</p>{drawing}<pre>{escape(str(self))}</pre>"
+            page += "".join(f"<div>Assuming: {escape(hypothesis)}</div>" for hypothesis in self.hypotheses)
+        return {"text/plain": str(self), "image/svg+xml": drawing, "text/html": page}

@@ -38,7 +38,7 @@ TAGS = {
     "LyapunovVerdict": "ufosym.fuzzy:Verdict",
     "Memory": "ufosym.estimators.checkpoints:Memory",
     "Recurrence": "ufosym.numerics.recurrence:Recurrence",
-    "Reduction": "ufosym.networks.topology:Reduction",
+    "Reduction": "ufosym.networks.reduction:Reduction",
     "RegressionStage": "ufosym.methods.hybrids:RegressionStage",
     "Uncertainty": "ufosym.estimators.uncertainty:Uncertainty",
     **_own_names("ufosym.fitting.likelihoods", "Noise UnknownNoise Poisson NegativeBinomial Binomial FormulaLoss"),

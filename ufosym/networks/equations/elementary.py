@@ -1,6 +1,6 @@
 """Algebra on known functions that the solvers share: layers, inverses, integrals and normal forms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import sympy as sp
 
@@ -35,6 +35,26 @@ def peel(expr: sp.Expr, variables: Sequence[sp.Symbol], u: sp.Symbol) -> tuple[s
     if len(inside) != 1 or not isinstance(inside[0], sp.Expr):
         return None
     return expr.func(*(u if argument == inside[0] else argument for argument in expr.args)), inside[0]
+
+
+def core(expr: sp.Expr, variables: Sequence[sp.Symbol], *kinds: type) -> sp.Expr:
+    """Without the functions of one argument around it, or without those of the given kinds."""
+    while isinstance(expr, kinds or sp.Expr) and (layer := peel(expr, variables, sp.Dummy())):
+        expr = layer[1]
+    return expr
+
+
+def parts_in(expr: sp.Basic, variables: set[sp.Symbol]) -> Iterator[sp.Expr]:
+    """The largest parts of a formula that hold those variables alone."""
+    if not expr.free_symbols & variables:
+        return
+    if expr.free_symbols <= variables:
+        yield expr
+        return
+    own, mixed = sp.sift(expr.args, lambda part: set() < part.free_symbols <= variables, binary=True)
+    yield from [expr.func(*own)] if own and (expr.is_Add or expr.is_Mul) else own
+    for part in mixed:
+        yield from parts_in(part, variables)
 
 
 def invert(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | None:

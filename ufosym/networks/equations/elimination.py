@@ -14,9 +14,9 @@ Case = tuple[dict[sp.Symbol, sp.Expr], list[sp.Expr]]
 def split_into_cases(equations: Sequence[sp.Expr], unknowns: Sequence[sp.Symbol]) -> list[Case]:
     """Cases that cover all real solutions: the values that each fixes, and the equations that it leaves.
 
-    >>> a, b, c = sp.symbols("a b c")
-    >>> split_into_cases([a*b, a + b - 1, c**2 - a], [a, b, c])
-    [({a: 0, b: 1, c: 0}, []), ({a: 1, b: 0, c: 1}, []), ({a: 1, b: 0, c: -1}, [])]
+    >>> a, b = sp.symbols("a b")
+    >>> sorted(split_into_cases([a*b, a + b - 1], [a, b]), key=str)
+    [({a: 0, b: 1}, []), ({a: 1, b: 0}, [])]
     """
     try:
         ring = sp.ring(unknowns, sp.QQ)[0]

@@ -9,9 +9,9 @@ import sympy as sp
 
 from ufosym.networks.equations import budget
 from ufosym.networks.equations.associativity import MONOTONE, solve_trees
-from ufosym.networks.equations.calls import Functions, calls, is_call, is_flat, placeholders, substitute
+from ufosym.networks.equations.calls import Functions, calls, inverse_of, is_call, is_flat, placeholders, substitute
 from ufosym.networks.equations.coefficients import constants_of
-from ufosym.networks.equations.elementary import invert, with_inverses
+from ufosym.networks.equations.elementary import core, invert, parts_in, with_inverses
 from ufosym.networks.equations.substitutions import Solver
 from ufosym.networks.equations.system import Answer, System, linear_parts, listed
 
@@ -39,10 +39,21 @@ def _without_domain(answer: Answer, quantities: str) -> list[str]:
     return [MONOTONE, *kept, *[f"{quantities} are positive"] * answer.positive]
 
 
+def _undone(call: sp.Expr, u: Sequence[sp.Symbol]) -> dict[sp.Symbol, sp.Expr]:
+    """The variables at which a call has the arguments u, if each argument is a variable or an unknown of one."""
+    found = {}
+    for argument, value in zip(call.args, u):
+        if is_call(argument) and len(argument.args) == 1:
+            argument, value = argument.args[0], inverse_of(argument.func)(value)
+        found[argument] = value
+    return found if len(found) == len(u) else {}
+
+
 def solve_explicitly(system: System) -> Answer | None:
     """An unknown that is used once, on all the variables, is whatever the others make it."""
     for call in calls(*system.residuals) if len(system.residuals) == 1 < len(system.unknowns) else ():
-        if _uses(system)[call.name] > 1 or Counter(call.args) != Counter(system.variables):
+        variables = _undone(call, u := placeholders(len(call.args)))
+        if _uses(system)[call.name] > 1 or set(variables) != set(system.variables):
             continue
         residual = system.residuals[0].xreplace({call: _U})
         layers = [_U, *(other for other in calls(residual) if other.has(_U))]
@@ -51,9 +62,9 @@ def solve_explicitly(system: System) -> Answer | None:
         if not parts or not parts[0] or calls(*parts[0].values()) or not all(c.args[0] in layers for c in layers[1:]):
             continue
         if (body := invert(residual, _U, sp.S.Zero)) is not None and not body.has(_U):
-            free = _arbitrary(system, [name for name in system.unknowns if name != call.name])
-            branch = free | _composed({call.name: sp.Lambda(call.args, body)}, with_inverses(free, body) or {})
-            return Answer("explicit equation", [branch], True, [MONOTONE] * (top != _U))
+            free, body = _arbitrary(system, [n for n in system.unknowns if n != call.name]), body.xreplace(variables)
+            branch = free | _composed({call.name: sp.Lambda(u, body)}, with_inverses(free, body) or {})
+            return Answer("explicit equation", [branch], True, [MONOTONE] * (top != _U or not is_flat(call)))
     return None
 
 
@@ -124,6 +135,30 @@ def solve_without_inner(system: System, solve: Solver) -> Answer | None:
         ]
         return Answer(answer.family, branches, True, _without_domain(answer, f"the values of {name}"))
     return None
+
+
+def solve_without_known_inner(system: System, solve: Solver) -> Answer | None:
+    """In f(x**2 + y**2) = g(x)*h(y), x is seen only as x**2 and through g. So x**2 can be the variable in its place."""
+    applications = calls(*system.residuals)
+    wide = {call.name for call in applications if len(call.args) > 1 or call.args[0] not in system.variables}
+    direct = {call: sp.Dummy() for call in applications if call.name not in wide}
+    hidden, seen = sp.Tuple(*system.residuals).xreplace(direct), dict[sp.Symbol, sp.Expr]()
+    for v in system.variables:
+        parts = {core(part, [v], sp.Add, sp.Mul) for part in parts_in(hidden, {v})}
+        seen[v] = parts.pop() if len(parts) == 1 and not calls(*parts) else v
+    readings = {(call.name, seen[call.args[0]].xreplace({call.args[0]: _U})) for call in direct}
+    changed, inner = {part: v for v, part in seen.items() if part != v}, dict(readings)
+    if not changed or not direct or len(system.variables) < 2 or len(inner) < len(readings):
+        return None
+    if (answer := solve(system.narrowed(*(residual.xreplace(changed) for residual in system.residuals)))) is None:
+        return None
+    branches = [
+        {name: sp.Lambda(_U, f(inner[name])) if name in inner else f for name, f in branch.items()}
+        for branch in answer.branches
+    ]
+    hypotheses = [f"the variables stay where {listed(changed)} change monotonically"]
+    hypotheses += _without_domain(answer, listed(seen.values()))[1:] + [f"{listed(system.unknowns)} continuous"]
+    return replace(answer, branches=branches, hypotheses=hypotheses)
 
 
 def solve_without_outer(system: System, solve: Solver) -> Answer | None:

@@ -25,6 +25,7 @@ from ufosym.networks.equations.layers import (
     solve_in_arguments,
     solve_known_operations,
     solve_without_inner,
+    solve_without_known_inner,
     solve_without_outer,
 )
 from ufosym.networks.equations.levi_civita import solve_levi_civita
@@ -35,6 +36,7 @@ from ufosym.networks.equations.substitutions import (
     Solver,
     solve_by_logarithms,
     solve_invariance,
+    solve_invariance_with_unknown,
     solve_one_first,
     solve_passive,
     solve_unwrapped,
@@ -66,10 +68,18 @@ _METHODS = (
     solve_steps,
     solve_factorial,
     solve_invariance,
+    solve_invariance_with_unknown,
     solve_explicitly,
 )
 # These lose no solution, so they can follow one another.
-_REVERSIBLE = (solve_passive, solve_in_arguments, solve_without_inner, solve_without_outer, solve_known_operations)
+_REVERSIBLE = (
+    solve_passive,
+    solve_in_arguments,
+    solve_without_inner,
+    solve_without_known_inner,
+    solve_without_outer,
+    solve_known_operations,
+)
 _REDUCTIONS = (solve_one_first, solve_unwrapped, solve_by_logarithms)
 # Where one of these cannot show that it found all solutions, the next may add some.
 _PARTIAL = (solve_smooth, solve_iterate)
@@ -94,7 +104,7 @@ def solve(
     unknowns : names
         Standard names, such as ``gamma``, that here are unknown functions.
     parameters : names, optional
-        The symbols that are fixed numbers. docs/networks.md gives the default.
+        The symbols that are fixed numbers. docs/functional-equations.md gives the default.
 
     Raises `NoSolutionError` where there provably is none, `UnsupportedError` where no method applies, and
     `LimitError` where the algebra grows too large.

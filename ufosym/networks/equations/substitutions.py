@@ -49,6 +49,30 @@ def solve_invariance(system: System) -> Answer | None:
     return Answer("homogeneity" if positive else "invariance", [branch], True, hypotheses, positive=positive)
 
 
+def solve_invariance_with_unknown(system: System) -> Answer | None:
+    """In F(t*x, t*y) = g(t)*F(x, y), two moves in a row make one. So g obeys Cauchy's equation, and is then known."""
+    applications = sorted(calls(*system.residuals), key=lambda call: len(call.free_symbols & set(system.variables)))
+    if len(system.residuals) > 1 or len(applications) != 3 or not is_flat(*applications):
+        return None
+    (effect, plain, moved), (s, u) = applications, placeholders(2)
+    if len(effect.args) > 1 or (t := effect.args[0]) not in system.variables or plain.has(t):
+        return None
+    if plain.name != moved.name or not set(plain.args) <= set(system.variables):
+        return None
+    value, move = invert(system.residuals[0].xreplace({moved: u}), u, sp.S.Zero), sp.Tuple(*moved.args)
+    twice = move.xreplace(dict(zip(plain.args, move.xreplace({t: s}))))
+    rate = sp.Dummy(real=True)
+    laws = {effect * plain: (sp.exp(rate * t), t**rate), effect + plain: (rate * t, rate * sp.log(t))}
+    for joined, law in zip((s + t, s * t), laws.get(value, ())):
+        is_group = all(budget.expand(a - b) == 0 for a, b in zip(twice, move.xreplace({t: joined})))
+        if is_group and (answer := solve_invariance(system.narrowed(system.residuals[0].xreplace({effect: law})))):
+            branch, free = answer.branches[0] | {effect.name: sp.Lambda(u, law.xreplace({t: u}))}, {rate: constant()}
+            answer.branches = [{name: function.xreplace(free) for name, function in branch.items()}]
+            answer.hypotheses += [f"{effect.name} continuous", f"{plain.name} is not zero everywhere"]
+            return answer
+    return None
+
+
 def solve_passive(system: System, solve: Solver) -> Answer | None:
     """In F(x + y, z) = F(x, z) + F(y, z), z only looks on. So it is a parameter, on which the constants depend."""
     applications = calls(*system.residuals)

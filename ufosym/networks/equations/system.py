@@ -115,11 +115,20 @@ def build_system(equations: Sequence[sp.Eq], parameters: Collection[str] | None)
     else:
         variables = [real[symbol] for symbol in symbols if symbol.name not in parameters]
     differences = [exact(in_plain_functions(equation.lhs - equation.rhs)).xreplace(real) for equation in equations]
+    differences = list(map(_without_sizes, differences))
     residuals = [each for each in differences if variables and each.has(*variables)]
     if any(PRIME in call.name for call in calls(*residuals)) or any(each.has(sp.Derivative) for each in residuals):
         raise UnsupportedError("Derivatives may stand in conditions such as f'(0) = 1, not in the equation.")
     conditions = [each for each in differences if each not in residuals]
     return System(tuple(residuals), tuple(variables), tuple(conditions), {new: old for old, new in real.items()})
+
+
+def _without_sizes(difference: sp.Expr) -> sp.Expr:
+    """abs(a) = abs(b) says just what a**2 = b**2 does."""
+    sizes = [each for each in difference.atoms(sp.Abs) if {each, -each} & set(difference.args)]
+    if len(sizes) == 2 and difference in (sizes[0] - sizes[1], sizes[1] - sizes[0]):
+        return difference.xreplace({each: each.args[0] ** 2 for each in sizes})
+    return difference
 
 
 def _is_variable(symbol: sp.Symbol, equations: Sequence[sp.Eq]) -> bool:

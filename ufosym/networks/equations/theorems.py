@@ -79,6 +79,12 @@ THEOREMS = (
         ("F(x, y) = phi_inv(phi(x) + psi(y)); G(x, y) = psi_inv(psi(x) + psi(y))",),
         MONOTONE,
     ),
+    Theorem(
+        "permutability",
+        "F(G(x, y), z) = F(G(x, z), y)",
+        ("F(u, z) = k(f(u) + q(z)); G(x, y) = f_inv(p(x) + q(y))",),
+        MONOTONE,
+    ),
     Theorem("transitivity", "F(F(x, z), F(y, z)) = F(x, y)", ("F(x, y) = phi_inv(phi(x) - phi(y))",), MONOTONE),
     Theorem(
         "autodistributivity",
@@ -104,6 +110,25 @@ THEOREMS = (
             "M(x, z) = m_inv(r(z)*p(x) + h(z)); N(y, z) = n_inv(r(z)*q(y) + s(z) - h(z))",
             "G(x, y) = f_inv(q(y) + s(p(x) - q(y))); F(u, z) = k(f(u) + r(z)); H(u, v) = k(n(v) + s(m(u) - n(v))); "
             "M(x, z) = m_inv(p(x) + r(z)); N(y, z) = n_inv(q(y) + r(z))",
+        ),
+        _SMOOTH,
+    ),
+    # The two cases of that theorem, where its functions are the same on both sides or the outer one is a sum.
+    Theorem(
+        "distributivity",
+        "F(G(x, y), z) = G(F(x, z), F(y, z))",
+        (
+            "G(x, y) = f_inv(f(y) + s(f(x) - f(y))); F(x, z) = f_inv(f(x) + r(z))",
+            "G(x, y) = f_inv(A*f(x) + (1 - A)*f(y)); F(x, z) = f_inv(r(z)*f(x) + s(z))",
+        ),
+        _SMOOTH,
+    ),
+    Theorem(
+        "generalised distributivity",
+        "F(G(x, y), z) = M(x, z) + N(y, z)",
+        (
+            "G(x, y) = f_inv(p(x) + q(y)); F(u, z) = r(z)*f(u) + s(z); "
+            "M(x, z) = r(z)*p(x) + h(z); N(y, z) = r(z)*q(y) + s(z) - h(z)",
         ),
         _SMOOTH,
     ),

@@ -14,7 +14,7 @@ from ufosym.core.steps import Steps
 from ufosym.core.trees import as_float
 from ufosym.fitting.linear import Subset, solve
 from ufosym.methods.base import Rows
-from ufosym.networks.equations.calls import INVERSE, function_of, inverse_name, is_call, placeholders
+from ufosym.networks.equations.calls import INVERSE, Functions, inverse_name, is_call, placeholders
 from ufosym.networks.learning.families import basis, family_of, standardised, table
 from ufosym.networks.learning.selection import gaussian_misfit, term_cost
 from ufosym.networks.topology import Topology
@@ -42,6 +42,8 @@ class _Neuron:
     def start(self, rng: np.random.Generator | None) -> np.ndarray:
         """A plane through the middle: the mean of the arguments, or with `rng` one that is tilted and bent."""
         count = self.inputs.shape[1]
+        if not count:  # A free constant is a neuron with no arguments.
+            return np.ones(1) if rng is None else rng.normal(size=1)
         values = self.inputs.mean(axis=1)
         if rng is not None:
             values = self.inputs @ rng.normal(size=count) + 0.3 * self.inputs**2 @ rng.normal(size=count)
@@ -60,6 +62,10 @@ class JointFit:
         self.neurons: dict[str, _Neuron] = {}
         self.applications: dict[sp.Expr, sp.Symbol] = {}
         self._columns: dict[sp.Symbol, np.ndarray] = dict(zip(topology.inputs, X.T))
+        constants = {symbol: sp.Function(symbol.name)() for symbol in topology.parameters}
+        for symbol, call in constants.items():
+            self.neurons[call.name] = _Neuron((), [sp.S.One], [sp.Dummy("w")], np.ones((1, 1)), np.ones((1, 0)), (1, 1))
+            self.applications[call], self._columns[symbol] = symbol, np.ones(len(X))
         trees = topology.written_out()
         self._levels = {tree: (y.mean(), y.std() or 1.0) for u, y in zip(topology.outputs, Y.T) for tree in trees[u]}
         units = {unit: [self._lowered(tree) for tree in formulas] for unit, formulas in trees.items()}
@@ -224,15 +230,9 @@ class JointFit:
             return routine
         return routine.inlined() if len(self.outputs) > 1 else routine.inlined()[0]
 
-    def learned(self, values: Mapping[sp.Symbol, sp.Expr]) -> dict[str, tuple[sp.Lambda, np.ndarray]]:
-        """Each neuron, with the arguments that it receives on the data."""
-        found = {}
-        for name, neuron in self.neurons.items():
-            uses = [call for call in self.applications if call.name == name]
-            count = len(neuron.arguments)
-            is_direct = len(uses) == 1 and len(set(uses[0].args) & set(self.topology.inputs)) == count
-            shown = uses[0].args if is_direct else sp.symbols(f"u1:{count + 1}") if count > 1 else (sp.Symbol("u"),)
-            reach = Routine(self.topology.inputs, self.assignments(values), tuple(a for c in uses for a in c.args))
-            arguments = evaluate(reach, self.topology.inputs, self.X).reshape(-1, count)
-            found[name] = function_of(shown, neuron.applied(shown, values)), arguments
-        return found
+    def learned(self, values: Mapping[sp.Symbol, sp.Expr]) -> tuple[Functions, dict[sp.Symbol, sp.Expr]]:
+        """The neurons, and the values of the free constants."""
+        bodies = {name: neuron.applied(neuron.arguments, values) for name, neuron in self.neurons.items()}
+        constants = {symbol: bodies.pop(symbol.name) for symbol in self.topology.parameters}
+        functions = {name: sp.Lambda(self.neurons[name].arguments, body) for name, body in bodies.items()}
+        return {name: self.topology.named_arguments(name, function) for name, function in functions.items()}, constants

@@ -1,5 +1,6 @@
 """What every fitted network offers: its learned neurons, and pictures of them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,11 @@ import sympy as sp
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import SettingError, suggestion
-from ufosym.networks.equations.calls import function_of
+from ufosym.core.steps import Steps
+from ufosym.core.trees import size
+from ufosym.methods.base import Rows
+from ufosym.networks.equations.calls import Functions, calls, function_of
+from ufosym.networks.topology import Topology
 from ufosym.numerics.evaluation import evaluate
 
 _MOST_PANELS = 36
@@ -32,6 +37,19 @@ class LearnedNeurons:
         self.neurons_[name] = function_of(arguments, body)
         columns = values.reshape(len(values), -1).T
         self.neuron_ranges_[name] = [(float(column.min()), float(column.max())) for column in columns]
+
+    def _keep_neurons(
+        self, topology: Topology, neurons: Functions, numbers: dict[sp.Symbol, sp.Expr], rows: Rows
+    ) -> None:
+        """With the range of the arguments that each receives on the data."""
+        steps, named, seen = Steps(rows.symbols), dict[sp.Basic, sp.Expr](numbers), defaultdict[str, list](list)
+        routes = (route for each in topology.written_out().values() for route in each)
+        for call in sorted(calls(*routes), key=size):
+            seen[call.name] += (arguments := [argument.xreplace(named) for argument in call.args])
+            named[call] = steps.assign(neurons[call.name](*arguments), "v")
+        for name, function in neurons.items():
+            values = evaluate(steps.routine(seen[name]), rows.symbols, rows.X).reshape(-1, len(function.variables))
+            self._keep_neuron(name, function.variables, function.expr, values)
 
     def _keep_additive(self, total: sp.Expr, symbols: Sequence[sp.Symbol], X: np.ndarray, prefix: str = "f") -> None:
         """A neuron for each variable, or group of variables, that has terms of its own in a sum."""

@@ -217,9 +217,7 @@ class FunctionalNetworkRegressor(SymbolicRegressor, Learner):
         joint = JointFit(Topology(self.symbols_, {target: (tree,)}, (target,)), rows, families, self.degree)
         values = joint.fit(generator(0), self.criterion if self.selection else None, self.max_terms)
         solution = joint.formula(values, self.symbols_)
-        learned = joint.learned(values)
-        for name, (neuron, arguments) in learned.items():
-            self._keep_neuron(name, neuron.variables, neuron.expr, arguments)
+        self._keep_neurons(joint.topology, *joint.learned(values), rows)
         parts = [sp.Add.make_args(neuron.expr) for neuron in self.neurons_.values()]
         terms = [term.as_coeff_Mul()[1] for part in parts for term in part if term.free_symbols]
         length = joint.misfit + term_cost(self.criterion, len(rows), len(values)) * len(terms)
