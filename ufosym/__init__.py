@@ -29,7 +29,7 @@ _HOMES = {
     "save": "storage",
     "load": "storage",
 }
-_SUBPACKAGES = ("methods", "networks", "fuzzy", "plot")
+_SUBPACKAGES = ("dynamics", "methods", "networks", "fuzzy", "plot")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 __getattr__, __dir__ = lazy_names(__name__, _HOMES, _SUBPACKAGES)

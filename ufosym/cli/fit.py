@@ -5,6 +5,7 @@ from typing import Any
 
 from ufosym.cli.compress import add_accuracy_options
 from ufosym.cli.options import add_file_options, assignment
+from ufosym.core.errors import SettingError
 
 METHODS = {
     "ufo": "estimators.ufo.UFORegressor",
@@ -25,6 +26,7 @@ _EXAMPLES = """examples:
   ufosym fit data.csv --target conc --groups Subject
   ufosym fit data.csv --target y --guess "a*exp(-b*t)" --checkpoint search.json
   ufosym fit table.csv --target viscosity --tolerance 1e-3 --save model.json
+  ufosym fit swing.csv --time seconds --order 2
   cat data.tsv | ufosym fit - --target y --method mars --json"""
 
 
@@ -37,7 +39,7 @@ def register(commands: Any) -> None:
     many: dict[str, Any] = {"action": "extend", "nargs": 1, "default": []}
 
     columns = parser.add_argument_group("columns (repeat an option for several)")
-    columns.add_argument("--target", required=True, metavar="NAME", help="what to predict", **many)
+    columns.add_argument("--target", metavar="NAME", help="what to predict; needed unless --time is given", **many)
     columns.add_argument("--input", metavar="NAME", help="use just these (default: every numeric column)", **many)
     columns.add_argument("--ignore", metavar="NAME", help="leave it out", **many)
     columns.add_argument("--categorical", metavar="NAME", help="its values are labels", **many)
@@ -62,6 +64,16 @@ def register(commands: Any) -> None:
 
     add_accuracy_options(parser)
 
+    system = parser.add_argument_group(
+        "differential equations",
+        "Here --target names the states (default: every other numeric column), --input the measured inputs, and "
+        "--groups the labels of trajectories.",
+    )
+    system.add_argument("--time", metavar="NAME", help="find how the states change with this column")
+    system.add_argument("--order", type=int, choices=(1, 2), help="2 for positions whose velocities were not measured")
+    system.add_argument("--explicit-time", action="store_true", help="let the equations depend on the time, t")
+    system.add_argument("--rate", type=assignment, metavar="STATE=TEXT", help="fit just its parameters", **many)
+
     work = parser.add_argument_group("the search")
     work.add_argument("--seed", type=int, default=0, help="the same seed gives the same answer (default: 0)")
     work.add_argument("--effort", type=float, help="work to spend; 1 is about ten seconds of one core")
@@ -73,10 +85,19 @@ def register(commands: Any) -> None:
     output.add_argument("--save", metavar="FILE", help="write the model, for `ufosym predict` and `ufosym export`")
     output.add_argument("--json", action="store_true", help="print JSON, with the key formula")
     add_file_options(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, refuse=parser.error)
 
 
 def run(options: argparse.Namespace) -> None:
+    if options.time is not None:
+        from ufosym.cli import dynamics
+
+        dynamics.fit(options)
+        return
+    if options.order or options.explicit_time or options.rate:
+        raise SettingError("--order, --explicit-time and --rate need --time.")
+    if not options.target:
+        options.refuse("the following arguments are required: --target")
     from ufosym.cli import fitting
 
     fitting.run(

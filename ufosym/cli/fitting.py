@@ -43,7 +43,7 @@ def run(options: argparse.Namespace, home: str) -> None:
             if name is not None
         }
         inputs, labels = _choose_inputs(table, options, [*targets, *extras.values()], reader.notes)
-        model = _model(pkgutil.resolve_name(f"ufosym.{home}"), options, table, [*inputs, *targets])
+        model = model_from(pkgutil.resolve_name(f"ufosym.{home}"), options, table, [*inputs, *targets])
         for key in extras.keys() - inspect.signature(model.fit).parameters.keys():
             raise SettingError(f"{type(model).__name__} takes no {'--errors' if key == 'y_error' else '--weights'}.")
         table = _columns(table, [*inputs, *targets, *extras.values()], labels, options, reader.notes)
@@ -159,7 +159,7 @@ def _literal(text: str) -> Any:
         return text
 
 
-def _model(kind: type, options: argparse.Namespace, table: pd.DataFrame, used: list[str]) -> Any:
+def model_from(kind: type, options: argparse.Namespace, table: pd.DataFrame, used: list[str]) -> Any:
     functions = options.functions and [name.strip() for name in options.functions.split(",")]
     units = {find_column(name, list(table)): unit for name, unit in options.unit}
     given = {

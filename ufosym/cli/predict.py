@@ -31,11 +31,15 @@ def register(commands: Any) -> None:
 def run(options: argparse.Namespace) -> None:
     from ufosym.cli.columns import listing
     from ufosym.cli.tables import TableReader
-    from ufosym.core.files import write_atomically
     from ufosym.estimators.display import first_step
 
     refuse_overwriting(options.output, options.file, options.model)
     model = _model(options)
+    if hasattr(model, "equations_"):
+        from ufosym.cli.dynamics import predictions
+
+        _write(_csv(predictions(model, options)), options)
+        return
     source = first_step(model)
     reader = TableReader.from_options(options, _needed(source), getattr(source, "categories_", ()))
     with reporting(reader.notes):
@@ -45,7 +49,13 @@ def run(options: argparse.Namespace) -> None:
             reader.notes.append(f"These rows hold no data, and their lines are empty: {listing(others.tolist())}.")
         if len(undefined := results.index[results.isna().any(axis=1)]):
             reader.notes.append(f"The formula has no real value in these rows: {listing(undefined.tolist())}.")
-    text = _csv(results.reindex(reader.rows))  # Every row keeps its line, so that this can be pasted beside the input.
+    # Every row keeps its line, so that this can be pasted beside the input.
+    _write(_csv(results.reindex(reader.rows)), options)
+
+
+def _write(text: str, options: argparse.Namespace) -> None:
+    from ufosym.core.files import write_atomically
+
     if options.output is None:
         sys.stdout.write(text)
     else:
@@ -82,7 +92,7 @@ def _model(options: argparse.Namespace) -> Any:
         raise DataError(
             f"{options.model} holds a {type(model).__name__} that is not a fitted model and cannot predict."
         )
-    if options.row is not None and not hasattr(model, "front_"):
+    if options.row is not None and not (hasattr(model, "front_") and hasattr(model, "select")):
         raise SettingError(f"This {type(model).__name__} has no front, so --row does not apply.")
     if options.interval is not None and not hasattr(model, "prediction_interval"):
         raise SettingError(f"This {type(model).__name__} gives no intervals.")

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from ufosym.dynamics.reading import Record, numbers, read_record, read_table, re
 from ufosym.dynamics.settings import read_equations, read_rules
 from ufosym.dynamics.simulation import METHODS, simulate
 from ufosym.dynamics.trajectories import Trajectories, interpolated
-from ufosym.dynamics.typed import fit_system
+from ufosym.dynamics.typed import fit_system, likeliest_starts
 from ufosym.estimators.base import SymbolicEstimator
 from ufosym.estimators.display import FrontTable
 from ufosym.estimators.formula import read_start_and_bounds
@@ -37,6 +37,12 @@ from ufosym.priors.constraints import Constraints
 _MOST_VARIABLES = 24  # Of a system that is sought. The work grows as the fourth power of their number.
 _FINISHING_SHARE = 0.15  # Of max_time.
 _DIGITS = 4
+
+
+class Solution(NamedTuple):
+    t: np.ndarray
+    measured: np.ndarray
+    states: np.ndarray
 
 
 @dataclass(eq=False, repr=False)
@@ -127,6 +133,7 @@ class ODERegressor(SymbolicEstimator):
         check_settings(self, self._rules)
         record = read_record(t, X, inputs)
         self._name_columns(record)
+        self.time_name_ = str(getattr(t[0] if isinstance(t, list | tuple) else t, "name", None) or "t")
         require_enough(record, [state.name for state in self._measured])
         with np.errstate(all="ignore"), one_blas_thread():
             chosen, rivals = self._sought(record, started) if self.equations is None else (self._typed(record), [])
@@ -151,17 +158,21 @@ class ODERegressor(SymbolicEstimator):
     def _measured(self) -> tuple[sp.Symbol, ...]:
         return self.states_[: self.n_features_in_]
 
-    def _trajectories(self, record: Record, has_time: bool) -> Trajectories:
+    def _name_symbols(self, has_time: bool) -> None:
         self.symbols_ = (*self.states_, *self.inputs_, *[self.time_] * has_time)
+
+    def _trajectories(self, record: Record) -> Trajectories:
+        has_time = self.time_ in self.symbols_
         runs = [(t, y, np.column_stack([u, *[t] * has_time])) for t, y, u in record.runs]
         count = self.n_features_in_
-        velocities = {k: count + k for k in range(count) if self.order == 2}
+        velocities = {k: count + k for k in range(len(self.states_) - count)}
         return Trajectories.of(self.states_, self.symbols_[len(self.states_) :], runs, velocities)
 
     def _sought(self, record: Record, started: float) -> tuple[Solved, list[Solved]]:
         if self.start is not None or self.bounds is not None:
             raise SettingError("start and bounds are for the parameters of typed equations. Give equations too.")
-        data = self._trajectories(record, self.explicit_time)
+        self._name_symbols(bool(self.explicit_time))
+        data = self._trajectories(record)
         if len(data.variables) > _MOST_VARIABLES:
             raise DataError(
                 f"A system is sought in at most {_MOST_VARIABLES} states and inputs, not {len(data.variables)}. "
@@ -178,7 +189,8 @@ class ODERegressor(SymbolicEstimator):
             if getattr(self, name) is not None:
                 raise SettingError(f"{name} steers a search, and typed equations need none. Leave one of them out.")
         forms, parameters = read_equations(self.equations, self._measured, (*self.states_, *self.inputs_, self.time_))
-        data = self._trajectories(record, any(form.has(self.time_) for form in forms))
+        self._name_symbols(any(form.has(self.time_) for form in forms))
+        data = self._trajectories(record)
         if (count := int(data.counts.sum())) < (unknown := len(parameters) + len(data.states) * len(data.runs)):
             raise DataError(f"There are {unknown} parameters and starting values, but only {count} measured values.")
         start, bounds = read_start_and_bounds(self.start, self.bounds, parameters)
@@ -290,25 +302,27 @@ class ODERegressor(SymbolicEstimator):
         start = self.starts_[0] if times[0] == first else self.simulate([first, times[0]], None, inputs)[-1]
         return self.simulate(times, start, inputs)[:, : self.n_features_in_]
 
-    def solutions(self, t: Any, X: Any, inputs: Any = None) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each given trajectory: its times, its measurements, and the solution from its likeliest start."""
+    def solutions(self, t: Any, X: Any, inputs: Any = None, *, points: int = 0) -> list[Solution]:
+        """For each given trajectory, the solution from its likeliest start.
+
+        Each has the times `t`, the `measured` states and the solved `states`. `points` adds so many even times.
+        """
         self._require_fit()
         record = read_record(t, X, inputs, self._fitted_names(), [symbol.name for symbol in self.inputs_] or None)
-        if (shape := (record.runs[0].states.shape[1], record.runs[0].inputs.shape[1])) != (
-            self.n_features_in_,
-            len(self.inputs_),
-        ):
-            raise DataError(
-                f"The system has {self.n_features_in_} measured states and {len(self.inputs_)} inputs, not {shape}."
-            )
+        wanted, first = (self.n_features_in_, len(self.inputs_)), record.runs[0]
+        if (counts := (first.states.shape[1], first.inputs.shape[1])) != wanted:
+            raise DataError(f"The system's counts of measured states and of inputs are {wanted}, not {counts}.")
         require_enough(record, [state.name for state in self._measured])
         with np.errstate(all="ignore"):
-            data = self._trajectories(record, self.time_ in self.symbols_)
-            path = fit_system(self.expr_, (), data, {}, {}).shot.path
-        return [
-            (times, y, self.simulate(times, path[run.start], u if self.inputs_ else None))
-            for (times, y, u), run in zip(record.runs, data.runs)
-        ]
+            data = self._trajectories(record)
+            starts = likeliest_starts(self.expr_, data)
+        found = []
+        for (times, y, u), start in zip(record.runs, starts):
+            fine = np.union1d(times, np.linspace(times[0], times[-1], points))
+            measured, driven = (np.full((len(fine), part.shape[1]), np.nan) for part in (y, u))
+            measured[np.searchsorted(fine, times)], driven[np.searchsorted(fine, times)] = y, u
+            found.append(Solution(fine, measured, self.simulate(fine, start, driven if self.inputs_ else None)))
+        return found
 
     def score(self, t: Any, X: Any, inputs: Any = None) -> float:
         """The share of the measurements' variance that `solutions` explains, as a mean over the states."""

@@ -1,6 +1,7 @@
 """Fits the parameters of a system that the user has typed, with no starting values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 import sympy as sp
@@ -38,14 +39,14 @@ def _matching_slopes(
 
 
 def _starts(
-    fitting: Fitting, parameters: Sequence[sp.Symbol], start: Mapping[sp.Symbol, float], seed: int
+    fitting: Callable[[], Fitting], parameters: Sequence[sp.Symbol], start: Mapping[sp.Symbol, float], seed: int
 ) -> Iterator[np.ndarray]:
     """The user's own if it is whole, then the best match of the slopes, then moves away from that."""
     if len(start) == len(parameters):
         yield np.array([start[symbol] for symbol in parameters])
-    values = find_constants(fitting, start, seed) if parameters else None
+    values = find_constants(fitting(), start, seed) if parameters else None
     if values is not None:
-        values, rng = values[[fitting.parameters.index(symbol) for symbol in parameters]], np.random.default_rng(seed)
+        values, rng = values[[fitting().parameters.index(symbol) for symbol in parameters]], np.random.default_rng(seed)
         yield values
         yield from (values * np.exp(rng.normal(0, 0.7, len(values))) for _ in range(_ATTEMPTS - 1))
 
@@ -68,7 +69,8 @@ def fit_system(
     noise, shots = TrajectoryNoise.first(data, smoothed, 0.3), []
     flow = flow_of(forms, parameters, noise, _MOST_STEPS)
     box = np.array([bounds.get(symbol, (-np.inf, np.inf)) for symbol in parameters]).reshape(-1, 2).T
-    for values in _starts(_matching_slopes(forms, parameters, data, smoothed, bounds), parameters, start, seed):
+    slopes = cache(lambda: _matching_slopes(forms, parameters, data, smoothed, bounds))
+    for values in _starts(slopes, parameters, start, seed):
         if shot := shoot(flow, values.clip(*box), smoothed.path, noise, 60, bounds=box):
             shots.append(shot := with_learned_noise(shot, box, rounds=8))
             is_near = (shot.noise.innovations <= _NEAR_NOISE * noise.typical) | shot.is_exact
@@ -82,3 +84,8 @@ def fit_system(
     return on_all_nodes(
         Solved(tuple(forms), tuple(parameters), min(shots, key=_length), 0.0), whole, smoothed_whole, box
     )
+
+
+def likeliest_starts(exprs: Sequence[sp.Expr], data: Trajectories) -> np.ndarray:
+    """Of each trajectory under a system that has no parameters, shape (trajectories, states)."""
+    return fit_system(exprs, (), data, {}, {}).shot.path[[run.start for run in data.runs]]

@@ -12,8 +12,8 @@ _NAMES = {
     "takagi_sugeno": "TakagiSugenoRegressor",
     "recurrent": "recurrent_network hopfield_network hopfield_energy takagi_sugeno_system",
     "arrays": "hebb",
-    "equilibrium": "equilibria Equilibrium",
-    "lyapunov": "check_lyapunov Verdict",
+    ".dynamics.stability.equilibrium": "equilibria Equilibrium",
+    ".dynamics.stability.lyapunov": "check_lyapunov Verdict",
     "common_matrix": "common_lyapunov CommonLyapunov",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

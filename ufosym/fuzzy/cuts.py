@@ -6,8 +6,8 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import SettingError
-from ufosym.fuzzy.sets import exact
 from ufosym.numerics.intervals import enclose
+from ufosym.syntax.numbers import exact
 
 _REALS = sp.Interval(-sp.oo, sp.oo)
 

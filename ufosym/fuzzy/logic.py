@@ -12,7 +12,7 @@ import sympy as sp
 from ufosym.core.errors import DataError, SettingError, check_choice
 from ufosym.core.steps import greatest, least
 from ufosym.fuzzy.arrays import read_numbers
-from ufosym.fuzzy.sets import exact
+from ufosym.syntax.numbers import exact
 
 Degree = Any
 

@@ -10,8 +10,8 @@ from ufosym.core.errors import DataError, SettingError
 from ufosym.core.steps import Steps, affine, call, clamped, greatest, logistic
 from ufosym.fuzzy.arrays import read_array, read_square
 from ufosym.fuzzy.logic import choose
-from ufosym.fuzzy.sets import exact
 from ufosym.numerics.recurrence import Recurrence
+from ufosym.syntax.numbers import exact
 
 Activation = Callable[[sp.Expr], sp.Expr]
 

@@ -11,9 +11,9 @@ from lark import Token, Tree
 from ufosym.core.errors import ParseError, SettingError, suggestion
 from ufosym.core.steps import Steps, clamped, substituted
 from ufosym.fuzzy.logic import HEDGES, Standard
-from ufosym.fuzzy.sets import exact
 from ufosym.syntax import limits, parse
 from ufosym.syntax.grammars import load_grammar, parse_tree
+from ufosym.syntax.numbers import exact
 
 Sets = Mapping[Any, Mapping[str, sp.Expr]]  # For each variable, a symbol or a name, its sets by name.
 MOST_HEDGES = 10

@@ -3,27 +3,15 @@
 Parameters may be symbols. A float is read as the decimal that it prints as, so corners and alpha-cuts are exact.
 """
 
-import math
-from numbers import Real
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import sympy as sp
 
 from ufosym.core.errors import SettingError
 from ufosym.core.steps import call, greatest, least
-from ufosym.syntax import parse
+from ufosym.syntax.numbers import exact
 
 Value: TypeAlias = sp.Expr | float | str
-
-
-def exact(value: Any) -> sp.Expr:
-    """A number as an exact sympy number, and an expression as it is. Text is parsed."""
-    value = parse(value) if isinstance(value, str) else value
-    if isinstance(value, sp.Expr) and not value.is_Float:
-        return value
-    if not isinstance(value, Real | sp.Float) or math.isnan(value):
-        raise SettingError(f"Expected a number or a formula, not {value!r}.")
-    return sp.Rational(repr(float(value))) if math.isfinite(value) else math.copysign(1, value) * sp.oo
 
 
 def _ordered(shape: str, *corners: Value) -> list[sp.Expr]:

@@ -14,8 +14,9 @@ from ufosym.estimators.base import SymbolicRegressor
 from ufosym.estimators.validation import whole
 from ufosym.fuzzy.partition import Split, learn_rules
 from ufosym.fuzzy.rules import quoted
-from ufosym.fuzzy.sets import exact, sigmoid
+from ufosym.fuzzy.sets import sigmoid
 from ufosym.methods.base import Rows
+from ufosym.syntax.numbers import exact
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -17,7 +17,7 @@ from ufosym.shorten.tolerance import Tolerance
 
 def front(model: Any, *, ax: Axes | None = None) -> Axes:
     """Error against size for each formula of `front_`, with the chosen one marked."""
-    if not hasattr(model, "front_"):
+    if "error" not in getattr(model, "front_", ()):
         canvas.reader(model)
         raise UnsupportedError(f"This {type(model).__name__} has no front to draw.")
     ax, table = canvas.axis(ax), model.front_

@@ -32,7 +32,7 @@ TAGS = {
     "Tolerance": "ufosym.shorten.tolerance:Tolerance",
     "Derivation": "ufosym.algebra:Derivation",
     "DerivationStep": "ufosym.algebra.derivation:Step",
-    "DynamicalSystem": "ufosym.fuzzy.systems:System",
+    "DynamicalSystem": "ufosym.dynamics.stability.systems:System",
     "EquivalenceVerdict": "ufosym.algebra:Verdict",
     "HiddenLayer": "ufosym.methods.hybrids:HiddenLayer",
     "LyapunovVerdict": "ufosym.fuzzy:Verdict",

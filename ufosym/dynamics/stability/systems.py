@@ -11,9 +11,9 @@ from ufosym.algebra.inputs import read_formula
 from ufosym.core.errors import SettingError
 from ufosym.core.routine import Routine, expressions
 from ufosym.core.steps import substituted
-from ufosym.fuzzy.sets import exact
 from ufosym.numerics.ranges import Ranges, read_ranges
 from ufosym.numerics.recurrence import Recurrence
+from ufosym.syntax.numbers import exact
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,14 @@ class System:
 
 
 def read_system(system: Any, inputs: Mapping[Any, float] | None, discrete: bool | None) -> System:
-    """A `Recurrence`, a model with a `recurrence_`, or a dict from each state to its rate or its next value.
-
-    `inputs` holds every other symbol at a number.
+    """A `Recurrence`, a model with a `recurrence_`, an `ODERegressor`, or a dict from each state to its rate or its
+    next value. `inputs` holds every other symbol at a number.
     """
     system = getattr(system, "recurrence_", system)
+    if hasattr(system, "equations_"):
+        if discrete:
+            raise SettingError("Differential equations are not discrete.")
+        system = dict(zip(system.states_, system.expr_))
     if isinstance(system, Recurrence):
         if discrete is False:
             raise SettingError("A Recurrence is always discrete.")
@@ -51,7 +54,9 @@ def read_system(system: Any, inputs: Mapping[Any, float] | None, discrete: bool 
         states, outputs = _equations(system)
         assignments = ()
     else:
-        raise SettingError(f"Expected a Recurrence or a dict from each state to a formula, not {system!r}.")
+        raise SettingError(
+            f"Expected a model, a Recurrence or a dict from each state to a formula, not {system!r}."
+        )
     law = Routine(states, assignments, outputs)
     others = _free_symbols(expressions(law)) - {*states, *(symbol for symbol, _ in assignments)}
     values = {str(key): exact(value) for key, value in (inputs or {}).items()}

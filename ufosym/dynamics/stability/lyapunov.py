@@ -14,13 +14,13 @@ from ufosym.algebra.simplification import simplify
 from ufosym.core.errors import SettingError
 from ufosym.core.steps import inlined, substituted
 from ufosym.core.trees import size
-from ufosym.fuzzy.definiteness import Box, Positivity, multiplied_out, resolved
-from ufosym.fuzzy.sets import exact
-from ufosym.fuzzy.systems import System, read_system
+from ufosym.dynamics.stability.definiteness import Box, Positivity, multiplied_out, resolved
+from ufosym.dynamics.stability.systems import System, read_system
 from ufosym.networks.equations.elementary import JUMPS, KINKS
 from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.intervals import Enclosure, enclose, holds_on_box
 from ufosym.numerics.ranges import Ranges
+from ufosym.syntax.numbers import exact
 
 _SAMPLES = 4000
 _MOST_SIMPLIFIED = 300

@@ -12,7 +12,7 @@ from scipy.stats import qmc
 
 from ufosym.core.errors import SettingError
 from ufosym.core.routine import Routine
-from ufosym.fuzzy.systems import System, read_system
+from ufosym.dynamics.stability.systems import System, read_system
 from ufosym.numerics.evaluation import run, run_with_jacobian
 from ufosym.numerics.lowering import lower
 from ufosym.numerics.ranges import Ranges
@@ -142,7 +142,8 @@ def equilibria(
 ) -> list[Equilibrium]:
     """The equilibria found in a box, in the order of their coordinates. The search may miss some.
 
-    `system` is a `Recurrence`, or a dict from each state to its rate of change (its next value, if `discrete`).
+    `system` is a fitted `ODERegressor`, a `Recurrence`, or a dict from each state to its rate of change (its next
+    value, if `discrete`).
     `ranges` gives (low, high) for each state, or one pair for all. `inputs` holds the other symbols at numbers.
 
     >>> [(rest.point.item(), rest.stability) for rest in equilibria({"x": "x - x^3"}, (-2, 2))]

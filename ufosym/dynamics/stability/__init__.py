@@ -1,0 +1,1 @@
+"""Equilibria and Lyapunov functions, of differential equations and of recurrences."""
