@@ -151,6 +151,41 @@ def decay(count):
     return system, dict.fromkeys(states, (-1, 1))
 
 
+def trajectory(points):
+    from scipy.integrate import odeint
+
+    t = np.linspace(0, 30, points)
+    states = odeint(lambda s, _: [s[0] * (1.1 - 0.4 * s[1]), s[1] * (0.1 * s[0] - 0.4)], [10, 5], t)
+    return t, states * (1 + 0.03 * np.random.default_rng(0).standard_normal(states.shape))
+
+
+def typed_system(t, states):
+    return ufosym.ODERegressor(["x0*(a - b*x1)", "x1*(c*x0 - d)"]).fit(t, states)
+
+
+def single_shooting(t, states):
+    """It needs a start, and gets one within 5% of the truth."""
+    from scipy.integrate import odeint
+    from scipy.optimize import least_squares
+
+    def misses(p):
+        return odeint(lambda s, _: [s[0] * (p[0] - p[1] * s[1]), s[1] * (p[2] * s[0] - p[3])], p[4:], t) / states - 1
+
+    return least_squares(lambda p: misses(p).ravel(), [1.15, 0.42, 0.105, 0.42, *states[0]])
+
+
+def by_solve_ivp(system, t):
+    from scipy.integrate import solve_ivp
+
+    rates = sp.lambdify([x, system.states_], system.expr_)
+    return solve_ivp(rates, t[[0, -1]], system.starts_[0], "LSODA", t, rtol=1e-9, atol=1e-11)
+
+
+def trajectory_file(points):
+    np.savetxt("path.csv", np.column_stack(trajectory(points)), delimiter=",", header="t,x,y", comments="")
+    return ()
+
+
 def mixture(count):
     return sp.symbols(f"s:{count}"), [1, sp.Symbol("s0") ** 2], [square(count), square(count).T]
 
@@ -295,6 +330,27 @@ ROWS = [
     Row("fuzzy.recurrent_network", "weights", 9, 400, lambda n: (square(math.isqrt(n)),) * 2),
     Row("fuzzy.takagi_sugeno_system", "states", 2, 4, mixture),
     Row("fuzzy.common_lyapunov", "states", 2, 3, lambda n: mixture(n)[2:]),
+    Row(
+        "ODERegressor",
+        "points",
+        150,
+        1500,
+        trajectory,
+        lambda *a: ufosym.ODERegressor(**SEARCH | {"effort": 0.2}).fit(*a),
+    ),
+    Row("ODERegressor: typed", "points", 150, 1500, trajectory, typed_system, single_shooting),
+    Row(
+        "ODERegressor: simulate",
+        "periods",
+        1,
+        10,
+        lambda n: (typed_system(*trajectory(150)), np.linspace(0, 10 * n, 100 * n)),
+        lambda system, t: system.simulate(t),
+        by_solve_ivp,
+    ),
+    Row("plot.trajectories", "points", 150, 1500, lambda n: (typed_system(*trajectory(n)), *trajectory(n))),
+    Row("plot.phase_plane", "points", 150, 1500, lambda n: (typed_system(*trajectory(n)), *trajectory(n))),
+    command("fit path.csv --time t --effort 0.2 --jobs 1", "points", 150, 1500, trajectory_file),
     Row("fuzzy.equilibria", "states", 1, 2, decay),
     Row("fuzzy.check_lyapunov", "states", 1, 2, lambda n: (sum(state**2 for state in decay(n)[0]), *decay(n))),
     drawn("predicted", 3),

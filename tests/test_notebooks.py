@@ -15,6 +15,7 @@ EXPECTED = {
     "05-functional-networks": "d = k(p(x) + q(y) + r(z))",
     "06-pipe-friction": r"\begin{array}",
     "07-to-c-and-fortran": "  20.00000000",
+    "08-pendulum-to-fortran": "Fortran agrees with simulate: True",
     "09-property-table-to-fortran": "within 0.01% between the rows: True",
 }
 

@@ -20,6 +20,7 @@ from ufosym.fitting.simple_numbers import simplest_near
 from ufosym.numerics.lowering import lower
 
 _TIE_COST = 1.0  # Nats, for saying that a weight equals another of the same term, or its negative.
+_ROUNDING_COST = 2.0  # Nats. Measured rates are seldom round, and a wrong rounding misleads more than digits do.
 _FURTHEST = 100.0  # A solution that gets this many times further from zero than any measurement has blown up.
 _CALLS_A_NODE = 200
 
@@ -51,7 +52,7 @@ def flow_of(
 
 
 def _roundings(
-    shot: Shot, symbols: Sequence[sp.Symbol], pairs: Sequence[tuple[int, int]]
+    shot: Shot, symbols: Sequence[sp.Symbol], weights: int, pairs: Sequence[tuple[int, int]]
 ) -> Iterator[tuple[sp.Symbol, sp.Expr, float, np.ndarray]]:
     """A chain of (constant, what replaces it, nats of description saved, all values after it), to first order."""
     values, covariance, free = shot.values, unscaled_covariance(shot.information), set(range(len(symbols)))
@@ -59,13 +60,14 @@ def _roundings(
     while free:
         offers = []
         for k in sorted(free):
-            if offer := simplest_near(values[k], math.sqrt(max(covariance[k, k], 0.0))):
-                offers.append((offer[0], k, offer[1], unit[k], float(offer[1])))
+            offer = simplest_near(values[k], math.sqrt(max(covariance[k, k], 0.0)))
+            if offer and (offer[1] != 0 or k >= weights):  # The system without the term is a candidate of its own.
+                offers.append((offer[0] - _ROUNDING_COST, k, offer[1], unit[k], float(offer[1])))
         for first, k in pairs:
             sign = 1 if values[first] * values[k] > 0 else -1
             contrast = unit[k] - sign * unit[first]
             if {first, k} <= free and (variance := contrast @ covariance @ contrast) > 0:
-                saving = 1.5 + math.log1p(abs(values[k]) / math.sqrt(variance)) - _TIE_COST
+                saving = math.log1p(abs(values[k]) / math.sqrt(variance)) - _TIE_COST
                 offers.append(
                     (saving - (contrast @ values) ** 2 / variance / 2, k, sign * symbols[first], contrast, 0.0)
                 )
@@ -89,7 +91,7 @@ def tidied(fitted: Fitted) -> Solved:
     found, weighted = as_found(fitted), fitted.system.weighted
     shot, symbols = found.shot, found.parameters
     pairs = [(j, k) for j, k in combinations(range(len(weighted)), 2) if weighted[j][1] == weighted[k][1]]
-    chain = list(_roundings(shot, symbols, pairs)) if symbols else []
+    chain = list(_roundings(shot, symbols, len(weighted), pairs)) if symbols else []
     while chain:
         forms = found.forms
         for symbol, replacement, *_ in chain:

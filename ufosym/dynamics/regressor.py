@@ -4,6 +4,8 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from itertools import count, islice
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,7 +32,6 @@ from ufosym.estimators.formula import read_start_and_bounds
 from ufosym.estimators.progress import progress_bar
 from ufosym.estimators.validation import FLAG, JOBS, POSITIVE, check_settings, instance_of, one_of, whole
 from ufosym.fitting.budget import Budget
-from ufosym.fitting.covariance import inverse_root
 from ufosym.mold.pool import Pool
 from ufosym.priors.constraints import Constraints
 
@@ -81,6 +82,7 @@ class ODERegressor(SymbolicEstimator):
         For each measured state, the noise that was found, in words.
     front_ : DataFrame
         The chosen system and its closest rivals, with their `size`, and their `score` in nats from the chosen one's.
+        `select(row)` makes one the model.
 
     Examples
     --------
@@ -164,8 +166,7 @@ class ODERegressor(SymbolicEstimator):
     def _trajectories(self, record: Record) -> Trajectories:
         has_time = self.time_ in self.symbols_
         runs = [(t, y, np.column_stack([u, *[t] * has_time])) for t, y, u in record.runs]
-        count = self.n_features_in_
-        velocities = {k: count + k for k in range(len(self.states_) - count)}
+        velocities = dict(enumerate(range(self.n_features_in_, len(self.states_))))
         return Trajectories.of(self.states_, self.symbols_[len(self.states_) :], runs, velocities)
 
     def _sought(self, record: Record, started: float) -> tuple[Solved, list[Solved]]:
@@ -191,39 +192,48 @@ class ODERegressor(SymbolicEstimator):
         forms, parameters = read_equations(self.equations, self._measured, (*self.states_, *self.inputs_, self.time_))
         self._name_symbols(any(form.has(self.time_) for form in forms))
         data = self._trajectories(record)
-        if (count := int(data.counts.sum())) < (unknown := len(parameters) + len(data.states) * len(data.runs)):
-            raise DataError(f"There are {unknown} parameters and starting values, but only {count} measured values.")
+        if (values := int(data.counts.sum())) < (unknown := len(parameters) + len(data.states) * len(data.runs)):
+            raise DataError(f"There are {unknown} parameters and starting values, but only {values} measured values.")
         start, bounds = read_start_and_bounds(self.start, self.bounds, parameters)
         forms = (*self.states_[self.n_features_in_ :], *forms)
         return fit_system(forms, parameters, data, start, bounds, read_seed(self.random_state))
 
     def _keep(self, chosen: Solved, rivals: list[Solved]) -> None:
-        shot, data, named = chosen.shot, chosen.shot.noise.data, list(chosen.parameters)
-        if self.equations is None:
-            prefix = "c" + "_" * max(
-                (symbol.name.count("_") + 1 for symbol in self.symbols_ if symbol.name[:1] == "c"), default=0
-            )
-            named = [sp.Symbol(f"{prefix}{k}") for k in range(len(named))]
-        self.expr_ = chosen.exprs
-        self.form_ = tuple(form.xreplace(dict(zip(chosen.parameters, named))) for form in chosen.forms)
-        names = [symbol.name for symbol in named]
-        root, undetermined = inverse_root(shot.information) if names else (np.zeros((0, 0)), np.zeros(0, bool))
-        count = data.counts.sum()
-        covariance = root @ root.T * count / max(count - len(names) - len(data.states) * len(data.runs), 1)
-        covariance[undetermined, undetermined] = np.inf
-        self.params_ = dict(zip(names, shot.values.tolist()))
-        self.stderr_ = dict(zip(names, np.sqrt(covariance.diagonal()).tolist()))
-        self.covariance_ = pd.DataFrame(covariance, names, names)
-        self.starts_ = shot.path[[run.start for run in data.runs]]
+        data, path = chosen.shot.noise.data, chosen.shot.path
         self.start_times_ = data.t[[run.start for run in data.runs]]
-        values = data.nodes(shot.path).T
-        self.ranges_ = {symbol.name: (float(v.min()), float(v.max())) for symbol, v in zip(self.symbols_, values)}
-        self.noise_ = {state.name: shot.describe(k) for k, state in enumerate(self._measured)}
-        others = [rival for rival in rivals if rival.found != chosen.found]
-        rows = [
-            (sum(map(size, each.exprs)), each.total - chosen.total, sp.Tuple(*each.exprs)) for each in (chosen, *others)
-        ]
+        self.ranges_ = {x.name: (float(v.min()), float(v.max())) for x, v in zip(self.symbols_, data.nodes(path).T)}
+        systems = [chosen, *(rival for rival in rivals if rival.found != chosen.found)]
+        self.front_estimates_ = [self._estimates(system, chosen) for system in systems]
+        rows = [(sum(map(size, each.exprs)), each.total - chosen.total, sp.Tuple(*each.exprs)) for each in systems]
         self.front_ = FrontTable(rows, columns=["size", "score", "expr"])
+        self.expr_ = chosen.exprs
+        self.select(0)
+
+    def _estimates(self, system: Solved, chosen: Solved) -> dict[str, Any]:
+        """The attributes that belong to one row of the front."""
+        shot, data, named = system.shot, system.shot.noise.data, list(system.parameters)
+        if self.equations is None:
+            free = (symbol for k in count() if (symbol := sp.Symbol(f"c{k}")) not in self.symbols_)
+            named = list(islice(free, len(named)))
+        names, covariance = [symbol.name for symbol in named], shot.covariance
+        full = shot if data is chosen.shot.noise.data else chosen.shot  # A long record's rivals saw only parts of it.
+        return {
+            "expr_": system.exprs,
+            "form_": tuple(form.xreplace(dict(zip(system.parameters, named))) for form in system.forms),
+            "params_": dict(zip(names, shot.values.tolist())),
+            "stderr_": dict(zip(names, np.sqrt(covariance.diagonal()).tolist())),
+            "covariance_": pd.DataFrame(covariance, names, names),
+            "starts_": full.path[[run.start for run in full.noise.data.runs]],
+            "noise_": {state.name: shot.describe(k) for k, state in enumerate(self._measured)},
+        }
+
+    def select(self, row: int) -> Self:
+        """Make a row of `front_` the model. Only the first is sure not to blow up from the measured starts."""
+        self._require_fit()
+        if not (isinstance(row, Integral) and -len(self.front_) <= row < len(self.front_)):
+            raise SettingError(f"The front has rows 0 to {len(self.front_) - 1}, not {row!r}.")
+        vars(self).update(self.front_estimates_[row])
+        return self
 
     @property
     def equations_(self) -> list[sp.Eq]:

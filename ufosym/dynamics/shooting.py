@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from ufosym.dynamics.chain import Chain
 from ufosym.dynamics.kernels.flows import STAGES, integrate_intervals
 from ufosym.dynamics.noise import TrajectoryNoise
+from ufosym.fitting.covariance import inverse_root
 from ufosym.fitting.likelihoods.spreads import Level, Proportional
 from ufosym.kernels.programs.evaluation import aligned_zeros, workspace
 from ufosym.numerics.lowering import Program
@@ -124,6 +125,17 @@ class Shot:
             return np.zeros((0, 0))
         shares = self.noise.evidence / np.maximum(self.noise.data.counts, 1) / self.variances
         return triangle_of((self.chain.rest[:, :, 1:] * np.sqrt(shares)[:, None]).reshape(-1, len(self.values)))
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """Of the constants. One that the data do not determine has an infinite variance."""
+        if not len(self.values):
+            return np.zeros((0, 0))
+        data, (root, undetermined) = self.noise.data, inverse_root(self.information)
+        count = data.counts.sum()
+        covariance = root @ root.T * count / max(count - len(self.values) - len(data.states) * len(data.runs), 1)
+        covariance[undetermined, undetermined] = np.inf
+        return covariance
 
     def score(self, structure: float, owners: Sequence[int] = ()) -> Score:
         """As in the search, the noise's scale is profiled out, and the constants are integrated out.

@@ -54,9 +54,7 @@ def read_system(system: Any, inputs: Mapping[Any, float] | None, discrete: bool 
         states, outputs = _equations(system)
         assignments = ()
     else:
-        raise SettingError(
-            f"Expected a model, a Recurrence or a dict from each state to a formula, not {system!r}."
-        )
+        raise SettingError(f"Expected a model, a Recurrence or a dict from each state to a formula, not {system!r}.")
     law = Routine(states, assignments, outputs)
     others = _free_symbols(expressions(law)) - {*states, *(symbol for symbol, _ in assignments)}
     values = {str(key): exact(value) for key, value in (inputs or {}).items()}
