@@ -136,9 +136,9 @@ def test_categories():
         ("p*gamma(q*a)^b", 2 * np.exp(B * np.array([float(sp.loggamma(0.4 * u)) for u in A]))),
     ],
 )
-def test_never_worse_than_the_fitted_guess(guess, y):
+def test_a_right_guess_is_matched(guess, y):
     model = quick(guesses=[guess], effort=0.003, loss="squared").fit(TABLE, y)
-    assert error_of(model, y) <= error_of(FormulaRegressor(guess).fit(TABLE, y), y) * (1 + 1e-9) + 1e-11
+    assert error_of(model, y) <= error_of(FormulaRegressor(guess).fit(TABLE, y), y) * 1.03 + 1e-11
     assert model.expr_ in model.front_["expr"].tolist()
 
 
@@ -146,6 +146,13 @@ def test_a_guess_may_call_the_pools_own_function_and_its_decimals_are_refitted()
     y = 2.2 * np.log1p(np.exp(1.7 * (A - 3)))
     pool = Pool([{"softplus": "log(1 + exp(u))"}])
     assert error_of(quick(pool=pool, guesses="k*softplus(1.5*a - 4.5)").fit(TABLE, y), y) < 1e-10
+
+
+def test_a_guess_that_only_fits_more_of_the_noise_loses():
+    model = quick(guesses=["p*a + q*a^2 + r*a^3 + s*b + t*b^2 + u*a*b + v"], effort=0.01).fit(
+        TABLE, 2 * A + 0.1 * NOISE
+    )
+    assert model.expr_.free_symbols == {a}
 
 
 def test_a_poor_guess_does_not_hold_the_search_back():

@@ -195,7 +195,7 @@ class Priors:
     grammar: Any = None
 
     def search(self, problem: Problem, stages: Stages) -> Result:
-        """The result is no worse than any fitted guess, or than the one that `stages` remembers. It is remembered."""
+        """The result scores no worse than a fitted guess, and fits no worse than the one that `stages` remembers."""
         memory, judge = stages.memory, _Judge(problem)
         guessed = [self._fitted(guess, judge) for guess in self.guesses]
         seeds = [expr for seed in self.seeds if (expr := seed.fitted(problem, judge.likelihood)) is not None]
@@ -245,10 +245,8 @@ class Priors:
             guessed = [self._fitted(guess, judge) for guess in self.guesses]
         guessed = list(filter(judge.allows, guessed))
         rows = [result.chosen, *result.front, *map(judge.scored, (*guessed, *earlier))]
-        rivals = [*guessed, *earlier[:1]]
-        bar = min(map(judge.misfit, rivals), default=math.inf) + 1e-10
-        if judge.misfit(chosen) <= bar:
-            good = [chosen, *(rival for rival in rivals if size(rival) < size(chosen) and judge.misfit(rival) <= bar)]
-        else:
-            good = [expr for _, expr in rows if judge.misfit(expr) <= bar]
-        return replace(result, front=rows, chosen=judge.scored(min(good, key=judge.length)))
+        rivals = [chosen, *guessed, *earlier[:1]]
+        if earlier:  # Going on with a search never raises the loss.
+            bar = judge.misfit(earlier[0]) + 1e-10
+            rivals = [expr for expr in rivals if judge.misfit(expr) <= bar]
+        return replace(result, front=rows, chosen=judge.scored(min(rivals, key=judge.length)))

@@ -27,8 +27,10 @@ from ufosym.fitting.snapping import polish
 from ufosym.numerics.evaluation import evaluate, run, run_with_jacobian
 from ufosym.numerics.lowering import lower
 from ufosym.priors.templates import Template, slots_of
+from ufosym.search.objective.formulas import FormulaScorer
 from ufosym.search.objective.score import rough_length
 from ufosym.search.problem import Problem, Result, Stop
+from ufosym.search.settings import CONTENDING
 
 # search(problem, name of the stage, share of the whole budget); None once the time is up or the user has stopped it.
 Stage = Callable[[Problem, str, float], Result | None]
@@ -263,6 +265,14 @@ class _Filler:
             self.fit(member)
         return self.fit(filling)
 
+    def chosen(self, best: _Filling) -> _Filling:
+        """By the score of any formula. The rough length that has steered so far knows no risks, such as a pole."""
+        if self.is_exact:
+            return best
+        scorer = FormulaScorer(self.problem, self.likelihood)
+        near = [member.item for member in self.front if member.item.length < best.length + 2 * CONTENDING]
+        return min([best, *near], key=lambda filling: scorer(self.formula(filling)).total)
+
     def finished(self, filling: _Filling) -> sp.Expr:
         """Fitted to every row, with the scales and offsets that the holes share merged, and its constants rounded."""
         problem, rough = self.problem, self.formula(filling)
@@ -330,7 +340,7 @@ def fill_template(problem: Problem, template: Template, search: Stage, go_on: Ca
             interrupted = True
         if filler.best is None:
             raise DataError("No filling of the template that was tried keeps to max_size, constraints and units.")
-        exprs = [filler.finished(filler.best), *(filler.formula(member.item) for member in filler.front)]
+        exprs = [filler.finished(filler.chosen(filler.best)), *(filler.formula(member.item) for member in filler.front)]
         rows = [
             (problem.likelihood.error(problem.data, evaluate(expr, problem.data.symbols, problem.data.X)), expr)
             for expr in exprs

@@ -329,6 +329,7 @@ class Search:
             return False
         self._enlargements += 1
         self._scheduler.clean = self._clean(sample)
+        self._scheduler.dismiss(everyone=True)
         self._restart(replace(self._scheduler.clean, test=objective.test))
         return True
 
@@ -340,12 +341,12 @@ class Search:
         if self.standings and self.objective.passes(self.standings.best, test):
             return False
         self._arrivals += [*self._starts, *self._molds()]
+        self._scheduler.bind(everyone=self.is_exact)
         self._restart(replace(self.objective, test=test))
         return True
 
     def _restart(self, objective: Objective) -> None:
         self._adopt(objective, [])
-        self._scheduler.dismiss(everyone=True)
         self._flat_rounds, self._has_been_flat, self._spent_at_last_gain = 0, False, self.spent
         self._misfit_at_last_review = math.inf
 

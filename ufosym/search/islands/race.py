@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 
@@ -21,17 +22,18 @@ from ufosym.search.objective import risks
 from ufosym.search.objective.objective import Objective
 from ufosym.search.workspace import Candidate, Workspace, workspace_for
 
-_MOST_RIVALS = 12
+_MOST_RIVALS, _MOST_TESTED = 12, 2
 
 
 class Race:
     """A proposer takes parents from the `archive` or the `population`, and hands its molds to `run` or `run_heats`.
 
-    `turns` counts how often each part of a mold has been tried as an argument.
+    `turns` counts how often each part of a mold has been tried as an argument. Only an island that `is_bound`
+    by the user's test breeds under it. The others search freely, and report no more than what passes.
     """
 
-    def __init__(self, objective: Objective, library: Library, data: IslandData) -> None:
-        self.objective, self.library, self.data = objective, library, data
+    def __init__(self, objective: Objective, library: Library, data: IslandData, is_bound: bool = True) -> None:
+        self.objective, self.library, self.data, self.is_bound = objective, library, data, is_bound
         self.archive = Archive(data.style, data.rate)
         self.turns: Counter[Node] = Counter()
         self.proposer = ""
@@ -106,7 +108,8 @@ class Race:
         rate = 2 / objective.sample.data.setting_count
         if leads and data.style.noisy and excess > -rate * risks.pole(objective.sample.data, candidate.error):
             leads = not objective.has_pole(space, candidate)
-        if leads and objective.is_restricted:
+        is_restricted = objective.is_restricted if self.is_bound else objective.pool.is_restricted
+        if leads and is_restricted:
             judged = objective.judge(space, [candidate])
             leads = bool(judged) and judged[0].error < 2 * candidate.error + 1e3 * data.table.floor
             if judged and not leads:
@@ -116,7 +119,7 @@ class Race:
         self.archive.add(candidate, leads, barred=would_lead and not leads)
         if leads:
             self._leaders.add(candidate.cost, candidate.error, candidate)
-        if objective.noise and has_room and excess < rate * settings.RIVAL_MARGIN and not objective.is_restricted:
+        if objective.noise and has_room and excess < rate * settings.RIVAL_MARGIN and not is_restricted:
             self._rivals.append(candidate)
 
     def news(self) -> list[Candidate]:
@@ -126,4 +129,7 @@ class Race:
         found = [member.item for member in (*self._short, *self._leaders)] + self._rivals[:_MOST_RIVALS]
         found = [candidate for candidate in dict.fromkeys(found) if candidate not in self._reported]
         self._leaders, self._rivals, self._reported = Front(), [], {member.item for member in self._short}
+        if self.objective.test and not self.is_bound:  # A test costs as much as a thousand fits.
+            free = replace(self.objective, test=None).judge(self.space, found)
+            found = sorted(free, key=lambda candidate: candidate.score.total)[:_MOST_TESTED]
         return self.objective.judge(self.space, found)

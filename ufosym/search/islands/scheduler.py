@@ -25,10 +25,20 @@ class Scheduler:
         self.count, self.clean, self._rng, self._founder = count, clean, rng, founder
         self._staff: dict[int, tuple[Island, settings.Style]] = {}  # By place.
         self._places_filled: set[int] = set()
+        self._binds_all = False
 
     def dismiss(self, everyone: bool) -> None:
         """The objective has changed, for the islands that work under noise or for `everyone`."""
         self._staff = {place: post for place, post in self._staff.items() if not (everyone or post[1].noisy)}
+
+    def bind(self, everyone: bool) -> None:
+        """The user's test is enforced from now on. Unless `everyone` must keep to it, the clean islands go on freely.
+
+        The way to a law that obeys the constraints mostly leads through approximations that do not.
+        """
+        self._binds_all = everyone
+        self.dismiss(everyone)
+        self._staff = {place: post for place, post in self._staff.items() if place % ROLES}
 
     def retire(self, islands: Collection[Island]) -> None:
         self._staff = {place: post for place, post in self._staff.items() if post[0] not in islands}
@@ -68,4 +78,7 @@ class Scheduler:
         is_spared = place >= ROLES and (is_first or style.noisy)
         stages = seeding.stages(role, data, own.library)[: 1 if is_spared else None]
         inherits = role == 0 or (style.greedy and (role == 3 or is_spared))
-        return self._founder(Race(objective, own.library, data), [mold.copy() for mold in known if inherits], stages)
+        is_bound = objective.test is not None and (role in (0, 3) or style.noisy or self._binds_all)
+        return self._founder(
+            Race(objective, own.library, data, is_bound), [mold.copy() for mold in known if inherits], stages
+        )
