@@ -92,6 +92,7 @@ class Style:
 
     strategy: Mapping[str, float]
     exact_strategy: Mapping[str, float] = field(default_factory=lambda: {"refill": 0.6, "grow": 0.3, "argument": 0.1})
+    later_strategy: Mapping[str, float] = field(default_factory=dict)  # More shares, after the quick phase.
     rows: int = 48
     final_rows: int = 192
     noisy: bool = False
@@ -105,20 +106,25 @@ class Style:
     semifinalists: int = 16
 
     def broadened(self) -> "Style":
-        """For a search that the quick moves have not ended: more features and edits for each parent."""
+        """For a search that the quick moves have not ended: more proposers, and more features and edits."""
         if self.greedy:
             return self
         counts = {name: 5 * getattr(self, name) // 2 for name in ("mutants", "sampled_groups")}
-        return replace(self, grown=self.grown + 6, semifinalists=self.semifinalists + 10, **counts)  # type: ignore[arg-type]
+        counts |= {"grown": self.grown + 6, "semifinalists": self.semifinalists + 10}
+        return replace(self, strategy={**self.strategy, **self.later_strategy}, **counts)  # type: ignore[arg-type]
 
     def rate(self, rows: int) -> float:
         """The log of squared error that one nat of description must buy."""
         return 2 / rows if self.noisy else CLEAN_RATE
 
 
-CLEAN = Style({"breed": 0.6, "grow": 0.2, "refill": 0.11, "argument": 0.05, "recurring part": 0.04})
+CLEAN = Style(
+    {"breed": 0.6, "grow": 0.2, "refill": 0.11, "argument": 0.05, "recurring part": 0.04},
+    later_strategy={"waves": 0.06, "ratio": 0.06, "symmetry": 0.6},
+)
 NOISY = Style(
     {"breed": 0.52, "grow": 0.2, "refill": 0.1, "argument": 0.04, "recurring part": 0.02, "shape": 0.1, "break": 0.02},
+    later_strategy={"waves": 0.03},
     rows=256,
     final_rows=1024,
     noisy=True,

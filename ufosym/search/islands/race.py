@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Race:
         self.objective, self.library, self.data, self.is_bound = objective, library, data, is_bound
         self.archive = Archive(data.style, data.rate)
         self.turns: Counter[Node] = Counter()
+        self.notes: dict[str, Any] = {}  # What a proposer keeps between its turns, under its own name.
         self.proposer = ""
         self._seen = np.zeros(1 << 16, np.int64)
         self._leaders: Front[Candidate] = Front()

@@ -5,7 +5,10 @@ from collections.abc import Callable
 from ufosym.search.islands.race import Race
 from ufosym.search.proposers.breaks import add_break
 from ufosym.search.proposers.local import add_shape, breed, grow_leader
+from ufosym.search.proposers.rational import fit_ratio
 from ufosym.search.proposers.refills import refill, try_argument, try_recurring_part
+from ufosym.search.proposers.symmetry import search_groups
+from ufosym.search.proposers.waves import add_waves
 
 Proposer = Callable[[Race], None]
 
@@ -17,4 +20,7 @@ PROPOSERS: dict[str, Proposer] = {
     "recurring part": try_recurring_part,
     "shape": add_shape,
     "break": add_break,
+    "waves": add_waves,
+    "ratio": fit_ratio,
+    "symmetry": search_groups,
 }

@@ -18,7 +18,7 @@ _SIMPLE_COST = 45  # The arguments of a dearer model are mostly accidents.
 _ARGUMENT_BANK, _SAMPLED_BANK = 0.3, 0.3  # Odds of a refill's features. The rest are derived from the parent's parts.
 
 
-def _functions_of(space: Workspace, data: IslandData, argument: Node, turn: int) -> Iterator[np.ndarray]:
+def functions_of(space: Workspace, data: IslandData, argument: Node, turn: int) -> Iterator[np.ndarray]:
     """The whole target as a product or a sum of functions of one argument."""
     banks = [data.argument_bank(space, argument._replace(number=_ARGUMENT_EXPONENTS[turn]))]
     table, beam = data.racing, Beam(2, 2, data.rate, 24)
@@ -33,7 +33,7 @@ def try_argument(race: Race) -> None:
     argument = min(arguments, key=race.turns.__getitem__, default=None)
     if argument and race.turns[argument] < len(_ARGUMENT_EXPONENTS):
         race.turns[argument] += 1
-        race.run(_functions_of(race.space, race.data, argument, race.turns[argument] - 1), loosen=True)
+        race.run(functions_of(race.space, race.data, argument, race.turns[argument] - 1), loosen=True)
 
 
 def try_recurring_part(race: Race) -> None:
@@ -42,7 +42,7 @@ def try_recurring_part(race: Race) -> None:
     for key, part in recurring_parts(race.archive.close_fit(race.data.rng.random() ** 2).nodes).items():
         if not race.turns[key]:
             race.turns[key] += 1
-            race.run(_functions_of(race.space, race.data, part, 0), loosen=True)
+            race.run(functions_of(race.space, race.data, part, 0), loosen=True)
             return
 
 
