@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ufosym.search.islands.race import Race
 from ufosym.search.proposers.breaks import add_break
 from ufosym.search.proposers.local import add_shape, breed, grow_leader
+from ufosym.search.proposers.phases import follow_phase
 from ufosym.search.proposers.rational import fit_ratio
 from ufosym.search.proposers.refills import refill, try_argument, try_recurring_part
 from ufosym.search.proposers.symmetry import search_groups
@@ -21,6 +22,7 @@ PROPOSERS: dict[str, Proposer] = {
     "shape": add_shape,
     "break": add_break,
     "waves": add_waves,
+    "phase": follow_phase,
     "ratio": fit_ratio,
     "symmetry": search_groups,
 }

@@ -17,6 +17,7 @@ from ufosym.numerics.lowering import Program, lower
 from ufosym.search.proposers.subproblems import Subproblem
 
 _EXPONENTS = (-1.0, 0.5, -0.5, 2.0, -2.0)
+_MOST_SATURATED = 0.8  # The share of the rows that may say nothing of the sum.
 
 
 @cache
@@ -47,6 +48,8 @@ class Outer(NamedTuple):
             target, slopes = run_with_jacobian(inverse, y[:, None])
             slope, back = slopes[:, 0], run(function, target[:, None])[:, 0]
         weight = table.multiplier * np.abs(scale / slope)
+        if 0 < (saturated := np.isinf(target) & (back == y)).mean() < _MOST_SATURATED:  # As tanh is at 1.
+            target, weight = np.where(saturated, 0.0, target), np.where(saturated, 0.0, weight)
         if not (np.allclose(back, y, rtol=1e-9, atol=0) and np.isfinite(target * weight).all()):
             return None
         factors = [variable(int(library.variables[column]), power) for column, power in self.factor]
@@ -54,7 +57,7 @@ class Outer(NamedTuple):
         return Subproblem(base, len(base) - 1, target * weight, weight)
 
 
-def _whole_powers(table: Table, columns: np.ndarray) -> tuple[tuple[int, float], ...]:
+def whole_powers(table: Table, columns: np.ndarray) -> tuple[tuple[int, float], ...]:
     """The (column, exponent) that look like plain factors of y: in a fit of logarithms, their exponents are whole."""
     columns, rows = columns[(table.inputs[columns] > 0).all(axis=1)], table.rows
     if not table.target.all() or len(columns) < 2 or rows < 4 * len(columns):
@@ -71,7 +74,7 @@ def _whole_powers(table: Table, columns: np.ndarray) -> tuple[tuple[int, float],
 def outer_functions(library: Library, table: Table, columns: np.ndarray) -> list[Outer]:
     """Powers, beside y's plain factors and alone, then the pool's functions that have an inverse, cheapest first."""
     sign = -1.0 if (table.target < 0).all() else 1.0
-    factors = dict.fromkeys([_whole_powers(table, columns), ()])
+    factors = dict.fromkeys([whole_powers(table, columns), ()])
     names = [library.functions[k].name for k in library.proposed[1:] if library.functions[k].inverse]
     signs = {"exp": [sign], "log": [1.0, -1.0]}
     powers = [Outer("identity", exponent, sign, factor) for exponent in _EXPONENTS for factor in factors]

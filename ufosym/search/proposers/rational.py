@@ -91,7 +91,8 @@ def _spellings(factors: list[list[Node]], above: np.ndarray, below: np.ndarray) 
 def _ratios(race: Race, table: Table, whole: Subproblem, atoms: list[Node], most: int) -> Iterator[np.ndarray]:
     """With up to `most` terms above and below."""
     values = np.array([values_of(race.space, [atom], table) for atom in atoms])
-    y, last = whole.target / whole.weight, 1.0
+    counts = whole.weight > 0
+    values, y, last = values[:, counts], whole.target[counts] / whole.weight[counts], 1.0
     for degree in range(1, _HIGHEST_DEGREE + 1) if np.isfinite(values).all() else ():
         terms = [picks for k in range(degree + 1) for picks in combinations_with_replacement(range(len(atoms)), k)]
         if len(terms) > min(most, len(y) / _ROWS_A_TERM):

@@ -18,10 +18,11 @@ from ufosym.mold.tree import Node, attach, block, product, read, term, total, va
 from ufosym.search.islands.race import Race
 from ufosym.search.proposers.refills import functions_of
 
-_ROWS, _FEWEST_ROWS = 1024, 60
+_ROWS, FEWEST_ROWS = 1024, 60
 _BINS = 8192  # Along a phase. The periodogram is padded to twice as many, and reaches a third as many cycles.
 _FEWEST_CYCLES = 2.5  # The other proposers find slower waves.
-_TAIL = 0.02  # The share of a phase's values at each end that is left out, as a reciprocal's would fill the range.
+_SHARES = (0.96, 0.96, 0.96, 0.45, 0.18)  # Of the rows in a window. The last few of a reciprocal would fill its range.
+_TAIL = 0.02  # Of the signal's values at each end, which are clipped.
 _CHEAPEST, _DRAWN, _BENT = 140, 60, 40  # Phases from the banks, and from each family with a fitted number.
 _LEAST_POWER = 19.0  # In units of chance, which passes 14 once among the million frequencies of a turn.
 _MOST_WAVES = 3
@@ -61,17 +62,34 @@ def _phases(race: Race) -> np.ndarray:
 
 
 class _Periodogram:
-    def __init__(self, phases: np.ndarray) -> None:
+    """Along each phase, on the narrowest window that holds a `share` of the rows. A narrow one shows faster waves."""
+
+    def __init__(self, phases: np.ndarray, share: float) -> None:
         self.phases, rows = np.nan_to_num(phases, posinf=0.0, neginf=0.0), phases.shape[1]
-        low, high = np.sort(self.phases)[:, [int(_TAIL * rows), -1 - int(_TAIL * rows)]].T[:, :, None]
+        ordered, self.count = np.sort(self.phases), max(int(share * rows), FEWEST_ROWS - 1)
+        starts = (ordered[:, self.count :] - ordered[:, : -self.count]).argmin(axis=1)[:, None]
+        low, high = (np.take_along_axis(ordered, ends, axis=1) for ends in (starts, starts + self.count))
         self.inside, self.widths = (self.phases >= low) & (self.phases <= high), (high - low)[:, 0]
-        bins = np.rint(np.where(self.inside & (high > low), (self.phases - low) / (high - low), 0.0) * (_BINS - 1))
+        bins = np.rint(np.nan_to_num((self.phases - low) / (high - low)).clip(0, 1) * (_BINS - 1))
         self._cells = (bins.astype(np.intp) + _BINS * np.arange(len(phases))[:, None]).ravel()
+
+    def _sharpened(self, k: int, frequency: float, signal: np.ndarray) -> _Line:
+        """On ever wider windows, each of which tells the frequency more closely."""
+        phase, width = self.phases[k], self.widths[k]
+        distances = np.abs(phase - np.median(phase[self.inside[k]]))
+        while True:
+            near, frequencies = distances <= width, frequency + np.pi * np.linspace(-1, 1, 25) / width
+            sums = np.exp(-1j * np.outer(frequencies, phase[near])) @ signal[near]
+            frequency, width = float(frequencies[np.argmax(np.abs(sums))]), 3 * width
+            if near.mean() >= _SHARES[0]:
+                return _Line(k, frequency, float(np.angle(sums[np.argmax(np.abs(sums))])))
 
     def strongest(self, signal: np.ndarray) -> _Line | None:
         """The highest peak above chance. Of aliases, which a grid of values has, the slowest wins."""
-        signal = (signal - signal.mean()) / (np.std(signal) * math.sqrt(len(signal)))
-        binned = np.bincount(self._cells, (signal * self.inside).ravel(), _BINS * len(self.phases))
+        signal = (signal - signal.mean()) / np.std(signal)
+        windows = (signal - (self.inside @ signal / self.inside.sum(axis=1))[:, None]) * self.inside
+        windows /= np.linalg.norm(windows, axis=1, keepdims=True)
+        binned = np.bincount(self._cells, windows.ravel(), _BINS * len(self.phases))
         spectrum = rfft(binned.reshape(-1, _BINS).astype(np.float32), 2 * _BINS)[:, : 2 * _BINS // 3]
         power, first = spectrum.real**2 + spectrum.imag**2, int(2 * _FEWEST_CYCLES)
         # A trend has its power at the lowest frequencies, and a wave does not.
@@ -79,12 +97,9 @@ class _Periodogram:
         peaks = merit.argmax(axis=1)
         heights = merit[np.arange(len(merit)), peaks] - power[:, :first].max(axis=1) / 2 + math.log(first)
         k = int(np.argmax(np.where(self.widths > 0, np.nan_to_num(heights), 0.0)))
-        if not (heights[k] > 0 and power[k, first + peaks[k]] > _LEAST_POWER):
+        if not (self.widths[k] > 0 and heights[k] > 0 and power[k, first + peaks[k]] > _LEAST_POWER):
             return None
-        frequencies = np.pi * (first + peaks[k] + np.linspace(-1, 1, 41)) / self.widths[k]
-        sums = np.exp(-1j * np.outer(frequencies, self.phases[k])) @ (signal * self.inside[k])
-        best = int(np.argmax(np.abs(sums)))
-        return _Line(k, float(frequencies[best]), float(np.angle(sums[best])))
+        return self._sharpened(k, np.pi * (first + peaks[k]) / self.widths[k], signal)
 
     def lines(self, race: Race, signal: np.ndarray, trend: np.ndarray, harmonics: int) -> Iterator[list[_Line]]:
         """One more line at a time, each sought in what the `trend` columns and the earlier lines leave."""
@@ -99,7 +114,7 @@ class _Periodogram:
             trend = np.column_stack([trend, np.cos(angles), np.sin(angles)])
 
 
-def _waves(library: Library) -> dict[int, float]:
+def waves_of(library: Library) -> dict[int, float]:
     """The pool's, each with the angle by which it lags a cosine."""
     lags = {library.index.get("cos", -1): 0.0, library.index.get("sin", -1): np.pi / 2}
     return {function: lag for function, lag in lags.items() if function in library.proposed}
@@ -107,7 +122,7 @@ def _waves(library: Library) -> dict[int, float]:
 
 def _cosine(library: Library, shift: float, *terms: Node) -> Node:
     """As a sine or a cosine, whichever needs the smaller shift. The sign is left to the term's weight."""
-    shifts = {function: (shift + lag + np.pi / 2) % np.pi - np.pi / 2 for function, lag in _waves(library).items()}
+    shifts = {function: (shift + lag + np.pi / 2) % np.pi - np.pi / 2 for function, lag in waves_of(library).items()}
     function = min(shifts, key=lambda function: abs(shifts[function]))
     return block(function, 1.0, term(shifts[function], True), *terms)
 
@@ -117,7 +132,7 @@ def _wave(race: Race, phase: np.ndarray, frequency: float, shift: float) -> Node
     return _cosine(race.library, shift, *terms)
 
 
-def _unshifted(library: Library, mold: np.ndarray) -> np.ndarray:
+def unshifted(library: Library, mold: np.ndarray) -> np.ndarray:
     """A fit may move the shift of an outermost wave to a multiple of a right angle, which rounding would not see."""
 
     def factor(part: Node) -> Node:
@@ -128,7 +143,7 @@ def _unshifted(library: Library, mold: np.ndarray) -> np.ndarray:
             number=part.number
         )
 
-    lags = _waves(library)
+    lags = waves_of(library)
     return write(total(*(term(1.0, True, *map(factor, part.children)) for part in read(mold).children)))
 
 
@@ -142,7 +157,8 @@ def _with_waves(race: Race, parent: np.ndarray | None) -> Iterator[np.ndarray]:
         return
     logarithms = np.column_stack([np.ones(table.rows), *np.log(np.abs(table.inputs[columns]))])
     molds = _phases(race)
-    periodogram, base = _Periodogram(space.tabulate(molds, table.array)), write(total()) if parent is None else parent
+    periodogram = _Periodogram(space.tabulate(molds, table.array), data.rng.choice(_SHARES))
+    base = write(total()) if parent is None else parent
     powers = solve(logarithms, size)[1:]
     fitted = logarithms @ solve(logarithms, size)
     is_signed = table.inputs[columns].min(axis=1) < 0
@@ -172,8 +188,8 @@ def _with_waves(race: Race, parent: np.ndarray | None) -> Iterator[np.ndarray]:
 
 def add_waves(race: Race) -> None:
     """To nothing, or to a close fit. The first fit is on all of the island's rows, as an alias may suit a few."""
-    if race.objective.table.rows >= _FEWEST_ROWS and _waves(race.library):
+    if race.objective.table.rows >= FEWEST_ROWS and waves_of(race.library):
         rng = race.data.rng
         parent = None if rng.random() < _FROM_NOTHING else race.archive.close_fit(rng.random() ** 0.5).nodes
         fits = [race.space.refit(mold, race.data.table) for mold in list(_with_waves(race, parent))]
-        race.run(_unshifted(race.library, fit.nodes) for fit in fits if fit)
+        race.run(unshifted(race.library, fit.nodes) for fit in fits if fit)
