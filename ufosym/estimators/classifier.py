@@ -14,10 +14,10 @@ from scipy.special import expit, logsumexp, softmax
 from sklearn.base import ClassifierMixin
 
 from ufosym.core.errors import DataError
-from ufosym.estimators.grouped import search_output
+from ufosym.estimators.linked import LinkedOutput
 from ufosym.estimators.missing import without_missing
 from ufosym.estimators.outcomes import counts_of_labels, counts_of_trials, merged, reference_class, weighted
-from ufosym.estimators.priors import Priors, Stages
+from ufosym.estimators.priors import Priors
 from ufosym.estimators.searching import StagesOf, UFOSearch
 from ufosym.estimators.softmax import Scores
 from ufosym.estimators.summary import Section, Summary
@@ -113,13 +113,11 @@ class UFOClassifier(ClassifierMixin, UFOSearch):
         return "binomial"
 
     def _search(self, problems: list[Problem], priors: list[Priors], stages: StagesOf) -> list[Result]:
-        def search(output: int, problem: Problem, own: Stages) -> Result:
-            return search_output(self, priors[output], problem, own, output, len(problems))
-
         if self._is_binary:
-            return [search(0, problems[0], stages(0, 1.0))]
-        with np.errstate(all="ignore"):  # A sentence of a grammar keeps its numbers.
-            return Scores(problems, self.reference_).search(search, stages, refit=self.grammar is None)
+            return [LinkedOutput(self, priors[0]).run(problems[0], stages(0, 1.0))]
+        scores = Scores(problems, self.reference_)
+        with np.errstate(all="ignore"):
+            return scores.search({k: LinkedOutput(self, priors[k], k, len(priors)) for k in scores.free}, stages)
 
     def _keep_scores(self, problems: list[Problem], results: list[Result]) -> None:
         """`coupled_` are the rows of the front whose constants have a joint covariance."""
@@ -127,8 +125,7 @@ class UFOClassifier(ClassifierMixin, UFOSearch):
             self._keep(problems, results)
         else:
             scores = Scores(problems, self.reference_)
-            for k, result in enumerate(results):
-                scores.take(k, result)
+            scores.take(results)
             self._keep([scores.against_all(k) for k in range(len(problems))], results)
             parts = self._uncertainties()
             parts[self.reference_] = Uncertainty(

@@ -1,22 +1,28 @@
 """The search for the mean of counts, which is never negative. It is sought as it is, and then by its logarithm."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from ufosym.core.substitution import joined
+from ufosym.core.trees import size
 from ufosym.estimators.checkpoints import Memory
+from ufosym.estimators.grouped import search_output
+from ufosym.estimators.linked import LinkedOutput, values_of
 from ufosym.estimators.priors import Priors, Stages
 from ufosym.fitting.groups import GroupFit
+from ufosym.fitting.likelihoods import Likelihood
 from ufosym.fitting.likelihoods.counts import LogCounts, NegativeBinomial
 from ufosym.numerics.intervals import enclose
 from ufosym.search.groups.finish import GroupResult
-from ufosym.search.problem import Problem, Result, Stop
+from ufosym.search.groups.indicators import rewritten
+from ufosym.search.problem import Problem, Result
 from ufosym.syntax.limits import call_is_too_large
 
-Search = Callable[[Priors, Problem, Stages], Result]
+_NODE_COST = 0.5  # In nats, between the two links' formulas. Each has already paid for its terms in its own search.
 _FLOOR_NODES = 2  # Of Max(0, ...).
 _LOG_SHARE = 0.5  # Of the budget.
 _LOG_STAGES = "logarithm"  # Their name in the memory.
@@ -41,22 +47,13 @@ def _table_ranges(fit: GroupFit) -> dict[sp.Symbol, tuple[float, float]]:
     return {key: (min(*table, shared[key]), max(*table, shared[key])) for key, table in fit.values.tables.items()}
 
 
-def _wrapped(result: Result, new: Mapping[sp.Expr, sp.Expr], fits: Mapping[sp.Expr, GroupFit]) -> GroupResult:
-    """With the `new` formulas in place of the old, and with these `fits` for the old ones."""
-    chosen, *front = ((error, new[expr]) for error, expr in (result.chosen, *result.front))
-    scores = {new[expr]: score for expr, score in result.scores.items() if expr in new}
-    fits = {new[expr]: fit for expr, fit in fits.items() if expr in new}
-    return GroupResult(**vars(result) | {"chosen": chosen, "front": front, "scores": scores, "fits": fits})
-
-
 def _floored(result: Result) -> GroupResult:
     fits, new = dict(_fits(result)), {}
     for _, expr in (result.chosen, *result.front):
         new[expr] = never_negative(expr, _table_ranges(fits[expr]) if expr in fits else None)
-    for expr, fit in fits.items():
-        if new.get(expr, expr) is not expr:
-            fits[expr] = replace(fit, model=replace(fit.model, form=never_negative(fit.model.form)))
-    return _wrapped(result, new, fits)
+        if (fit := fits.get(expr)) and new[expr] is not expr:
+            fits[new[expr]] = replace(fit, model=replace(fit.model, form=never_negative(fit.model.form)))
+    return rewritten(result, new, fits)
 
 
 def _exp(expr: sp.Expr) -> sp.Expr:
@@ -69,11 +66,13 @@ def _exponentiated(result: Result) -> GroupResult:
     assert isinstance(result.likelihood, LogCounts)
     counts = result.likelihood.counts
     fits = {
-        expr: replace(fit, model=replace(fit.model, form=_exp(fit.model.form)), f=np.exp(fit.f), likelihood=counts)
+        _exp(expr): replace(
+            fit, model=replace(fit.model, form=_exp(fit.model.form)), f=np.exp(fit.f), likelihood=counts
+        )
         for expr, fit in _fits(result).items()
     }
     new = {expr: _exp(expr) for _, expr in (result.chosen, *result.front)}
-    return replace(_wrapped(result, new, fits), likelihood=counts)
+    return replace(rewritten(result, new, fits), likelihood=counts)
 
 
 def _may_use_logarithm(priors: Priors, problem: Problem) -> bool:
@@ -84,29 +83,41 @@ def _may_use_logarithm(priors: Priors, problem: Problem) -> bool:
     return bool(has_exp and is_whole and not priors.guesses and all(part is None for part in known))
 
 
-def _by_logarithm(search: Search, problem: Problem, stages: Stages) -> GroupResult | None:
+def _by_logarithm(output: LinkedOutput, problem: Problem, stages: Stages) -> GroupResult | None:
     memory = Memory(stages.memory.states.setdefault(_LOG_STAGES, {}))
     own = replace(stages, budget=stages.budget.part(_LOG_SHARE), memory=memory)
-    found = search(Priors(), replace(problem, likelihood=LogCounts()), own)
+    found = output.run(replace(problem, likelihood=LogCounts()), own)
     front = [row for row in found.front if not call_is_too_large("exp", row[1])]  # Such a model could not be saved.
     return None if call_is_too_large("exp", found.chosen[1]) else _exponentiated(replace(found, front=front))
 
 
-def search_counts(search: Search, priors: Priors, problem: Problem, stages: Stages) -> Result:
-    """As `search` does, but no formula of the result is ever negative.
+def _length(result: Result, problem: Problem, noise: Likelihood) -> float:
+    """In nats, on all rows. The two searches' own scores have other priors, and may come from other samples."""
+    data, expr = problem.data, result.chosen[1]
+    f = np.maximum(values_of(result, expr, problem), 0.0)
+    return noise.fitted(data, f).negative_log(data, f) + _NODE_COST * size(expr)
 
-    A signal adds to a background, but the trends in a wide table mostly multiply. So both links compete by score.
+
+def search_counts(model: Any, priors: Priors, problem: Problem, stages: Stages, output: int, outputs: int) -> Result:
+    """As `search_output` does, but no formula of the result is ever negative.
+
+    A signal adds to a background, but the trends in a wide table mostly multiply. So both links compete.
     """
     problem = replace(problem, max_size=max(problem.max_size - _FLOOR_NODES, 1))
-    if not _may_use_logarithm(priors, problem):
-        return _floored(search(priors, problem, stages))
-    plain = _floored(search(priors, problem, replace(stages, budget=stages.budget.part(1 - _LOG_SHARE))))
+    may_use_logarithm = _may_use_logarithm(priors, problem)
+    first = replace(stages, budget=stages.budget.part(1 - _LOG_SHARE * may_use_logarithm))
+    plain = _floored(search_output(model, priors, problem, first, output, outputs))
     noise = plain.likelihood
-    is_explained = not isinstance(noise, NegativeBinomial) or (plain.stop is not Stop.BUDGET and not noise.excess)
-    if is_explained or not stages.budget.has_time or plain.chosen[1] not in plain.scores:
+    if not (may_use_logarithm and isinstance(noise, NegativeBinomial) and stages.budget.has_time):
         return plain
-    if (other := _by_logarithm(search, problem, stages)) is None:
+    other = _by_logarithm(LinkedOutput(model, Priors(), output, outputs), problem, stages)
+    if other is None or not all(expr in plain.scores for _, expr in (plain.chosen, *plain.front)):
         return plain
-    best, rest = sorted((plain, other), key=lambda result: result.scores.get(result.chosen[1], np.inf))
-    front = [*best.front, rest.chosen, *rest.front]
-    return replace(best, front=front, scores={**rest.scores, **best.scores}, fits={**rest.fits, **best.fits})
+    lengths = [_length(result, problem, noise) for result in (plain, other)]
+    scores = {
+        expr: score - result.scores[result.chosen[1]] + length
+        for result, length in zip((plain, other), lengths)
+        for expr, score in result.scores.items()
+    }
+    best, rest = (plain, other) if lengths[0] <= lengths[1] else (other, plain)
+    return replace(best, front=[*best.front, rest.chosen, *rest.front], scores=scores, fits={**rest.fits, **best.fits})

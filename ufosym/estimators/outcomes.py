@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
@@ -68,12 +67,11 @@ def weighted(counts: np.ndarray, classes: np.ndarray, sample_weight: Any, class_
         raise DataError(f"y has only one class, {classes[totals.argmax()]}. A classifier needs two or more.")
     if class_weight is None:
         return counts
-    for label in set(class_weight).difference(classes.tolist()) if isinstance(class_weight, Mapping) else ():
+    if not isinstance(class_weight, Mapping):
+        return _relative(counts, 1 / np.where(totals, totals, np.inf))
+    for label in set(class_weight).difference(classes.tolist()):
         raise SettingError(f"class_weight names {label!r}, but the classes are {classes.tolist()}.")
-    given = dict(class_weight) if isinstance(class_weight, Mapping) else class_weight
-    return _relative(
-        counts, compute_class_weight(given, classes=classes, y=classes, sample_weight=np.where(totals, totals, 1.0))
-    )
+    return _relative(counts, np.array([class_weight.get(label, 1.0) for label in classes.tolist()], np.float64))
 
 
 def reference_class(X: np.ndarray, counts: np.ndarray) -> int:

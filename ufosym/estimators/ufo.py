@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -175,13 +174,11 @@ class UFORegressor(UFOSearch, UncertainRegressor):
 
     def _search(self, problems: list[Problem], priors: list[Priors], stages: StagesOf) -> list[Result]:
         """The outputs share the effort equally, and the time that those before them have left."""
-        goal, count, results = Goal.of(self), len(problems), []
-        for output, (problem, prior) in enumerate(zip(problems, priors)):
-            search = partial(search_output if goal is None else goal.search, self, output=output, outputs=count)
-            if isinstance(problem.likelihood, Poisson):
-                search = partial(search_counts, search)
-            results.append(search(prior, problem, stages(output, 1 / count)))
-        return results
+        goal, count = Goal.of(self), len(problems)
+        search = (
+            goal.search if goal else search_counts if isinstance(problems[0].likelihood, Poisson) else search_output
+        )
+        return [search(self, priors[k], problem, stages(k, 1 / count), k, count) for k, problem in enumerate(problems)]
 
     def _keep_with_blocks(self, problems: list[Problem], results: list[Result]) -> None:
         shared = self._shared(problems, results) if self.share_blocks and len(problems) > 1 else None

@@ -253,11 +253,11 @@ class GroupSolver:
                 rounds=_REWEIGHTINGS if tolerance > 1e-4 else 5 * _REWEIGHTINGS,
                 tolerance=math.sqrt(tolerance),
             )
-            return self._result(likelihood, f) if math.isfinite(likelihood.error(data, f)) else None
+            return self.fit_as_it_is(likelihood, f) if math.isfinite(likelihood.error(data, f)) else None
         except np.linalg.LinAlgError:
             return None
 
-    def _result(self, likelihood: Likelihood, f: np.ndarray) -> GroupFit:
+    def fit_as_it_is(self, likelihood: Likelihood, f: np.ndarray) -> GroupFit:
         products, squared_error = self._linearised(likelihood.for_search().working(self.data, f))
         equations = Equations(products, self.pulls, self.held)
         penalty = len(f) / 2 * math.log1p(self._penalty(self.unknowns) / max(squared_error, 1e-300))

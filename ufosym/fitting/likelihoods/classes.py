@@ -14,6 +14,7 @@ from ufosym.fitting.likelihoods.base import Likelihood, Working
 _LONGEST_STEP = 4.0  # In log-odds. Newton's step for a row that is confidently wrong would be astronomical.
 _LEAST_VARIANCE = 1e-12
 _USUAL_LOG_ODDS = 2.0
+_FEWEST_PRIOR_TRIALS = 0.25  # So that even a class with no rows has a finite score.
 
 
 def _trials(data: Dataset) -> np.ndarray:
@@ -60,7 +61,7 @@ class Binomial(Likelihood):
 
     def fitted(self, data: Dataset, f: np.ndarray, constants: int = 0) -> Self:
         sharpness = float(np.average(np.abs(f), weights=data.weight)) / _USUAL_LOG_ODDS
-        prior_trials = max(constants, 1) / (1 + sharpness) if math.isfinite(sharpness) else 1.0
+        prior_trials = max(constants, _FEWEST_PRIOR_TRIALS) / (1 + sharpness) if math.isfinite(sharpness) else 1.0
         return replace(self, prior_trials=prior_trials, trials=float(_trials(data).mean()))
 
     def working(self, data: Dataset, f: np.ndarray | None = None) -> Working:

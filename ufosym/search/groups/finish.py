@@ -61,7 +61,7 @@ def _rounded(fit: GroupFit) -> GroupFit:
     return replace(fit, values=GroupValues(shared, tables, fit.values.pulls))
 
 
-def _named(fit: GroupFit, symbols: Sequence[sp.Symbol], suffix: str) -> tuple[sp.Expr, GroupFit]:
+def named(fit: GroupFit, symbols: Sequence[sp.Symbol], suffix: str) -> tuple[sp.Expr, GroupFit]:
     """Varying constants become a[column], b[column] and so on, and shared ones c0, c1. Typed names stay."""
     model, typed = fit.model, {symbol for symbol in fit.model.parameters if " " not in split_index(symbol.name)[0]}
     taken = {split_index(symbol.name)[0] for symbol in (*symbols, *typed)}
@@ -107,7 +107,7 @@ def finish(problem: Problem, judge: Judge, groups: int | None, stop: Stop, suffi
         fit = next((fit for fit in options if test is None or all(map(test, group_exprs(fit, data, every=True)))), None)
         if fit is not None:
             error = problem.likelihood.error(data, fit.f)
-            expr, fit = _named(
+            expr, fit = named(
                 _rounded(fit) if error <= problem.likelihood.exact_error(data) else fit, data.symbols, suffix
             )
             if expr not in scores and size(expr) <= problem.max_size:
