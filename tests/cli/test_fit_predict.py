@@ -153,7 +153,7 @@ def test_guesses_units_and_a_checkpoint_reach_the_search(run):
     [
         ("fit absent.csv --target y", "absent.csv: No such file"),
         ("fit line.csv --target sigm", "Did you mean 'sigma'?"),
-        ("fit line.csv --target note", "holds 'a' in row 2"),
+        ("fit line.csv --target note --method mars", "holds 'a' in row 2"),
         ("fit line.csv --target y --formula a*(x", "column"),
         ("fit line.csv --target y --formula a*z", "none of the input columns"),
         ("fit line.csv --target y --formula a*x --guess x", "takes no --guess"),
@@ -191,3 +191,27 @@ def test_any_name_prints_in_any_locale():
     command = [sys.executable, "-c", "from ufosym.cli import main; main()", "simplify", "θ + θ"]
     output = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
     assert output.decode().strip() == "2*θ"
+
+
+def test_classes_from_text_from_numbers_and_from_trials(run):
+    x = np.arange(60) / 10
+    is_high = x + np.cos(np.arange(60.0) ** 2) > 3
+    table = pd.DataFrame({"x": x, "kind": np.where(is_high, "=high", "low"), "flag": is_high * 1, "n": 2})
+    table.to_csv("kinds.csv", index=False)
+    quick = ("kinds.csv", "--input", "x", "--effort", "0.005", "--jobs", "1")
+    out, err = run("fit", *quick, "--target", "kind", "--save", "model.json")
+    assert "as classes" in err and "log loss" in out and out.splitlines()[-1].startswith("log_odds = ")
+    found = pd.read_csv(io.StringIO(run("predict", "model.json", "kinds.csv", "--interval", "0.9")[0]))
+    assert found["kind"][[0, 59]].tolist() == ["low", "'=high"] and (found["p_low_low"] < found["p_low"]).all()
+    np.testing.assert_allclose(found["p_low"], ufosym.load("model.json").predict_proba(table)[:, 1])
+    report = json.loads(run("fit", *quick, "--target", "flag", "--class-weight", "1=2", "--json")[0])
+    assert report["classes"] == ["0", "1"] and report["accuracy"] > 0.8
+    run("fit", *quick, "--target", "flag", "--trials", "n", "--save", "model.json")
+    assert ufosym.load("model.json").class_prior_[1] == pytest.approx(is_high.mean() / 2)
+
+
+def test_a_quantile_and_the_limits_of_a_pool_reach_the_model(run):
+    limits = ("--function-cost", "sin=4", "--nesting", "sin:cos=0", "--quantile", "0.8", "--save", "model.json")
+    run("fit", "line.csv", "--target", "y", "--input", "x", "--effort", "0.002", "--jobs", "1", *limits)
+    model = ufosym.load("model.json")
+    assert (model.quantile, model.pool.costs, model.pool.nesting) == (0.8, {"sin": 4}, {"sin": {"cos": 0}})

@@ -24,6 +24,8 @@ _EXAMPLES = """examples:
   ufosym fit data.csv --target rate --formula "a*dose/(b + dose)" --errors sigma
   ufosym fit data.csv --target force --unit force=N --unit mass=kg --unit speed=m/s --unit radius=m
   ufosym fit data.csv --target conc --groups Subject
+  ufosym fit data.csv --target survived --classify
+  ufosym fit data.csv --target visits --loss poisson
   ufosym fit data.csv --target y --guess "a*exp(-b*t)" --checkpoint search.json
   ufosym fit table.csv --target viscosity --tolerance 1e-3 --save model.json
   ufosym fit swing.csv --time seconds --order 2
@@ -47,6 +49,11 @@ def register(commands: Any) -> None:
     columns.add_argument("--weights", metavar="NAME", help="holds each row's weight")
     columns.add_argument("--errors", metavar="NAME", help="holds the target's standard deviations")
 
+    classes = parser.add_argument_group("classes")
+    classes.add_argument("--classify", action="store_true", help="the target holds classes (default: if it is text)")
+    classes.add_argument("--trials", metavar="NAME", help="the target counts successes out of this column's trials")
+    classes.add_argument("--class-weight", metavar="LABEL=WEIGHT", help="repeat for several, or give balanced", **many)
+
     model = parser.add_argument_group("the model")
     kind = model.add_mutually_exclusive_group()
     kind.add_argument("--method", choices=METHODS, metavar="NAME", help=f"{', '.join(METHODS)} (default: ufo)")
@@ -56,7 +63,12 @@ def register(commands: Any) -> None:
     model.add_argument("--template", metavar="TEXT", help='an outer form, such as "f(T)*g(p) + c"')
     model.add_argument("--unit", type=assignment, metavar="NAME=UNIT", help="of a column or the target", **many)
     model.add_argument("--functions", metavar="F,G", help="the functions allowed, such as exp,log,sqrt, or all")
-    model.add_argument("--loss", metavar="NAME", help="squared, relative, absolute, huber, poisson or max")
+    model.add_argument("--function-cost", type=assignment, metavar="F=NODES", help="what a call counts as", **many)
+    model.add_argument("--nesting", type=assignment, metavar="F:G=DEPTH", help="how deep G may nest inside F", **many)
+    model.add_argument(
+        "--loss", help='squared, relative, log, absolute, huber, poisson, max, or as in "abs(y - f)^1.5"'
+    )
+    model.add_argument("--quantile", type=float, metavar="SHARE", help="fit the curve with this share of rows below it")
     model.add_argument("--max-size", type=int, metavar="NODES", help="the largest formula")
     model.add_argument("--cv", type=int, metavar="FOLDS", help="choose from the front by cross-validation")
     model.add_argument("--validation", metavar="FILE", help="choose from the front by the error on this table")

@@ -29,23 +29,28 @@ from ufosym.mold.pool import Pool
 from ufosym.storage import save
 from ufosym.syntax import parse
 
+_ROW_OPTIONS = {"sample_weight": "weights", "y_error": "errors", "trials": "trials"}  # By the argument of `fit`.
+
 
 def run(options: argparse.Namespace, home: str) -> None:
     refuse_overwriting(options.checkpoint, options.file)
     refuse_overwriting(options.save, options.file, options.checkpoint, options.validation)
-    reader = TableReader.from_options(options, options.target, [*options.categorical, *_group_names(options)])
+    labelled = [*options.categorical, *_group_names(options), *(options.target if _has_labels(options) else ())]
+    reader = TableReader.from_options(options, options.target, labelled)
     with reporting(reader.notes):
         table = _spelt_as_typed(reader.read(options.file), options)
         targets = _found(options.target, table)
         extras = {
             key: find_column(name, list(table))
-            for key, name in (("sample_weight", options.weights), ("y_error", options.errors))
-            if name is not None
+            for key, option in _ROW_OPTIONS.items()
+            if (name := getattr(options, option)) is not None
         }
         inputs, labels = _choose_inputs(table, options, [*targets, *extras.values()], reader.notes)
+        if _is_classification(table, targets, options, reader.notes):
+            home, labels = "estimators.classifier.UFOClassifier", labels + targets * (options.trials is None)
         model = model_from(pkgutil.resolve_name(f"ufosym.{home}"), options, table, [*inputs, *targets])
         for key in extras.keys() - inspect.signature(model.fit).parameters.keys():
-            raise SettingError(f"{type(model).__name__} takes no {'--errors' if key == 'y_error' else '--weights'}.")
+            raise SettingError(f"{type(model).__name__} takes no --{_ROW_OPTIONS[key]}.")
         table = _columns(table, [*inputs, *targets, *extras.values()], labels, options, reader.notes)
         X, y = table[inputs], table[targets if len(targets) > 1 else targets[0]]
         given: dict[str, Any] = {key: table[name] for key, name in extras.items()}
@@ -58,6 +63,21 @@ def run(options: argparse.Namespace, home: str) -> None:
             _report(model, X, y, options, reader.notes)
         raise
     _report(model, X, y, options, reader.notes)
+
+
+def _has_labels(options: argparse.Namespace) -> bool:
+    return options.trials is None and bool(options.classify or options.class_weight)
+
+
+def _is_classification(table: pd.DataFrame, targets: list[str], options: argparse.Namespace, notes: list[str]) -> bool:
+    is_possible = options.method in (None, "ufo") and options.formula is None and len(targets) == 1
+    if _has_labels(options) or options.trials is not None:
+        if not is_possible:
+            raise SettingError("Classes need one --target, and no other --method. Give a --formula as a --template.")
+        return True
+    if is_text := is_possible and _holds_categories(table[targets[0]].dropna()):
+        notes.append(f"Column {targets[0]!r} holds text, and is predicted as classes.")
+    return is_text
 
 
 def _report(model: Any, X: pd.DataFrame, y: Any, options: argparse.Namespace, notes: list[str]) -> None:
@@ -131,7 +151,9 @@ def _choose_inputs(
     groups = [name for name in _group_names(options) if name in table or name == options.groups]
     labels, chosen = _found([*options.categorical, *groups], table), _found(options.input, table)
     for name in set(taken) & {*labels, *chosen}:
-        raise SettingError(f"Column {name!r} is the target, the weights or the errors, so it cannot be an input too.")
+        raise SettingError(
+            f"Column {name!r} is the target, the weights, the errors or the trials, so it cannot be an input too."
+        )
     free = [name for name in table if name not in {*taken, *_found(options.ignore, table)}]
     if options.formula is not None:
         mentioned = {symbol.name for symbol in parse(options.formula, symbols=list(table)).free_symbols}
@@ -159,8 +181,26 @@ def _literal(text: str) -> Any:
         return text
 
 
+def _pool(options: argparse.Namespace) -> Pool | None:
+    names = options.functions and [name.strip() for name in options.functions.split(",")]
+    given: dict[str, Any] = {"functions": "all" if names == ["all"] else names}
+    given |= {"costs": {name: _literal(cost) for name, cost in options.function_cost}, "nesting": {}}
+    for pair, depth in options.nesting:
+        outer, colon, inner = map(str.strip, pair.partition(":"))
+        if not colon:
+            raise SettingError(f"--nesting takes OUTER:INNER=DEPTH, such as sin:cos=0, not {pair}={depth}.")
+        given["nesting"].setdefault(outer, {})[inner] = _literal(depth)
+    return Pool(**{name: value for name, value in given.items() if value}) if any(given.values()) else None
+
+
+def _class_weight(options: argparse.Namespace) -> Any:
+    if options.class_weight in ([], ["balanced"]):
+        return next(iter(options.class_weight), None)
+    pairs = (map(str.strip, text.rpartition("=")) for text in options.class_weight)
+    return {label if options.trials is None else _literal(label): _literal(weight) for label, _, weight in pairs}
+
+
 def model_from(kind: type, options: argparse.Namespace, table: pd.DataFrame, used: list[str]) -> Any:
-    functions = options.functions and [name.strip() for name in options.functions.split(",")]
     units = {find_column(name, list(table)): unit for name, unit in options.unit}
     given = {
         "--formula": ("formula", options.formula),
@@ -168,8 +208,10 @@ def model_from(kind: type, options: argparse.Namespace, table: pd.DataFrame, use
         "--guess": ("guesses", options.guess or None),
         "--template": ("template", options.template),
         "--unit": ("units", {name: unit for name, unit in units.items() if name in used} or None),
-        "--functions": ("pool", Pool("all" if functions == ["all"] else functions) if functions else None),
+        "--functions" if options.functions else "--function-cost or --nesting": ("pool", _pool(options)),
         "--loss": ("loss", options.loss),
+        "--quantile": ("quantile", options.quantile),
+        "--class-weight": ("class_weight", _class_weight(options)),
         "--groups": ("groups", options.groups and find_column(options.groups, list(table))),
         "--cv": ("cv", options.cv),
         "--tolerance": ("tolerance", options.tolerance),

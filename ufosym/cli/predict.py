@@ -22,7 +22,7 @@ def register(commands: Any) -> None:
     parser.add_argument("model", help="a file from `ufosym fit --save` or ufosym.save")
     parser.add_argument("file", help="CSV, TSV, a whitespace table, Excel or Parquet; - for standard input")
     parser.add_argument("--row", type=int, help="use this row of the model's front")
-    parser.add_argument("--interval", type=float, metavar="LEVEL", help="add a prediction interval, such as 0.95")
+    parser.add_argument("--interval", type=float, metavar="LEVEL", help="add intervals at this level, such as 0.95")
     parser.add_argument("--output", "-o", metavar="FILE", help="write there, not to standard output")
     add_file_options(parser)
     parser.set_defaults(run=run)
@@ -94,7 +94,7 @@ def _model(options: argparse.Namespace) -> Any:
         )
     if options.row is not None and not (hasattr(model, "front_") and hasattr(model, "select")):
         raise SettingError(f"This {type(model).__name__} has no front, so --row does not apply.")
-    if options.interval is not None and not hasattr(model, "prediction_interval"):
+    if options.interval is not None and not hasattr(model, "confidence_interval"):
         raise SettingError(f"This {type(model).__name__} gives no intervals.")
     return model if options.row is None else model.select(options.row)
 
@@ -132,11 +132,27 @@ def _inputs(model: Any, table: Any, skip_missing: bool, notes: list[str]) -> Any
     return inputs.set_axis(pd.RangeIndex(len(columns)), axis=1) if fitted_on_arrays else inputs
 
 
+def _classes(model: Any, inputs: Any, level: float | None) -> Any:
+    """The likeliest class, each class's probability, and the ends of those probabilities' confidence intervals."""
+    import pandas as pd
+
+    tables = {"": model.predict_proba(inputs)}
+    tables |= {} if level is None else zip(("_low", "_high"), model.confidence_interval(inputs, level))
+    parts = [
+        pd.DataFrame(table, inputs.index, [f"p_{label}{suffix}" for label in model.classes_])
+        for suffix, table in tables.items()
+    ]
+    labels = pd.Series(model.classes_[tables[""].argmax(axis=1)], inputs.index, object, model.outcome_name_)
+    return pd.concat([labels, *parts], axis=1)
+
+
 def _predictions(model: Any, inputs: Any, level: float | None) -> Any:
     import pandas as pd
 
     from ufosym.estimators.display import target_names
 
+    if hasattr(model, "class_prior_"):
+        return _classes(model, inputs, level)
     results = pd.DataFrame(model.predict(inputs), inputs.index)
     names, count = target_names(model), results.shape[1]
     results.columns = names if len(names) == count else ["y"] if count == 1 else [f"y{k}" for k in range(count)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sympy as sp
+from sklearn.base import is_classifier
 
 from ufosym.core.routine import Routine, expressions
 from ufosym.estimators.display import front_text, target_names
@@ -21,6 +22,25 @@ def _scores(model: Any, X: pd.DataFrame, y: Any) -> tuple[float, float]:
     error = np.mean(((model.predict(X).reshape(actual.shape) - actual) / scale) ** 2)
     variance = np.mean(np.var(actual / scale, axis=0))
     return float(scale * np.sqrt(error)), float(1 - error / variance if variance else error == 0)
+
+
+def _class_scores(model: Any, X: pd.DataFrame, y: Any) -> tuple[float, float | None]:
+    """The log loss of the fit, and the share of rows predicted rightly, unless y counts successes."""
+    accuracy = float(model.score(X, y)) if y.dtype == "category" else None
+    return float(model.front_["error"].iloc[model.selected_[0]]), accuracy
+
+
+def _json_scores(model: Any, X: pd.DataFrame, y: Any) -> dict[str, Any]:
+    if is_classifier(model):
+        return dict(zip(("error", "accuracy"), _class_scores(model, X, y)), classes=model.classes_.tolist())
+    return dict(zip(("error", "r2"), map(_finite, _scores(model, X, y))))
+
+
+def _text_scores(model: Any, X: pd.DataFrame, y: Any) -> str:
+    if is_classifier(model):
+        loss, accuracy = _class_scores(model, X, y)
+        return f"log loss {loss:.3g}" + ("" if accuracy is None else f", accuracy {accuracy:.3g}")
+    return "root mean square error {:.3g}, R^2 {:.6g}".format(*_scores(model, X, y))
 
 
 def _front(model: Any) -> list[dict[str, Any]]:
@@ -58,14 +78,12 @@ def _formula(model: Any) -> str | list[str]:
 
 
 def json_report(model: Any, X: pd.DataFrame, y: Any, notes: list[str]) -> str:
-    error, r2 = _scores(model, X, y)
     result = {
         "formula": _formula(model),
         "target": y.name if y.ndim == 1 else list(y),
         "inputs": list(X),
         "rows": len(X),
-        "error": _finite(error),
-        "r2": _finite(r2),
+        **_json_scores(model, X, y),
         "front": [
             {key: as_text(value) if key == "expr" else _finite(value) for key, value in row.items()}
             for row in _front(model)
@@ -83,11 +101,12 @@ def text_report(model: Any, X: pd.DataFrame, y: Any) -> str:
     """The front with rounded constants, the summary, and last the chosen formula with every digit."""
     lines = []
     if front := _front(model):
-        titles = {"cost": "cost", "max_error": "max error", "validation_error": "validation"}
+        titles = {"output": "output", "cost": "cost", "max_error": "max error", "validation_error": "validation"}
         extras = {key: title for key, title in titles.items() if key in front[0]}
         lines.append("  row  size      error  " + "".join(f"{title:>10}  " for title in extras.values()) + "formula")
         for place, row in enumerate(front):
-            mark, cells = "*" if row["expr"] == model.expr_ else " ", "".join(f"{row[key]:10.3g}  " for key in extras)
+            is_chosen = place in model.selected_ if "output" in row else row["expr"] == model.expr_
+            mark, cells = "*" if is_chosen else " ", "".join(f"{row[key]:10.3g}  " for key in extras)
             lines.append(f"{mark} {place:3}  {row['size']:4}  {row['error']:9.3g}  {cells}{front_text(model, place)}")
     if hasattr(model, "summary"):
         lines += [""] * bool(lines) + [str(model.summary())]
@@ -95,8 +114,7 @@ def text_report(model: Any, X: pd.DataFrame, y: Any) -> str:
         lines.append(
             f"{name}: " + ", ".join(f"{code} is {label}" for code, label in enumerate(model.categories_[name]))
         )
-    error, r2 = _scores(model, X, y)
-    lines += [""] * bool(lines) + [f"{len(X):,} rows, root mean square error {error:.3g}, R^2 {r2:.6g}"]
+    lines += [""] * bool(lines) + [f"{len(X):,} rows, {_text_scores(model, X, y)}"]
     lines += accuracy_notes(model) if getattr(model, "accuracies_", ()) else []
     if isinstance(model.expr_, Routine):
         return "\n".join([*lines, as_text(model.expr_)])
