@@ -17,7 +17,7 @@ from ufosym.estimators.display import rounded_text
 from ufosym.storage import save
 from ufosym.syntax.printing import as_text
 
-_NOT_FOR_SYSTEMS = ("method", "formula", "categorical", "weights", "errors", "validation")
+_NOT_FOR_SYSTEMS = ("method", "formula", "categorical", "weights", "errors", "validation", "classify", "trials")
 
 
 def _columns(table: pd.DataFrame, options: argparse.Namespace, notes: list[str]) -> tuple[str, list[str], list[str]]:

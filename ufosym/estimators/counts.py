@@ -103,6 +103,8 @@ def search_counts(model: Any, priors: Priors, problem: Problem, stages: Stages, 
 
     A signal adds to a background, but the trends in a wide table mostly multiply. So both links compete.
     """
+    if priors.grammar is not None:  # A floor would not be one of its sentences.
+        return search_output(model, priors, problem, stages, output, outputs)
     problem = replace(problem, max_size=max(problem.max_size - _FLOOR_NODES, 1))
     may_use_logarithm = _may_use_logarithm(priors, problem)
     first = replace(stages, budget=stages.budget.part(1 - _LOG_SHARE * may_use_logarithm))

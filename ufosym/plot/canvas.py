@@ -14,6 +14,7 @@ from ufosym.core.display import USUAL_DIGITS, latex
 from ufosym.core.errors import DataError, SettingError, UnsupportedError, suggestion
 from ufosym.core.trees import size
 from ufosym.estimators.base import SymbolicEstimator
+from ufosym.estimators.classifier import UFOClassifier
 from ufosym.estimators.display import first_step, rounded_text, target_names
 from ufosym.estimators.uncertain_regressor import UncertainRegressor
 from ufosym.fitting.dataset import Dataset
@@ -130,8 +131,26 @@ def names(model: Any) -> list[str]:
 def prediction(model: Any, X: Any, output: int) -> np.ndarray:
     if not hasattr(model, "predict"):
         raise UnsupportedError(f"This plot needs a model that predicts, not a {type(model).__name__}.")
-    values = model.predict(X)
+    values = drawn_columns(model, model.predict_proba(X) if isinstance(model, UFOClassifier) else model.predict(X))
     return one_output(values, output, len(values))
+
+
+def drawn_columns(model: Any, values: Any) -> Any:
+    """Of two classes, the second is the one output."""
+    return values[:, 1:] if isinstance(model, UFOClassifier) and len(model.classes_) == 2 else values
+
+
+def observed(model: Any, y: Any, output: int, rows: int) -> np.ndarray:
+    """One column of y. For a classifier, 1 in the rows of the output's class and 0 in the others."""
+    if isinstance(model, UFOClassifier):
+        y = drawn_columns(model, np.asarray(y).reshape(-1, 1) == model.classes_)
+    return one_output(y, output, rows)
+
+
+def height_label(model: Any, y: Any, output: int) -> str:
+    if isinstance(model, UFOClassifier):
+        return literal(f"probability of {drawn_columns(model, model.classes_[None])[0, output]}")
+    return target_label(model, y, output)
 
 
 def place_of(model: Any, column: str | int) -> int:

@@ -13,7 +13,8 @@ from matplotlib.colors import to_rgb
 
 from ufosym.core.errors import SettingError
 from ufosym.core.routine import expressions
-from ufosym.estimators.uncertain_regressor import UncertainRegressor
+from ufosym.estimators.classifier import UFOClassifier
+from ufosym.estimators.uncertain_regressor import UncertainModel
 from ufosym.plot import canvas
 
 _STEPS = 300
@@ -69,8 +70,8 @@ def _draw_sweep(ax: Axes, model: Any, rows: np.ndarray, place: int, output: int,
     return line
 
 
-def _scale_heights(ax: Axes, heights: np.ndarray) -> None:
-    if canvas.spans_decades(heights):
+def _scale_heights(ax: Axes, model: Any, heights: np.ndarray) -> None:
+    if canvas.spans_decades(heights) and not isinstance(model, UFOClassifier):
         ax.set_yscale("log")
         ax.set_ylim(bottom=max(ax.get_ylim()[0], np.nanmin(heights) / 10))  # A band may reach down to zero.
 
@@ -88,9 +89,9 @@ def _bands(
     """Draw each kind of interval with its opacity, if the model gives intervals."""
     entries = {}
     for kind, opacity in kinds.items():
-        if level is not None and hasattr(model, "prediction_interval"):
+        if level is not None and hasattr(model, f"{kind}_interval"):
             ends = getattr(model, f"{kind}_interval")(_as_table(model, rows), level)
-            low, high = (canvas.one_output(end, output, len(rows)) for end in ends)
+            low, high = (canvas.one_output(canvas.drawn_columns(model, end), output, len(rows)) for end in ends)
             band = ax.fill_between(rows[:, place], low, high, color=colour, alpha=opacity, linewidth=0, zorder=0)
             entries[f"{100 * level:g}% {kind}"] = band
     return entries
@@ -98,7 +99,7 @@ def _bands(
 
 def _group_place(model: Any, place: int) -> int | None:
     """The column whose labels each get a curve: the first that indexes a constant."""
-    tables = model._tables().values() if isinstance(model, UncertainRegressor) else ()
+    tables = model._tables().values() if isinstance(model, UncertainModel) else ()
     places = [model.symbols_.index(table.column) for table in tables]
     return next((other for other in places if other != place), None)
 
@@ -154,20 +155,20 @@ def curve(
     held[:, drawn] = values[:, drawn]
     heights = _predict(model, held, output)
     if y is not None:
-        actual, prediction = canvas.one_output(y, output, len(values)), canvas.prediction(model, X, output)
-        along, heights = values[:, place], actual + (heights - prediction)
+        actual, prediction = canvas.observed(model, y, output, len(values)), canvas.prediction(model, X, output)
+        along, heights = values[:, place], actual + (heights - prediction) * (not isinstance(model, UFOClassifier))
         if group is None:
-            entries["data" if used == drawn else "data, adjusted for the other columns"] = canvas.dots(
-                ax, along, heights
-            )
+            entries[
+                "data" if used == drawn or isinstance(model, UFOClassifier) else "data, adjusted for the other columns"
+            ] = canvas.dots(ax, along, heights)
         for code in () if group is None else np.unique(values[:, group]).astype(int)[:_MOST_CURVES]:
             canvas.dots(ax, along[own := values[:, group] == code], heights[own], _group_colour(code))
         entries |= canvas.crosses(ax, along, heights, canvas.discounted(model, actual, prediction, output))
-    _scale_heights(ax, heights)
+    _scale_heights(ax, model, heights)
     if entries:
         title = None if group is None else canvas.literal(canvas.names(model)[group])
         canvas.legend(ax, entries, title=title, ncols=1 + (len(entries) > 6))
-    ax.set_ylabel(canvas.target_label(model, y, output))
+    ax.set_ylabel(canvas.height_label(model, y, output))
     return ax
 
 
@@ -187,10 +188,10 @@ def slices(
     chosen: Any = [columns] if isinstance(columns, str | Integral | sp.Symbol) else columns
     places = _used_places(model) if chosen is None else [canvas.place_of(model, column) for column in chosen]
     ax = canvas.axis(ax)
-    ax.set_ylabel(f"predicted {canvas.target_label(model, None, output)}")
+    ax.set_ylabel(f"predicted {canvas.height_label(model, None, output)}")
     if len(places) == 1:
         _draw_sweep(ax, model, _sweep(model, values, places[0]), places[0], output)
-        _scale_heights(ax, canvas.prediction(model, X, output))
+        _scale_heights(ax, model, canvas.prediction(model, X, output))
         return ax
     entries = {}
     for place in places:

@@ -38,7 +38,7 @@ def front(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def _values(model: Any, X: Any, y: Any, output: int) -> tuple[np.ndarray, np.ndarray]:
     prediction = canvas.prediction(model, X, output)
-    return canvas.one_output(y, output, len(prediction)), prediction
+    return canvas.observed(model, y, output, len(prediction)), prediction
 
 
 def _undefined(prediction: np.ndarray) -> str:

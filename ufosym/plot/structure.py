@@ -12,7 +12,7 @@ from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.routine import Routine, is_readable
 from ufosym.core.trees import size
 from ufosym.estimators.display import rounded_text
-from ufosym.estimators.uncertain_regressor import UncertainRegressor
+from ufosym.estimators.uncertain_regressor import UncertainModel
 from ufosym.numerics.evaluation import evaluate
 from ufosym.plot import canvas
 from ufosym.syntax import parse
@@ -54,7 +54,7 @@ def contributions(model: Any, X: Any, *, output: int = 0, ax: Axes | None = None
     rows, symbols = rows[canvas.thinned(np.arange(len(rows)), 1000)], canvas.reader(model).symbols_
     terms = _terms(_outputs(formula, output))
     steps = formula.assignments if isinstance(formula, Routine) else ()
-    tables = model._tables() if isinstance(model, UncertainRegressor) else {}
+    tables = model._tables() if isinstance(model, UncertainModel) else {}
     steps += tuple((sp.Symbol(name), table.as_piecewise()) for name, table in tables.items())
     values = evaluate(Routine(symbols, steps, terms), symbols, rows)
     order = np.argsort(-np.nan_to_num(values).std(axis=0), kind="stable")
