@@ -1,5 +1,9 @@
 import inspect
+import os
 import re
+import shutil
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -19,3 +23,14 @@ def test_the_reference_lists_every_public_name(package):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in PAGES if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.skipif(not shutil.which("gfortran"), reason="needs gfortran")
+def test_the_tutorial_ends_in_a_fortran_program(tmp_path):
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"), re.DOTALL)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "main.f90").write_text(dict(blocks)["fortran"])
+    script = "".join(text for language, text in blocks if language == "sh")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.stdout.endswith(dict(blocks)["text"]), done.stderr

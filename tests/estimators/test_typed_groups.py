@@ -12,7 +12,7 @@ import ufosym
 from ufosym import FormulaRegressor
 from ufosym.core.errors import ParseError, SettingError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 RNG = np.random.default_rng(0)
 LABELS = ["steel", "oak", "<b>5% & $", "clay", "tin", "ice"]
 CODES = np.repeat(np.arange(6), 20)

@@ -63,7 +63,7 @@ def gaussian(x: Value, center: Value, width: Value) -> sp.Expr:
 
 
 def bell(x: Value, center: Value, width: Value, slope: Value) -> sp.Expr:
-    """The generalised bell, 1/(1 + |(x - center)/width|**(2*slope)): one half at `width` from its centre."""
+    """The generalised bell, `1/(1 + abs((x - center)/width)**(2*slope))`: one half at `width` from its centre."""
     distance = _ratio(call(sp.Abs, exact(x) - exact(center)), _positive("width", width))
     return 1 / (1 + distance ** (2 * _positive("slope", slope)))
 
