@@ -12,7 +12,7 @@ from ufosym import Pool, compress
 from ufosym.core.errors import DataError, SettingError, ToleranceError
 from ufosym.core.trees import size
 from ufosym.shorten.costs import constants
-from ufosym.shorten.poles import CentredEnclosure, is_regular, with_margins
+from ufosym.shorten.poles import CentredEnclosure, is_regular, with_held_inputs, with_margins
 from ufosym.shorten.refitting import refitted
 from ufosym.shorten.sources import quick_values
 from ufosym.shorten.targets import FunctionTarget
@@ -64,6 +64,8 @@ def test_a_model_is_saved_and_drawn_between_its_limits(erfcx, tmp_path):
     along, errors = ax.collections[0].get_offsets().T
     assert (along == grid).all() and 0.9 * model.error_ < np.abs(errors).max() <= 1e-6
     assert {line.get_ydata()[0] for line in ax.lines} == {-1e-6, 0, 1e-6}
+    steps, limit = ufosym.plot.front(model, ax=Figure().subplots()).lines
+    assert list(steps.get_xdata()) == list(model.front_["cost"]) and limit.get_ydata()[0] == 1e-6
 
 
 @pytest.mark.parametrize(
@@ -138,6 +140,27 @@ def test_poles_are_refused_in_the_range_and_clamped_in_its_margin():
         safe = with_margins(near, target)
         assert size(safe) == size(near) + 2 and np.abs(values(safe, beyond)).max() < 1e3
         assert values(safe, inside) == pytest.approx(values(near, inside))
+
+
+def test_one_held_input_guards_several_poles_and_only_on_their_side():
+    target, inside = target_of(np.exp, 1, 2), np.linspace(1, 2.1, 101)
+    safe = with_held_inputs(near := sp.log(x - 0.95) / (x - 0.92) + sp.exp(1 / (x - 0.99)), target)
+    assert constants(safe) == constants(near) + 1 and values(safe, inside) == pytest.approx(values(near, inside))
+    assert values(safe, np.linspace(0.9, 1, 11)) == pytest.approx(float(near.subs(x, 1)))
+
+
+def test_a_range_may_end_on_a_logarithmic_singularity():
+    short = compress(special.ellipe, {x: (0, 1)}, 1e-6, cost="constants", effort=0.03, n_jobs=1)
+    grid = 1 - np.append(np.geomspace(1e-16, 1, 20_001), 0)
+    assert np.abs(values(short, grid) / special.ellipe(grid) - 1).max() <= 1e-6 and constants(short) <= 10
+
+
+def test_the_check_comes_close_to_an_end_but_not_into_the_rounding_of_the_function():
+    bump = 1e-2 * sp.exp(-((sp.log(x + 1e-99) + 30) ** 2))  # At x = 1e-13.
+    assert target_of(np.exp, 0, 1).check(sp.exp(x) + bump)[0] == pytest.approx(1e-2, rel=0.05)
+    with np.errstate(all="ignore"):
+        target = target_of(lambda u: (1 - np.cos(u)) / u**2, 0, 1)
+    assert target.check(2 * (sp.sin(x / 2) / x) ** 2)[0] < 1e-3
 
 
 def test_a_margin_that_would_cross_zero_still_keeps_out_stray_poles():

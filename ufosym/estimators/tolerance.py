@@ -22,6 +22,7 @@ from ufosym.shorten.targets import Target
 from ufosym.shorten.tolerance import Tolerance
 
 _MINIMAX_SHARE = 0.5  # Of `max_time`.
+_TIMED_EFFORTS = (0.01, 0.1, 1.0, 10.0)
 _SEARCHED_ROWS = 1024
 
 
@@ -102,6 +103,17 @@ class _Pursuit:
             return []
         return [expr for _, expr in (self.last.chosen, *self.last.front)]
 
+    def offer_minimax_forms(self) -> None:
+        """Against the clock, in ever broader rounds, so that there is a formula whenever the time runs out."""
+        competition, budget, now = self.competition, self.stages.budget, time.perf_counter()
+        halfway = now + _MINIMAX_SHARE * (budget.deadline - now)
+        competition.go_on = lambda: self.has_time() and (time.perf_counter() < halfway or not competition.is_met)
+        for effort in _TIMED_EFFORTS if budget.is_timed else [budget.effort]:
+            offer_minimax_forms(competition, self.problem.pool, effort)
+            if time.perf_counter() > (now + halfway) / 2:  # The next round would take twice as long as all before it.
+                break
+        competition.go_on = self.has_time
+
     def compete(self) -> None:
         competition, problem, stages, priors = self.competition, self.problem, self.stages, self.priors
         if problem.pool.is_restricted or any(
@@ -113,11 +125,7 @@ class _Pursuit:
             return
         for expr in stages.memory.formulas[:1]:  # The last fit's, so that a warm start is never worse.
             competition.offer_as_it_is(expr)
-        now = time.perf_counter()
-        halfway = now + _MINIMAX_SHARE * (stages.budget.deadline - now)
-        competition.go_on = lambda: self.has_time() and time.perf_counter() < halfway
-        offer_minimax_forms(competition, problem.pool, stages.budget.effort)
-        competition.go_on = self.has_time
+        self.offer_minimax_forms()
         X, y, scale = competition.target.fitted.take(slice(_SEARCHED_ROWS))  # What is found is refitted to the others.
         self.problem = replace(
             problem, data=weighted(replace(problem.data, X=X, y=y), scale, competition.target.tolerance)[0]

@@ -16,12 +16,18 @@ from ufosym.shorten.tolerance import Tolerance
 
 
 def front(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Error against size for each formula of `front_`, with the chosen one marked."""
+    """Error against size for each formula of `front_`, with the chosen one marked.
+
+    A model with a tolerance shows the error that it limits against the cost, and a line at the tolerance.
+    """
     if "error" not in getattr(model, "front_", ()):
         canvas.reader(model)
         raise UnsupportedError(f"This {type(model).__name__} has no front to draw.")
     ax, table = canvas.axis(ax), model.front_
-    sizes, errors = table["size"].to_numpy(), table["error"].to_numpy(np.float64)
+    tolerance = model.accuracies_[0].tolerance if getattr(model, "accuracies_", None) else None
+    is_worst = tolerance is not None and tolerance.norm == "max" and "max_error" in table
+    sizes = table["cost" if tolerance else "size"].to_numpy()
+    errors = table["max_error" if is_worst else "error"].to_numpy(np.float64)
     if (errors > 0).any() and errors.max() > 10 * errors.min():
         ax.set_yscale("log")
         # A log axis has no zero, so an exact formula is drawn at the error of rounding.
@@ -32,7 +38,10 @@ def front(model: Any, *, ax: Axes | None = None) -> Axes:
         label = canvas.formula_label(model.expr_, model=model) if isinstance(model.expr_, sp.Basic) else "chosen"
         canvas.legend(ax, {label: mark}, loc="lower center", bbox_to_anchor=(0.5, 1.0))  # Above the axes.
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="size (nodes)", ylabel="error")
+    ax.set(xlabel="size (nodes)" if (sizes == table["size"]).all() else "cost", ylabel="error")
+    if tolerance:
+        ax.axhline(tolerance.limit, color="C1", linestyle="--", linewidth=1)
+        ax.set_ylabel(tolerance.name)
     return ax
 
 

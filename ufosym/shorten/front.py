@@ -8,8 +8,8 @@ import sympy as sp
 
 from ufosym.core.trees import size
 from ufosym.fitting.front import Front
-from ufosym.shorten.costs import Cost
-from ufosym.shorten.poles import is_regular, with_margins
+from ufosym.shorten.costs import Cost, constants
+from ufosym.shorten.poles import is_regular, with_held_inputs, with_margins
 from ufosym.shorten.refitting import refitted, rounded, rounding_error, with_fewer_constants
 from ufosym.shorten.targets import Target
 
@@ -61,10 +61,18 @@ class Competition:
     def least_cost(self) -> float:
         return min((entry.cost for entry in self.within), default=math.inf)
 
+    def _guarded(self, expr: sp.Expr) -> sp.Expr:
+        """Safe in the margins, in the cheaper of two ways."""
+        by_parts = with_margins(expr, self.target, self.own)
+        if by_parts is not None and constants(by_parts) <= constants(expr) + 1:
+            return by_parts
+        by_inputs = with_held_inputs(expr, self.target)
+        return by_inputs if by_parts is None else min(by_parts, by_inputs, key=self.cost)
+
     def _safe(self, expr: sp.Expr, error: float) -> sp.Expr | None:
         target = self.target
         if error > EXACT * target.unit and not target.has_gaps:
-            expr = with_margins(expr, target, self.own) if is_regular(expr, target) else None
+            expr = self._guarded(expr) if is_regular(expr, target) else None
         return (
             expr
             if expr is not None and len(expr.atoms(sp.Float)) <= target.most_constants and self.admissible(expr)

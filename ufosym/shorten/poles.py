@@ -1,5 +1,6 @@
 """Proofs by interval arithmetic that a formula has no pole or gap, in its ranges and in a margin beyond them."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import reduce
@@ -7,7 +8,7 @@ from functools import reduce
 import numpy as np
 import sympy as sp
 
-from ufosym.core.substitution import joined
+from ufosym.core.substitution import joined, substitute
 from ufosym.core.trees import as_float, leaves_first
 from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.intervals import Enclosure, Interval, holds_on_box
@@ -160,3 +161,13 @@ def with_margins(expr: sp.Expr, target: Target, own: Collection[sp.Basic] = ()) 
                 return None
             safe[part] = new
     return safe[expr]
+
+
+def with_held_inputs(expr: sp.Expr, target: Target) -> sp.Expr:
+    """As `with_margins`, but an input is held at each end beyond which the formula fails, for all its parts at once."""
+    held, box = {symbol: symbol for symbol in target.symbols}, target.ends.copy()
+    for (side, clamp), (column, symbol) in itertools.product(enumerate((sp.Max, sp.Min)), enumerate(target.symbols)):
+        end, box[side, column] = box[side, column], target.margins[side, column]
+        if not _is_defined(expr, target, box):
+            box[side, column], held[symbol] = end, clamp(as_float(end), held[symbol], evaluate=False)
+    return substitute(expr, held)

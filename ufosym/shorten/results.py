@@ -124,10 +124,12 @@ def _rounding_step(target: Target) -> float:
 def not_met(competition: Competition, front: list[Entry]) -> ToleranceError:
     """An error that says how near the best formula came, and where it is worst."""
     target, advice = competition.target, "Raise the tolerance or the effort, or narrow the ranges."
-    if target.most_constants < _FEW_CONSTANTS:
-        advice = f"Raise the tolerance, or give more rows: these allow only {target.most_constants} constants."
-    elif not isinstance(target, FunctionTarget) and (step := _rounding_step(target)):
-        advice = f"The values seem to be rounded to {step:g}, which is more than the tolerance allows. Raise it."
+    if (most := target.most_constants) < _FEW_CONSTANTS:
+        advice = f"Raise the tolerance, or give more rows: these allow only {most} constant{'s' * (most > 1)}."
+    elif not isinstance(target, FunctionTarget):
+        advice += " If the values are noisy, leave the tolerance out."
+        if step := _rounding_step(target):
+            advice = f"The values seem to be rounded to {step:g}, which is more than the tolerance allows. Raise it."
     if competition.oversized < math.inf:
         advice = f"Raise max_size: a formula of {competition.oversized} nodes is within the tolerance."
     message = f"No formula that was tried is within the tolerance of {target.tolerance.limit:g}."

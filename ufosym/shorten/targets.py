@@ -27,6 +27,7 @@ _ADDED_ROWS = 64  # The worst points that join the fitted ones after a failed ch
 _CLIMBERS = (18, 48)
 _CLIMBING_TRIALS = 4
 _CLIMBING_STEPS = np.geomspace(0.02, 2e-5, 7)  # As shares of a range.
+_END_DISTANCES = np.geomspace(1e-4, 1e-20, 97)  # As shares of a range.
 _BETWEEN_POINTS = 0.99  # Of the tolerance. It leaves room for a worse error between the points that were tried.
 
 
@@ -191,7 +192,27 @@ class FunctionTarget(Target):
         if tolerance.norm == "max" and tolerance.relative and not tolerance.absolute and self.floor:
             # A median of random points is a little uncertain; erring low keeps the promise on any other grid.
             self.floor = min(self.floor, 0.96 * float(np.nanmedian(np.abs(found[0])))) or self.floor
-        self._take_rows(self._rows(X, y))
+        rows = self._rows(X, y)
+        self._take_rows(rows.joined(self._towards_ends()) if tolerance.norm == "max" else rows)
+
+    def _towards_ends(self) -> Rows:
+        """Ever closer to each end, where a fractional power can part from the function in any decade.
+
+        A line of points stops where the values cease to converge, as those of (1 - cos(x))/x**2 do by rounding.
+        """
+        count = len(self.symbols)
+        starts = np.vstack([self.ends, self.rng.uniform(*self.ends, (2, count))])[: 1 if count == 1 else None]
+        X = np.tile(starts[:, None], (count, 2, 1, len(_END_DISTANCES), 1))  # Input, side, line, distance, coordinate.
+        for k, ends in enumerate(self.ends.T):
+            X[k, ..., k] = (ends[:, None] + (ends[::-1] - ends)[:, None] * _END_DISTANCES)[:, None]
+        X = allowed(X.reshape(-1, count), self.symbols, self.ends)
+        y = self.values(X)
+        steps = np.diff(y.reshape(-1, len(_END_DISTANCES)))
+        shrinks = np.abs(steps[:, 1:] / steps[:, :-1] - 0.5) < 0.5
+        small = 1e-3 * self.limit * self.tolerance.scale(y, self.floor).reshape(len(steps), -1)[:, 2:]
+        converges = np.logical_and.accumulate(shrinks | (np.abs(steps[:, 1:]) <= small), axis=1)
+        is_kept = np.pad(converges, ((0, 0), (2, 0))).ravel()
+        return self._rows(X[is_kept], y[is_kept])
 
     def _rows(self, X: np.ndarray, y: np.ndarray) -> Rows:
         X, y = X[np.isfinite(y)], y[np.isfinite(y)]

@@ -75,6 +75,7 @@ class Family:
 
 _SHIFTS = (0.01, 0.1, 1.0)  # How far beyond an end a branch point is first tried, as shares of the range.
 _NEAR = 0.5  # 1 and -1 are tried as branch points if they lie within this many widths of the range.
+_NEGLIGIBLE = 1e-20
 _END_ROWS = 12  # The rows nearest an end, from which the behaviour there is estimated.
 
 
@@ -168,8 +169,10 @@ class _Axis:
         yield (ONE,)
         if not self.is_alone:
             return
-        for u, _ in self.distances():
-            yield from ((ONE, sp.log(u)), (ONE, sp.sqrt(u)))
+        for u, values in self.distances():
+            # A function such as u*log(u) has a value at its singularity, where the logarithm alone has none.
+            held = u if values.all() else sp.Max(as_float(_NEGLIGIBLE), u, evaluate=False)
+            yield from ((ONE, sp.log(held)), (ONE, sp.sqrt(u)))
         yield from ((ONE, sp.exp(-(self.symbol**power))) for power in (1, 2) if max(-self.low, self.high) < 40)
         turns = self.x[1:-1][np.diff(np.sign(np.diff(self.y))) != 0]
         turns = turns[np.diff(turns, prepend=-math.inf) > 1e-3 * self.width]

@@ -87,9 +87,13 @@ class _Selection:
         """Whether one way to write it is within the tolerance, or all are too dear to matter."""
         competition = self.competition
         ways = sorted(formulas(design, ratio), key=competition.cost)[: 1 if self.several else None]
-        return any(
-            competition.cost(way) > competition.least_cost or competition.offer(way) <= self.limit for way in ways
-        )
+        is_done = False
+        for way in ways:  # A way that needed guards in the margins may yet lose to the next.
+            cost, least = competition.cost(way), competition.least_cost
+            if cost > least or (is_done and cost == least):
+                return True
+            is_done = competition.offer(way) <= self.limit or is_done
+        return is_done
 
     def offer(self, design: Design, path: list[Ratio]) -> None:
         """Its fits, the smallest first, up to one more constant than the first that succeeds."""
