@@ -40,6 +40,11 @@ def test_exports_state_the_range_and_the_error_of_the_selected_row(model, tmp_pa
         assert "T from 1 to 8" in comment and f"worst relative error is {worst(loaded):.3g}" in comment
 
 
+def test_printing_rounds_no_constant(model):
+    assert all(float(f"{size:.{digits}g}") == size for size, digits in model.printed_digits().items())
+    assert len(model.printed_digits()) == len({abs(number) for number in model.expr_.atoms(sp.Float)}) > 0
+
+
 def test_a_law_is_found_as_it_is():
     inputs = np.random.default_rng(0).uniform(1, 5, (100, 2))
     fitted = UFORegressor(tolerance=1e-3, **QUICK).fit(inputs, 3 * inputs[:, 0] / inputs[:, 1] ** 2)

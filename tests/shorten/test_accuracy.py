@@ -1,4 +1,5 @@
 import math
+import re
 
 import mpmath
 import numpy as np
@@ -54,6 +55,11 @@ def test_the_front_rises_in_cost_and_falls_in_error(erfcx):
     front = erfcx.front_
     assert len(front) > 3 and (np.diff(front["cost"]) > 0).all() and (np.diff(front["error"]) < 0).all()
     assert front[front["error"] <= 1e-6]["expr"].iloc[0] == erfcx.expr_
+
+
+def test_latex_keeps_the_digits_that_the_tolerance_needs(erfcx):
+    printed = {float(text) for text in re.findall(r"\d+\.\d+", ufosym.to_latex(erfcx))}
+    assert printed >= {size for number in erfcx.expr_.atoms(sp.Float) if (size := abs(float(number))) % 1 > 1e-3}
 
 
 def test_a_model_is_saved_and_drawn_between_its_limits(erfcx, tmp_path):

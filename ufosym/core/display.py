@@ -44,6 +44,16 @@ class _Routine(Protocol):
     def outputs(self) -> Sequence[sp.Expr]: ...
 
 
+def every_digit(*trees: sp.Basic) -> dict[float, int]:
+    """For constants that must not be rounded: the fewest digits that read back as each.
+
+    >>> every_digit(sp.Symbol("x") - 1234.5)
+    {1234.5: 5}
+    """
+    sizes = (abs(float(number)) for tree in trees for number in tree.atoms(sp.Float))
+    return {size: next((k for k in range(1, 17) if float(f"{size:.{k}g}") == size), 17) for size in sizes}
+
+
 def rounded_number(number: sp.Float, digits: Digits) -> str:
     count = digits.get(abs(float(number)), USUAL_DIGITS) if isinstance(digits, Mapping) else digits
     return to_str(number._mpf_, count, min_fixed=-5, max_fixed=max(count, 6))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ufosym.core.display import every_digit
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine, expressions, is_readable
 from ufosym.core.trees import split_index, symbols_of
@@ -21,14 +22,19 @@ Deviation = Callable[[np.ndarray], np.ndarray | float]
 
 @dataclass(frozen=True)
 class Box:
-    """The least and greatest value of each column of numbers, and the labels of each other column, by name."""
+    """The least and greatest value of each column of numbers, and the labels of each other column, by name.
+
+    With `keeps_digits`, the constants are already as short as a tolerance allows.
+    """
 
     ranges: Mapping[str, tuple[float, float]]
     categories: Mapping[str, Sequence[Any]]
+    keeps_digits: bool = False
 
     @classmethod
     def of(cls, model: Any) -> "Box":
-        return cls(getattr(model, "ranges_", None) or {}, getattr(model, "categories_", {}))
+        ranges, categories = getattr(model, "ranges_", None) or {}, getattr(model, "categories_", {})
+        return cls(ranges, categories, bool(getattr(model, "accuracies_", ())))
 
     def points(self, symbols: Sequence[sp.Symbol], count: int) -> np.ndarray | None:
         """Seeded points, some of them on the faces. None if a symbol's range is not known."""
@@ -48,6 +54,8 @@ class Box:
         """`printed_digits` for a formula, a tuple of them or a Routine. Empty where they cannot be worked out."""
         if not is_readable(formula):
             return {}
+        if self.keeps_digits:
+            return every_digit(*expressions(formula))
         if not isinstance(formula, Routine):
             trees = expressions(formula)
             formula = Routine(tuple(symbols_of(*trees)), (), tuple(trees))

@@ -12,6 +12,7 @@ from ufosym.core.errors import DataError, SettingError, ToleranceError, check_ch
 from ufosym.core.host import one_blas_thread
 from ufosym.core.trees import size
 from ufosym.estimators.priors import Priors, Stages
+from ufosym.estimators.ranges import Box
 from ufosym.fitting.minimax import root_mean_square, worst
 from ufosym.search.problem import Problem, Result, Stop
 from ufosym.shorten.approximation import offer_minimax_forms, offer_searched_forms, weighted
@@ -171,6 +172,7 @@ def record(model: Any, results: Sequence[Result]) -> None:
     reached = [result for result in results if isinstance(result, Reached)]
     model.accuracies_ = tuple(result.accuracy for result in reached)
     if reached:
+        model.front_.attrs["box"] = Box.of(model)
         place = model.front_.columns.get_loc("error")
         model.front_.insert(place + 1, "max_error", [error for result in reached for error in result.max_errors])
         model.front_.insert(place, "cost", [cost for result in reached for cost in result.costs])

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ufosym.core.display import latex
+from ufosym.core.display import every_digit, latex
 from ufosym.core.errors import DataError, ToleranceError
 from ufosym.core.pickling import KeepsTrees
+from ufosym.core.routine import expressions
 from ufosym.core.trees import size
 from ufosym.numerics.evaluation import evaluate
 from ufosym.shorten.front import Competition, Entry
@@ -74,6 +75,10 @@ class Approximation(KeepsTrees):
         return [symbol.name for symbol in self.symbols_]
 
     @property
+    def categories_(self) -> dict[str, list[Any]]:
+        return {}
+
+    @property
     def front_(self) -> Any:
         import pandas as pd  # Only here, as it takes longer to load than many approximations take to find.
 
@@ -96,11 +101,19 @@ class Approximation(KeepsTrees):
     def export_notes(self) -> list[str]:
         return self.accuracies_[0].notes(self.error_)
 
+    def printed_digits(self) -> dict[float, int]:
+        """All that each constant has, as rounding any further would break the tolerance."""
+        return every_digit(*expressions(self.expr_))
+
+    def typeset(self, digits: int | None = None) -> str:
+        """The LaTeX that `to_latex` gives."""
+        return latex(self.expr_, self.printed_digits() if digits is None else digits)
+
     def __repr__(self) -> str:
         return "\n".join([str(self.expr_), *self.export_notes()])
 
     def _repr_latex_(self) -> str:
-        return rf"$\displaystyle {latex(self.expr_)}$"
+        return rf"$\displaystyle {self.typeset()}$"
 
 
 def accuracy_of(target: Target) -> Accuracy:
@@ -126,7 +139,9 @@ def not_met(competition: Competition, front: list[Entry]) -> ToleranceError:
     target, advice = competition.target, "Raise the tolerance or the effort, or narrow the ranges."
     if (most := target.most_constants) < _FEW_CONSTANTS:
         advice = f"Raise the tolerance, or give more rows: these allow only {most} constant{'s' * (most > 1)}."
-    elif not isinstance(target, FunctionTarget):
+    elif isinstance(target, FunctionTarget):
+        advice += " The function itself may be singular there, or lose digits."
+    else:
         advice += " If the values are noisy, leave the tolerance out."
         if step := _rounding_step(target):
             advice = f"The values seem to be rounded to {step:g}, which is more than the tolerance allows. Raise it."
@@ -136,7 +151,8 @@ def not_met(competition: Competition, front: list[Entry]) -> ToleranceError:
     if not front:
         return ToleranceError(f"{message} {advice}")
     nearest = front[-1]
-    worst = target.check(nearest.expr)[1].X[0]
+    rows = target.checked.joined(target.fitted)
+    worst = rows.X[target.errors(nearest.expr, rows).argmax()]
     place = ", ".join(f"{symbol} = {value:.6g}" for symbol, value in zip(target.symbols, worst))
     error = ToleranceError(
         f"{message} The nearest, of {size(nearest.expr)} nodes, has a {target.tolerance.name} of {nearest.error:.3g}, "

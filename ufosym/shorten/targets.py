@@ -28,6 +28,7 @@ _CLIMBERS = (18, 48)
 _CLIMBING_TRIALS = 4
 _CLIMBING_STEPS = np.geomspace(0.02, 2e-5, 7)  # As shares of a range.
 _END_DISTANCES = np.geomspace(1e-4, 1e-20, 97)  # As shares of a range.
+_STEADY = 0.01  # Towards an end the steps of a power or a logarithm are geometric, to within this share.
 _BETWEEN_POINTS = 0.99  # Of the tolerance. It leaves room for a worse error between the points that were tried.
 
 
@@ -198,7 +199,7 @@ class FunctionTarget(Target):
     def _towards_ends(self) -> Rows:
         """Ever closer to each end, where a fractional power can part from the function in any decade.
 
-        A line of points stops where the values cease to converge, as those of (1 - cos(x))/x**2 do by rounding.
+        A line of points stops where the values cease to change steadily, as those of (1 - cos(x))/x**2 do by rounding.
         """
         count = len(self.symbols)
         starts = np.vstack([self.ends, self.rng.uniform(*self.ends, (2, count))])[: 1 if count == 1 else None]
@@ -208,10 +209,11 @@ class FunctionTarget(Target):
         X = allowed(X.reshape(-1, count), self.symbols, self.ends)
         y = self.values(X)
         steps = np.diff(y.reshape(-1, len(_END_DISTANCES)))
-        shrinks = np.abs(steps[:, 1:] / steps[:, :-1] - 0.5) < 0.5
-        small = 1e-3 * self.limit * self.tolerance.scale(y, self.floor).reshape(len(steps), -1)[:, 2:]
-        converges = np.logical_and.accumulate(shrinks | (np.abs(steps[:, 1:]) <= small), axis=1)
-        is_kept = np.pad(converges, ((0, 0), (2, 0))).ravel()
+        first, second, third = steps[:, :-2], steps[:, 1:-1], steps[:, 2:]
+        is_steady = np.abs(first * third - second**2) < _STEADY * second**2
+        small = _STEADY * self.limit * self.tolerance.scale(y, self.floor).reshape(len(steps), -1)[:, 3:]
+        converges = np.logical_and.accumulate(is_steady | (np.abs(third) <= small), axis=1)
+        is_kept = np.pad(converges, ((0, 0), (3, 0))).ravel()
         return self._rows(X[is_kept], y[is_kept])
 
     def _rows(self, X: np.ndarray, y: np.ndarray) -> Rows:
