@@ -103,7 +103,7 @@ def _factored(expr: sp.Expr, total: sp.Expr) -> Iterator[sp.Expr]:
     powers = [power for power in expr.atoms(sp.Pow) if power.base == total and power.exp.is_Number]
     for weight in dict.fromkeys(term.as_coeff_Mul()[0] for term in total.args):
         weight = abs(weight) if powers else weight
-        if weight.is_Float:
+        if weight.is_Float and weight:
             inner = joined(sp.Add, [_scaled(term, 1 / weight) for term in total.args])
             changes = {
                 power: joined(sp.Mul, [weight**power.exp, joined(sp.Pow, [inner, power.exp])]) for power in powers

@@ -13,7 +13,7 @@ from ufosym.core.trees import size
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.front import Front
 from ufosym.fitting.group_starts import learned_noise, with_restarts
-from ufosym.fitting.groups import GroupFit, fit_groups
+from ufosym.fitting.groups import GroupFit, GroupModel, fit_groups
 from ufosym.fitting.likelihoods import LOSSES, Likelihood, Noise
 from ufosym.fitting.likelihoods.dependence import Shared
 from ufosym.numerics.evaluation import evaluate
@@ -25,6 +25,7 @@ from ufosym.search.objective.score import short_of_exact
 from ufosym.search.problem import Problem
 
 VARYING_COST = 2.0  # Nats for saying that a constant varies, and how widely.
+_REDUNDANT_COST = 3.0  # For a constant whose work the others can do. The rows do not charge for it.
 _EXACT_VALUE_COST = 4.0  # For each of an exact fit's level values. Their digits would only measure its rounding.
 _STEPS, _TOLERANCE, _RESTARTS = 40, 0.02, 24  # Of a fit that serves only to compare models.
 _FEWEST_SETTINGS = 4  # To tell an error that all groups share at one setting from the curve itself.
@@ -102,11 +103,7 @@ class Judge:
 
     def fit(self, proposal: Proposal, restart: bool = False) -> GroupFit | None:
         model, rows = proposal.model, len(self.data)
-        if (
-            model.form.has(sp.zoo, sp.nan, sp.I)
-            or not 0 < len(model.parameters) < rows
-            or size(model.form) > self.problem.max_size
-        ):
+        if _is_malformed(model) or not 0 < len(model.parameters) < rows or size(model.form) > self.problem.max_size:
             return None
         self.spent += _MODEL_WORK
         fit = fit_groups(model, self.data, self.likelihood, proposal.values, _STEPS, _TOLERANCE)
@@ -149,8 +146,21 @@ class Judge:
         )
         return replace(rows, y=np.where(is_valid, y, rows.y))
 
+    def _constants_cost(self, fit: GroupFit) -> float:
+        """By Laplace's method, for shared and population values whose normal priors are as wide as themselves."""
+        model, values = fit.model, fit.values
+        free = [j for j, symbol in enumerate(model.parameters) if symbol not in model.anchored]
+        redundant = _REDUNDANT_COST * np.count_nonzero(fit.equations.undetermined()[free])
+        if self._is_exact(fit):
+            return settings.EXACT_CONSTANT_COST * len(free) + redundant
+        widths = np.array(
+            [np.abs(values.tables.get(symbol, values.shared[symbol])).mean() for symbol in model.parameters]
+        )
+        relative = fit.spreads(fit.noise_unit(self.data))[0][free] / (widths[free, None] + 1e-150)
+        return float(np.log1p(np.linalg.svd(relative, compute_uv=False) ** -2.0).sum()) / 2 + redundant
+
     def _cost(self, fit: GroupFit) -> float:
-        """The population's formula gives the structure's prior, the cost of the constants and the risks."""
+        """The population's formula gives the structure's prior and the risks."""
         scorer, model = copy.copy(self._scorer), fit.model
         scorer.data, scorer.likelihood = self.aligned(fit), self.likelihood
         form = model.form.xreplace({symbol: sp.Integer(round(fit.values.shared[symbol])) for symbol in model.anchored})
@@ -161,7 +171,7 @@ class Judge:
             enclose(expr, scorer.ranges).defined for expr in group_exprs(fit, self.data)
         ):
             score = score._replace(risks={**score.risks, "pole": settings.POLE_COST})
-        return score._replace(misfit=0.0).total + VARYING_COST * len(model.varying)
+        return score._replace(misfit=0.0, constants=self._constants_cost(fit)).total + VARYING_COST * len(model.varying)
 
     def scored(self, fit: GroupFit) -> Candidate | None:
         test = self.problem.admissible
@@ -183,6 +193,13 @@ class Judge:
             leaders, self.likelihood, self.known = dict.fromkeys([*ranked[:_REFITTED], *self.front]), noise, {}
             for candidate in leaders:
                 self(Proposal(candidate.fit.model, replace(candidate.fit.values, pulls={})))
+
+
+def _is_malformed(model: GroupModel) -> bool:
+    """Whether rounding a constant has left the form undefined, or with a number beside a free offset."""
+    sums = (total.args for total in model.form.atoms(sp.Add))
+    has_two_offsets = any(terms[0].is_number and set(terms) & set(model.parameters) for terms in sums)
+    return has_two_offsets or model.form.has(sp.zoo, sp.nan, sp.I)
 
 
 def _kind(noise: Likelihood) -> object:
