@@ -38,6 +38,15 @@ class LevelTable:
         """Of the groups that were fitted."""
         return np.hypot.reduce(np.hstack([self.loadings, self.own])[:-1], axis=1)
 
+    def distance_from_zero(self) -> float:
+        """Of all the fitted values together, in standard errors: the root of Wald's statistic."""
+        rows = np.unique(self.values[:-1], return_index=True)[1]
+        own = np.maximum(np.hypot.reduce(self.own[rows], axis=1), 1e-6 * self.errors[rows]) + 1e-150
+        values, loadings = self.values[rows] / own, self.loadings[rows] / own[:, None]
+        axes, lengths, _ = np.linalg.svd(loadings, full_matrices=False)
+        along = values @ axes
+        return float(np.hypot.reduce([*(values - axes @ along), *(along / np.hypot(1, lengths))]))
+
     def as_piecewise(self) -> sp.Expr:
         tests = [*(sp.Eq(self.column, code, evaluate=False) for code in range(len(self.values) - 1)), sp.true]
         return joined(sp.Piecewise, [joined(ExprCondPair, pair) for pair in zip(map(as_float, self.values), tests)])

@@ -4,6 +4,7 @@ import html
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from ufosym.estimators.uncertainty import Uncertainty
 
 # A rival whose log-likelihood is within this many nats is one that the rows do not reject: odds of 20 to 1.
 _CLOSE, _MOST_RIVALS = 3.0, 3
-_DISAGREEMENT = 0.05  # In noise deviations. Formulas that are this close everywhere are the same curve.
+_DISAGREEMENT = 0.2  # In noise deviations. Formulas that are this close everywhere are the same curve.
 _MOST_GROUPS, _MOST_OUTLIERS = 30, 20  # Listed.
 _POINTS = 2048
 
@@ -83,8 +84,10 @@ def _constants(model: Any, part: Uncertainty, digits: Mapping[float, int]) -> It
         yield Section("Constants", [f"in {rounded_text(part.form, 8)}", *lines])
     for column in dict.fromkeys(table.column.name for table in tables.values()):
         own = {split_index(name)[0]: table for name, table in tables.items() if table.column.name == column}
-        cells = [list(map(_measured, table.values, table.errors)) for table in own.values()]
-        rows = [[str(label), *row] for label, *row in zip(model.categories_[column], *cells)]
+        merged: dict[tuple[tuple[float, float], ...], list[str]] = {}
+        for label, *pairs in zip(model.categories_[column], *(zip(each.values, each.errors) for each in own.values())):
+            merged.setdefault(tuple(pairs), []).append(str(label))
+        rows = [[", ".join(labels), *starmap(_measured, pairs)] for pairs, labels in merged.items()]
         rest = [f"The first {_MOST_GROUPS} of {len(rows)}; group_params_ has them all."] * (len(rows) > _MOST_GROUPS)
         yield Section(f"Constants by {column}", rest, [[column, *own], *rows[:_MOST_GROUPS]])
 
@@ -103,11 +106,13 @@ def _error_without(part: Uncertainty, term: sp.Expr, rest: sp.Expr) -> str:
     names = list(part.params)
     own = {symbol.name for symbol in term.free_symbols - rest.free_symbols} & set(names)
     weights = [factor.name for factor in sp.Mul.make_args(term) if factor.is_Symbol and factor.name in own]
-    if not weights or weights[0] in tables_of([part]) or part.errors[weights[0]] in (0, math.inf):
+    if not weights or part.errors[weights[0]] in (0, math.inf):
         return ""
     weight, inner = part.spread[names.index(weights[0])], part.spread[[name in own - {weights[0]} for name in names]]
     axes = np.linalg.qr(inner[inner.any(axis=1)].T)[0]
     t = abs(part.params[weights[0]]) / (np.hypot.reduce(weight - axes @ (weight @ axes)) + 1e-300)
+    if (table := tables_of([part]).get(weights[0])) is not None:
+        t = table.distance_from_zero()
     if part.degrees_of_freedom == math.inf:
         return f"chi-squared grows by {t * t:.3g}"
     growth = math.hypot(1, t / math.sqrt(part.degrees_of_freedom))
@@ -148,7 +153,7 @@ def _rivals(model: Any, output: int, points: np.ndarray) -> Section:
             where, text = _place(model, points[at], [chosen["expr"], rival["expr"]]), front_text(model, place)
             rows.append([str(place), text, where, f"{gaps[at]:.3g}", f"{gaps[at] / noise[at]:.2g} deviations"])
     if len(rows) == 1:
-        return Section("Rivals", ["No other formula on the front fits as well."])
+        return Section("Rivals", ["No other curve on the front fits as well."])
     return Section("Rivals", ["The data do not rule these out. To decide, measure next where they differ most."], rows)
 
 

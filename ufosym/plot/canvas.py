@@ -23,6 +23,7 @@ from ufosym.shorten.results import Approximation
 
 _MOST_POINTS = 5000
 _LARGEST_TYPESET = 40
+_MOST_TICKS, _TICK_CHARACTERS = 30, 50  # Labels along an axis, and how much of their text fits side by side.
 
 
 def axis(ax: Axes | None) -> Axes:
@@ -126,6 +127,24 @@ def inputs(model: Any, X: Any) -> np.ndarray:
 
 def names(model: Any) -> list[str]:
     return [symbol.name for symbol in (model if isinstance(model, Approximation) else reader(model)).symbols_]
+
+
+def labels(model: Any, place: int) -> list[Any] | None:
+    """Of a categorical column."""
+    return None if isinstance(model, Approximation) else reader(model).categories_.get(names(model)[place])
+
+
+def label_axis(ax: Axes, model: Any, place: int, values: np.ndarray) -> None:
+    """Name the horizontal axis after a column, and give it the column's labels, or a log scale if that suits it."""
+    if (known := labels(model, place)) is not None:
+        codes = np.unique(values).astype(int)
+        codes = codes[:: -(-len(codes) // _MOST_TICKS)]
+        texts = [literal(known[code]) if code >= 0 else "(new)" for code in codes]
+        ax.set_xticks(codes, texts, rotation=90 * (sum(map(len, texts)) + len(texts) > _TICK_CHARACTERS))
+        ax.set_xlim(values.min() - 0.5, values.max() + 0.5)
+    elif spans_decades(values):
+        ax.set_xscale("log")
+    ax.set_xlabel(literal(names(model)[place]))
 
 
 def prediction(model: Any, X: Any, output: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A model along one column, with the others held at typical values."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -19,7 +20,9 @@ from ufosym.plot import canvas
 
 _STEPS = 300
 _NEW_LABEL = object()  # What the code -1 stands for.
-_MOST_NAMED, _MOST_CURVES = 12, 60  # Groups in the legend, and groups with a curve.
+_MOST_BANDS, _MOST_NAMED, _MOST_CURVES = 6, 12, 60  # Groups with a band, in the legend, and with a curve.
+_LABEL_WIDTH = 30
+_NOTE: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "fontsize": "small"}
 
 
 def _used_places(model: Any) -> list[int]:
@@ -28,19 +31,15 @@ def _used_places(model: Any) -> list[int]:
     return [place for place, symbol in enumerate(model.symbols_) if symbol in used] or [0]
 
 
-def _categories(model: Any, place: int) -> list[Any] | None:
-    return canvas.reader(model).categories_.get(canvas.names(model)[place])
-
-
 def _sweep(model: Any, values: np.ndarray, place: int, even: bool = False) -> np.ndarray:
     """Rows that run over one column's range. The others stay at their median, or their commonest category."""
     typical = [
-        np.median(column) if _categories(model, k) is None else np.bincount(column.clip(0).astype(int)).argmax()
+        np.median(column) if canvas.labels(model, k) is None else np.bincount(column.clip(0).astype(int)).argmax()
         for k, column in enumerate(values.T)
     ]
     along = values[:, place]
     spacing = np.geomspace if canvas.spans_decades(along) and not even else np.linspace
-    steps = spacing(along.min(), along.max(), _STEPS) if _categories(model, place) is None else np.unique(along.clip(0))
+    steps = spacing(along.min(), along.max(), _STEPS) if canvas.labels(model, place) is None else np.unique(along.clip(0))
     rows = np.tile(np.array(typical, np.float64), (len(steps), 1))
     rows[:, place] = steps
     return rows
@@ -50,7 +49,7 @@ def _as_table(model: Any, rows: np.ndarray) -> Any:
     """Rows of numbers in the form that the model was fitted on."""
     table = pd.DataFrame(rows, columns=getattr(model, "feature_names_in_", None))
     for place, name in enumerate(table.columns):
-        if (categories := _categories(model, place)) is not None:
+        if (categories := canvas.labels(model, place)) is not None:
             table[name] = np.array([*categories, _NEW_LABEL], dtype=object)[rows[:, place].astype(int)]
     return table
 
@@ -60,13 +59,9 @@ def _predict(model: Any, rows: np.ndarray, output: int) -> np.ndarray:
 
 
 def _draw_sweep(ax: Axes, model: Any, rows: np.ndarray, place: int, output: int, colour: Any = "C1") -> Any:
-    categories, along = _categories(model, place), rows[:, place]
+    categories, along = canvas.labels(model, place), rows[:, place]
     (line,) = ax.plot(along, _predict(model, rows, output), "-" if categories is None else "D", color=colour)
-    if categories is not None:
-        ax.set_xticks(along, [canvas.literal(categories[int(code)]) for code in along])
-    elif canvas.spans_decades(along):
-        ax.set_xscale("log")
-    ax.set_xlabel(canvas.literal(canvas.names(model)[place]))
+    canvas.label_axis(ax, model, place, along)
     return line
 
 
@@ -92,7 +87,8 @@ def _bands(
         if level is not None and hasattr(model, f"{kind}_interval"):
             ends = getattr(model, f"{kind}_interval")(_as_table(model, rows), level)
             low, high = (canvas.one_output(canvas.drawn_columns(model, end), output, len(rows)) for end in ends)
-            band = ax.fill_between(rows[:, place], low, high, color=colour, alpha=opacity, linewidth=0, zorder=0)
+            draw, width = (ax.fill_between, 0) if canvas.labels(model, place) is None else (ax.vlines, 12)
+            band = draw(rows[:, place], low, high, color=colour, alpha=opacity, linewidth=width, zorder=0)
             entries[f"{100 * level:g}% {kind}"] = band
     return entries
 
@@ -104,18 +100,26 @@ def _group_place(model: Any, place: int) -> int | None:
     return next((other for other in places if other != place), None)
 
 
+def _curve_of_each(model: Any, group: int) -> np.ndarray:
+    """For each code of the column, the number of its curve. Merged levels share one, and the last is a new label's."""
+    tables = [table.values for table in model._tables().values() if table.column == model.symbols_[group]]
+    return pd.MultiIndex.from_arrays(tables).factorize()[0]
+
+
 def _group_curves(
     ax: Axes, model: Any, rows: np.ndarray, codes: np.ndarray, places: tuple[int, int], output: int, level: float | None
 ) -> dict[str, Any]:
-    (place, group), entries, present = places, {}, np.unique(codes[codes >= 0]).astype(int)
-    for code in present[:_MOST_CURVES]:
-        own, colour = rows.copy(), _group_colour(code)
-        own[:, group] = code
-        label = canvas.literal((_categories(model, group) or [])[code])
-        entries[label] = _draw_sweep(ax, model, own, place, output, colour)
-        if len(present) <= _MOST_NAMED:
+    (place, group), entries, present = places, {}, np.unique(codes).astype(int)
+    curves, labels = _curve_of_each(model, group)[present], [*(canvas.labels(model, group) or ()), "(new)"]
+    count = len(set(curves))
+    for number in np.unique(curves)[:_MOST_CURVES]:
+        own, colour, members = rows.copy(), _group_colour(number), present[curves == number]
+        own[:, group] = members[0]
+        label = textwrap.fill(", ".join(str(labels[code]) for code in members), _LABEL_WIDTH)
+        entries[canvas.literal(label)] = _draw_sweep(ax, model, own, place, output, colour)
+        if count <= _MOST_BANDS:
             _bands(ax, model, own, place, output, level, {"confidence": 0.15}, colour)
-    return entries if len(present) <= _MOST_NAMED else {}
+    return entries if count <= _MOST_NAMED else {}
 
 
 def _group_colour(code: int) -> Any:
@@ -140,7 +144,7 @@ def curve(
     `level=None` leaves the bands out. A model with constants for each group gets a curve for each.
     """
     values, used = canvas.inputs(model, X), _used_places(model)
-    numbers = [k for k in used if _categories(model, k) is None] if _group_place(model, -1) is not None else []
+    numbers = [k for k in used if canvas.labels(model, k) is None] if _group_place(model, -1) is not None else []
     if column is None and len(numbers or used) > 1:
         raise SettingError(f"Name the column to draw along: one of {[canvas.names(model)[k] for k in used]}.")
     place = (numbers or used)[0] if column is None else canvas.place_of(model, column)
@@ -158,11 +162,12 @@ def curve(
         actual, prediction = canvas.observed(model, y, output, len(values)), canvas.prediction(model, X, output)
         along, heights = values[:, place], actual + (heights - prediction) * (not isinstance(model, UFOClassifier))
         if group is None:
-            entries[
-                "data" if used == drawn or isinstance(model, UFOClassifier) else "data, adjusted for the other columns"
-            ] = canvas.dots(ax, along, heights)
-        for code in () if group is None else np.unique(values[:, group]).astype(int)[:_MOST_CURVES]:
-            canvas.dots(ax, along[own := values[:, group] == code], heights[own], _group_colour(code))
+            is_adjusted = used != drawn and not isinstance(model, UFOClassifier)
+            entries["data, adjusted for the other columns" if is_adjusted else "data"] = canvas.dots(ax, along, heights)
+        else:
+            curves = _curve_of_each(model, group)[values[:, group].astype(int)]
+            for number in np.unique(curves)[:_MOST_CURVES]:
+                canvas.dots(ax, along[curves == number], heights[curves == number], _group_colour(number))
         entries |= canvas.crosses(ax, along, heights, canvas.discounted(model, actual, prediction, output))
     _scale_heights(ax, model, heights)
     if entries:
@@ -195,11 +200,13 @@ def slices(
         return ax
     entries = {}
     for place in places:
-        rows, categories = _sweep(model, values, place, even=True), _categories(model, place)
+        rows, categories = _sweep(model, values, place, even=True), canvas.labels(model, place)
         ends = [f"{end:.3g}" if categories is None else categories[int(end)] for end in rows[[0, -1], place]]
         style = "-" if categories is None else "D"
         (line,) = ax.plot(np.linspace(0, 1, len(rows)), _predict(model, rows, output), style)
         entries[canvas.literal(f"{canvas.names(model)[place]}: {ends[0]} to {ends[1]}")] = line
+        for code, point in zip(rows[:, place], line.get_xydata()) if categories and len(rows) <= _MOST_NAMED else ():
+            ax.annotate(canvas.literal(categories[int(code)]), point, (0, 6), color=line.get_color(), **_NOTE)
     canvas.legend(ax, entries)
     ax.set_xticks([0, 0.5, 1], ["least", "middle", "greatest"])
     ax.set_xlabel("each column over its range")

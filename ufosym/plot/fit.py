@@ -16,7 +16,7 @@ from ufosym.shorten.tolerance import Tolerance
 
 
 def front(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Error against size for each formula of `front_`, with the chosen one marked.
+    """Error against size for each formula of `front_`, with the chosen one marked, and any validation errors.
 
     A model with a tolerance shows the error that it limits against the cost, and a line at the tolerance.
     """
@@ -33,10 +33,15 @@ def front(model: Any, *, ax: Axes | None = None) -> Axes:
         # A log axis has no zero, so an exact formula is drawn at the error of rounding.
         errors = np.where(errors > 0, errors, min(errors[errors > 0].min(), errors.max() * 1e-16))
     ax.step(sizes, errors, "o-", where="post", color="C0", markersize=5)
+    entries = {}
+    if "validation_error" in table:
+        entries["on held-out rows"] = ax.plot(sizes, table["validation_error"], "s:", color="C2", markersize=4)[0]
     for row in np.flatnonzero([expr == model.expr_ for expr in table["expr"]])[:1]:
         mark = ax.scatter(sizes[row], errors[row], s=150, facecolors="none", edgecolors="C1", linewidths=2, zorder=3)
         label = canvas.formula_label(model.expr_, model=model) if isinstance(model.expr_, sp.Basic) else "chosen"
-        canvas.legend(ax, {label: mark}, loc="lower center", bbox_to_anchor=(0.5, 1.0))  # Above the axes.
+        entries[label] = mark
+    if entries:
+        canvas.legend(ax, entries, loc="lower center", bbox_to_anchor=(0.5, 1.0))  # Above the axes.
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="size (nodes)" if (sizes == table["size"]).all() else "cost", ylabel="error")
     if tolerance:
@@ -100,16 +105,15 @@ def residuals(
     """
     actual, prediction = _values(model, X, y, output)
     name = canvas.target_label(model, y, output)
-    along, label = prediction, f"predicted {name}"
     accuracy = model.accuracies_[output] if getattr(model, "accuracies_", None) else None
     if column is None and accuracy and len(model.symbols_) == 1:
         column = 0  # The ripple shows along the input.
-    if column is not None:
-        place = canvas.place_of(model, column)
-        along, label = canvas.inputs(model, X)[:, place], canvas.literal(canvas.names(model)[place])
-    ax = canvas.axis(ax)
-    if canvas.spans_decades(along):
-        ax.set_xscale("log")
+    place = None if column is None else canvas.place_of(model, column)
+    ax, along = canvas.axis(ax), prediction if place is None else canvas.inputs(model, X)[:, place]
+    if place is None:
+        ax.set(xscale="log" if canvas.spans_decades(along) else "linear", xlabel=f"predicted {name}")
+    else:
+        canvas.label_axis(ax, model, place, along)
     misses, title = _on_noise_scale(actual, prediction, canvas.noise_of(model, output))
     misses = accuracy.errors(actual, prediction) if accuracy else misses
     canvas.dots(ax, along, misses)
@@ -117,7 +121,7 @@ def residuals(
         canvas.legend(ax, marks)
     ax.axhline(0, color=canvas.ink(), linewidth=0.8, zorder=0)
     ax.text(0.04, 0.96, _undefined(prediction), transform=ax.transAxes, verticalalignment="top")
-    ax.set(xlabel=label, ylabel=title.format(name))
+    ax.set_ylabel(title.format(name))
     if accuracy:
         _draw_tolerance(ax, accuracy.tolerance, name)
     return ax

@@ -1,5 +1,6 @@
 """Local search among grouped models: which constants vary, and small changes of the form."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -36,19 +37,21 @@ def _is_term(symbol: sp.Symbol, form: sp.Expr) -> bool:
 def snap(candidate: Candidate, judge: Judge) -> Iterator[Proposal]:
     """A shared constant becomes a simple number. Zero drops its term, and a redundant factor becomes 1."""
     fit, offers = candidate.fit, []
-    errors = np.hypot.reduce(fit.spreads(fit.noise_unit(judge.data))[0], axis=1)
+    unit = fit.noise_unit(judge.data)
+    if candidate.is_exact:  # Its residuals are smaller than the rounding that is in its constants.
+        unit *= judge.problem.likelihood.exact_error(judge.data) / (candidate.error or math.inf) or 1.0
+    errors = np.hypot.reduce(fit.spreads(unit)[0], axis=1)
     for symbol, error in zip(fit.model.parameters, errors.tolist()):
         value = fit.values.shared[symbol]
         if symbol not in fit.model.varying and (offer := simplest_near(value, max(error, 1e-11 * abs(value)))):
             offers.append((offer[0], symbol, offer[1]))
             if offer[1] == 0 and not _is_term(symbol, fit.model.form) and abs(abs(value) - 1) < error:
                 offers.append((offer[0] - 1, symbol, sp.Integer(1 if value > 0 else -1)))
+    exponents = {power.exp for power in fit.model.form.atoms(sp.Pow)}
     for _, symbol, number in sorted(offers, key=lambda offer: -offer[0]):
-        if not number.is_Float and (
-            number == 0
-            or errors[fit.model.parameters.index(symbol)] < abs(number)
-            or not _is_term(symbol, fit.model.form)
-        ):
+        # Under noise, a measured weight or offset that lies near a simple number does so by chance.
+        is_meant = candidate.is_exact or symbol in exponents or number == 0
+        if not number.is_Float and (is_meant or (abs(number) == 1 and not _is_term(symbol, fit.model.form))):
             yield candidate.proposal.fixed(symbol, number)
 
 

@@ -26,6 +26,8 @@ from ufosym.search.problem import Problem
 
 VARYING_COST = 2.0  # Nats for saying that a constant varies, and how widely.
 _REDUNDANT_COST = 3.0  # For a constant whose work the others can do. The rows do not charge for it.
+_NARROWEST_PRIOR = 0.1  # In standard errors. A constant that is 0 has no width of its own.
+_SHARED_ERROR_COST = 6.0  # The odds against an error that all groups share. A formula's misfit looks just like one.
 _EXACT_VALUE_COST = 4.0  # For each of an exact fit's level values. Their digits would only measure its rounding.
 _STEPS, _TOLERANCE, _RESTARTS = 40, 0.02, 24  # Of a fit that serves only to compare models.
 _FEWEST_SETTINGS = 4  # To tell an error that all groups share at one setting from the curve itself.
@@ -126,13 +128,10 @@ class Judge:
         if self._is_exact(fit):
             f, values = short_of_exact(rows.y, rows.y), sum(len(set(table)) for table in fit.values.tables.values())
             return noise.fitted(rows, f).negative_log(rows, f) + _EXACT_VALUE_COST * values
-        if (
-            self.problem.likelihood.is_open
-            and isinstance(noise, Noise)
-            and _FEWEST_SETTINGS <= rows.setting_count < len(rows)
-        ):
-            noise = replace(noise, dependence=Shared())
-        return noise.fitted(rows, fit.f, constants).negative_log(rows, fit.f) + fit.table_cost
+        options, has_repeats = [noise], _FEWEST_SETTINGS <= rows.setting_count < len(rows)
+        if has_repeats and self.problem.likelihood.is_open and isinstance(noise, Noise):
+            options.append(replace(noise, dependence=Shared(), cost=noise.cost + _SHARED_ERROR_COST))
+        return min(each.fitted(rows, fit.f, constants).negative_log(rows, fit.f) for each in options) + fit.table_cost
 
     def aligned(self, fit: GroupFit) -> Dataset:
         """The rows moved onto the population's curve, each keeping its residual."""
@@ -156,7 +155,8 @@ class Judge:
         widths = np.array(
             [np.abs(values.tables.get(symbol, values.shared[symbol])).mean() for symbol in model.parameters]
         )
-        relative = fit.spreads(fit.noise_unit(self.data))[0][free] / (widths[free, None] + 1e-150)
+        spreads = fit.spreads(fit.noise_unit(self.data))[0][free]
+        relative = spreads / np.maximum(widths[free], _NARROWEST_PRIOR * np.hypot.reduce(spreads, axis=1))[:, None]
         return float(np.log1p(np.linalg.svd(relative, compute_uv=False) ** -2.0).sum()) / 2 + redundant
 
     def _cost(self, fit: GroupFit) -> float:

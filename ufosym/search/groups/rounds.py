@@ -16,6 +16,7 @@ from ufosym.core.trees import size
 from ufosym.fitting.dataset import Dataset
 from ufosym.search import settings
 from ufosym.search.groups import edits
+from ufosym.search.groups.curves import fitted_shapes
 from ufosym.search.groups.forms import Proposal, population_expr, rewritings
 from ufosym.search.groups.judge import Candidate, Judge, pooled
 from ufosym.search.problem import Problem, Result, Stop
@@ -30,11 +31,8 @@ _LEAST_FITTING = 4e8  # Work. The least effort still finds which constants vary.
 _SEARCHED_GROUPS, _ALIGNED_ROUNDS = 3, 3
 _CLEAN = 1e-3  # Of y's spread. A group's error below this is more likely a formula's fault than noise.
 _ROWS_A_COLUMN = 5  # A group needs so many rows for each column of numbers, and two more, to be searched alone.
-_OFFERED, _REFINED, _REWRITTEN = (
-    8,
-    4,
-    2,
-)  # Formulas of each search that are fitted; leaders that are edited; and rewritten.
+_OFFERED, _SHAPES = 8, 4  # The formulas of each search that are fitted, and the shapes.
+_REFINED, _REWRITTEN = 4, 2  # The leaders that are edited, and those that are written in other constants.
 _ALL_VARYING = 8  # A form with more constants starts with none varying, and gains tables one by one.
 _FEWEST_LEVEL_ROWS = 32  # A sample of a large table keeps so many rows of each level, or all of its rows.
 
@@ -109,9 +107,11 @@ class GroupSearch:
     def _fitted(self, expr: sp.Expr) -> Candidate | None:
         """With all its constants varying by the main column, or if they are many, with the tables that it gains."""
         try:
-            proposal = Proposal.of(expr, self.judge.pooled)
+            return self._varied(Proposal.of(expr, self.judge.pooled))
         except UnsupportedError:
             return None
+
+    def _varied(self, proposal: Proposal) -> Candidate | None:
         if len(proposal.model.parameters) <= _ALL_VARYING:
             found = self.judge(proposal.all_varying(self.main), is_new=True)
             if found and len(self.judge.data.categories) == 1:
@@ -160,6 +160,18 @@ class GroupSearch:
                     if self._has_work() and (found := self._fitted(expr)):
                         edits.descend(found, judge, simplifying, self._has_work)
 
+    def _try_shapes(self) -> None:
+        """Where the best model so far is a curve in one column, or there is only one column of numbers."""
+        judge, best = self.judge, self.best
+        numbers = [symbol for k, symbol in enumerate(judge.data.symbols) if k not in judge.data.categories]
+        if best is None or self.is_exact or not self.plan.free_form:
+            return
+        if len(used := numbers if len(numbers) == 1 else list(filter(best.fit.model.form.has, numbers))) == 1:
+            self._allow(0.2)
+            for proposal in fitted_shapes(judge.aligned(best.fit), judge.likelihood, judge.problem.pool, *used)[:_SHAPES]:
+                if self._has_work() and (found := self._varied(proposal)):
+                    edits.descend(found, judge, (edits.share, edits.snap), self._has_work)
+
     def _single_groups(self) -> None:
         """The largest groups, if they have rows enough. Groups whose laws differ may need the terms of all."""
         data, chosen = self.problem.data, []
@@ -188,6 +200,8 @@ class GroupSearch:
             self.plain = self._searched(pooled(self.problem.data), "pooled", _POOLED_SHARE)
         if not self.judge.ranked and self.plan.free_form:
             self.offer([sp.Float(np.median(self.problem.data.y) or 1.0)])
+        self.judge.learn_noise()
+        self._try_shapes()
         self.refine(0.15)
         for turn in range(_ALIGNED_ROUNDS):
             if (
