@@ -84,7 +84,10 @@ def scaling(options: argparse.Namespace) -> None:
         rng = np.random.default_rng(0)
         X, truth = grouped_rows("3.7*s/(0.85 + s)", "s:0.05:8", groups, rng, 0)
         y = truth + options.noise * truth.std() * rng.standard_normal(len(truth))
-        for model in (FormulaRegressor("V[group]*s/(K[group] + s)"), UFORegressor(groups="group", n_jobs=1, random_state=0)):
+        for model in (
+            FormulaRegressor("V[group]*s/(K[group] + s)"),
+            UFORegressor(groups="group", n_jobs=1, random_state=0),
+        ):
             started = time.process_time()
             model.fit(X, y)
             print(f"{groups:3} groups, {type(model).__name__}: {time.process_time() - started:.3f} s  {model.form_}")
@@ -103,9 +106,8 @@ def diamonds(options: argparse.Namespace) -> None:
     for model, columns in models:
         started = time.process_time()
         error = np.sqrt(np.mean((model.fit(train[columns], train.price).predict(test[columns]) - test.price) ** 2))
-        print(
-            f"{len(columns)} columns: {error:.0f}, {size(model.expr_)} nodes, {time.process_time() - started:.1f} s  {model.form_}; {model.noise_}"
-        )
+        seconds = time.process_time() - started
+        print(f"{len(columns)} columns: {error:.0f}, {size(model.expr_)} nodes, {seconds:.1f} s  {model.form_}")
 
 
 if __name__ == "__main__":

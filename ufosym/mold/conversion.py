@@ -50,7 +50,7 @@ def from_sympy(expr: sp.Expr, symbols: Sequence[sp.Symbol], library: Library) ->
             name, argument = "hinge", base.args[1]
         else:
             entry = _BY_SYMPY_CLASS.get(base.func)
-            name = JUMP if base.func is sp.Heaviside else entry.name if entry else ""
+            name = JUMP if base.func is sp.Heaviside else entry.name if entry else base.func.__name__
             argument = base.args[0] if base.args else base
         if name not in library.index:
             raise UnsupportedError(f"{base.func.__name__} does not fit the mold.")

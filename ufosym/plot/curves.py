@@ -39,7 +39,9 @@ def _sweep(model: Any, values: np.ndarray, place: int, even: bool = False) -> np
     ]
     along = values[:, place]
     spacing = np.geomspace if canvas.spans_decades(along) and not even else np.linspace
-    steps = spacing(along.min(), along.max(), _STEPS) if canvas.labels(model, place) is None else np.unique(along.clip(0))
+    steps = (
+        spacing(along.min(), along.max(), _STEPS) if canvas.labels(model, place) is None else np.unique(along.clip(0))
+    )
     rows = np.tile(np.array(typical, np.float64), (len(steps), 1))
     rows[:, place] = steps
     return rows

@@ -10,13 +10,13 @@ import numpy as np
 import sympy as sp
 
 from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.groups import GroupModel, GroupValues
 from ufosym.fitting.likelihoods import Likelihood
 from ufosym.fitting.local import Fitting
 from ufosym.fitting.multistart import find_constants
 from ufosym.mold.pool import Pool
 from ufosym.mold.shapes import FALL, GAUSSIAN, LORENTZIAN, RISE, SATURATION, SIGMOID, shapes_of
 from ufosym.search.groups.forms import Proposal
-from ufosym.fitting.groups import GroupModel, GroupValues
 
 _STARTS = 24
 _LEVEL, _HEIGHT, _RATE, _PLACE, _POWER = _CONSTANTS = sp.symbols("constant\\ :5")

@@ -23,6 +23,7 @@ from ufosym.search.problem import Problem, Result, Scored, Stop
 
 _MOST_ROWS, _RUNNERS_UP = 10, 3  # Of the front.
 _RESTARTS = 32
+_DRIFT = 0.5  # Nats.
 _EXACT_DIGITS = 12  # Of an exact fit's tables. The rest are the rounding of the fit.
 
 
@@ -36,7 +37,12 @@ class GroupResult(Result):
 def _on_all_rows(candidate: Candidate, judge: Judge, data: Dataset, is_chosen: bool) -> GroupFit | None:
     fit, precision = candidate.fit, (200, 1e-6) if is_chosen else (20, 0.02)
     if data.categories == judge.data.categories:
-        return fit_groups(fit.model, data, judge.likelihood, fit.values, *precision)
+        found = fit_groups(fit.model, data, judge.likelihood, fit.values, *precision)
+        # Steps on a nonlinear model's joint mode can drift along a ridge, to where the marginal likelihood is lower.
+        has_drifted = (
+            data is judge.data and not candidate.is_exact and found and judge.misfit(found) > candidate.misfit + _DRIFT
+        )
+        return fit if has_drifted else found
     found = fit_groups(fit.model, data, judge.likelihood, GroupValues(fit.values.shared), *precision)
     return with_restarts(found, data, _RESTARTS, judge.rng, *precision) if found and is_chosen else found
 

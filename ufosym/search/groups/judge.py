@@ -24,9 +24,10 @@ from ufosym.search.objective.formulas import FormulaScorer
 from ufosym.search.objective.score import short_of_exact
 from ufosym.search.problem import Problem
 
-VARYING_COST = 2.0  # Nats for saying that a constant varies, and how widely.
+_COLUMN_COST, _VARYING_COST = 2.0, 1.0  # Nats for saying that a column of labels matters, and that a constant varies.
+_NODE_COST = 0.15  # Of two ways to write one model, the shorter wins.
 _REDUNDANT_COST = 3.0  # For a constant whose work the others can do. The rows do not charge for it.
-_NARROWEST_PRIOR = 0.1  # In standard errors. A constant that is 0 has no width of its own.
+_NARROWEST_PRIOR = 3.0  # In standard errors. A constant near 0 would otherwise come free.
 _SHARED_ERROR_COST = 6.0  # The odds against an error that all groups share. A formula's misfit looks just like one.
 _EXACT_VALUE_COST = 4.0  # For each of an exact fit's level values. Their digits would only measure its rounding.
 _STEPS, _TOLERANCE, _RESTARTS = 40, 0.02, 24  # Of a fit that serves only to compare models.
@@ -171,7 +172,9 @@ class Judge:
             enclose(expr, scorer.ranges).defined for expr in group_exprs(fit, self.data)
         ):
             score = score._replace(risks={**score.risks, "pole": settings.POLE_COST})
-        return score._replace(misfit=0.0, constants=self._constants_cost(fit)).total + VARYING_COST * len(model.varying)
+        columns = len({varying.column for varying in model.varying.values()})
+        own = _COLUMN_COST * columns + _VARYING_COST * len(model.varying) + _NODE_COST * size(model.form)
+        return score._replace(misfit=0.0, constants=self._constants_cost(fit)).total + own
 
     def scored(self, fit: GroupFit) -> Candidate | None:
         test = self.problem.admissible

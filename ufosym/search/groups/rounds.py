@@ -31,7 +31,7 @@ _LEAST_FITTING = 4e8  # Work. The least effort still finds which constants vary.
 _SEARCHED_GROUPS, _ALIGNED_ROUNDS = 3, 3
 _CLEAN = 1e-3  # Of y's spread. A group's error below this is more likely a formula's fault than noise.
 _ROWS_A_COLUMN = 5  # A group needs so many rows for each column of numbers, and two more, to be searched alone.
-_OFFERED, _SHAPES = 8, 4  # The formulas of each search that are fitted, and the shapes.
+_OFFERED, _SHAPES = 8, 3  # The formulas of each search that are fitted, and the shapes that are edited.
 _REFINED, _REWRITTEN = 4, 2  # The leaders that are edited, and those that are written in other constants.
 _ALL_VARYING = 8  # A form with more constants starts with none varying, and gains tables one by one.
 _FEWEST_LEVEL_ROWS = 32  # A sample of a large table keeps so many rows of each level, or all of its rows.
@@ -167,10 +167,11 @@ class GroupSearch:
         if best is None or self.is_exact or not self.plan.free_form:
             return
         if len(used := numbers if len(numbers) == 1 else list(filter(best.fit.model.form.has, numbers))) == 1:
-            self._allow(0.2)
-            for proposal in fitted_shapes(judge.aligned(best.fit), judge.likelihood, judge.problem.pool, *used)[:_SHAPES]:
-                if self._has_work() and (found := self._varied(proposal)):
-                    edits.descend(found, judge, (edits.share, edits.snap), self._has_work)
+            self._allow(0.25)
+            shapes = fitted_shapes(judge.aligned(best.fit), judge.likelihood, judge.problem.pool, *used)
+            fitted = filter(None, (self._varied(shape) for shape in shapes if self._has_work()))
+            for found in sorted(fitted, key=lambda candidate: candidate.score)[:_SHAPES]:
+                edits.descend(found, judge, (edits.share, edits.snap), self._has_work)
 
     def _single_groups(self) -> None:
         """The largest groups, if they have rows enough. Groups whose laws differ may need the terms of all."""

@@ -15,6 +15,7 @@ from ufosym.fitting.snapping import fitted_floats
 from ufosym.kernels.molds.nodes import VARIABLE
 from ufosym.mold.conversion import from_sympy, functions_in
 from ufosym.mold.library import Library
+from ufosym.mold.recognition import with_shapes
 from ufosym.mold.shapes import shapes_of
 from ufosym.mold.tree import write
 from ufosym.numerics.evaluation import evaluate, run_with_jacobian
@@ -49,6 +50,9 @@ class FormulaScorer:
 
     def structure(self, expr: sp.Expr) -> float:
         """Minus the log of the formula's prior probability."""
+        return min(map(self._price, {expr, with_shapes(expr) if shapes_of(self.pool) else expr}))
+
+    def _price(self, expr: sp.Expr) -> float:
         signs = [low >= 0 for low, _ in self.ranges.values()]
         library = Library(
             self.pool.entries,
