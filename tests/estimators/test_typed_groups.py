@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 import sympy as sp
 from matplotlib.figure import Figure
+from sklearn.exceptions import ConvergenceWarning
 
 import ufosym
 from ufosym import FormulaRegressor
-from ufosym.core.errors import ParseError, SettingError
+from ufosym.core.errors import DataError, ParseError, SettingError
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 RNG = np.random.default_rng(0)
@@ -124,3 +125,44 @@ def test_labels_are_shown_as_text(model):
 def test_refusals(formula, error, words):
     with pytest.raises(error, match=words):
         FormulaRegressor(formula).fit(TABLE.astype({"kind": "category"}), CURVE)
+
+
+def _six_groups():
+    rng, codes = np.random.default_rng(0), np.repeat(np.arange(6), 20)
+    return rng.uniform(0, 18, 120), codes, np.array([2, 3.1, 5.2, 4.3, 2.4, 3.5])[codes], rng.normal(0, 0.03, 120)
+
+
+@pytest.mark.parametrize("origin", [100, 2000, 1.7e9])
+def test_lines_far_from_the_origin_match_each_group_s_own(origin):
+    x, codes, slopes, noise = _six_groups()
+    y, scale = 3 * slopes[::-1] + slopes * x + noise, 200 if origin > 1e9 else 1
+    table = pd.DataFrame({"x": origin + scale * x, "g": codes})
+    found = FormulaRegressor("a[g] + b[g]*x").fit(table, y).group_params_
+    for code, row in found.iterrows():
+        own = np.polynomial.Polynomial.fit(table.x[codes == code], y[codes == code], 1).convert().coef
+        assert [row.a, row.b] == pytest.approx(own, rel=1e-3)
+        assert row.b_stderr == pytest.approx(0.03 / np.std(table.x[codes == code]) / 20**0.5, rel=0.2)
+
+
+def test_an_exponential_of_years_is_written_around_their_middle():
+    x, codes, heights, noise = _six_groups()
+    table, y = pd.DataFrame({"year": 2000 + x, "g": codes}), heights * np.exp(0.5 * (x - 15))
+    with pytest.warns(ConvergenceWarning, match=r"constants are those of a\[g\]\*exp\(b\*\(year - 2009\)\)"):
+        model = FormulaRegressor("a[g]*exp(b*year)").fit(table, y + noise)
+    assert model.predict(table) == pytest.approx(y, abs=0.1)
+
+
+def test_jumps_are_placed():
+    x, codes, values, noise = _six_groups()
+    table = pd.DataFrame({"x": x / 3, "g": codes})
+    shared = FormulaRegressor("Piecewise((a[g], x < k), (a[g] + d, True))").fit(table, values + (x > 7) + noise)
+    assert ((x > 7) == (x / 3 > shared.params_["k"])).all() and 0 < shared.stderr_["k"] < 0.1
+    own = FormulaRegressor("Piecewise((a, x < k[g]), (b, True))").fit(table, 1 + (x / 3 > values) + noise)
+    assert ((x / 3 > values) == (x / 3 > own.group_params_.k.to_numpy()[codes])).all()
+
+
+def test_text_that_the_formula_leaves_alone_may_stay_in_the_table():
+    table = pd.DataFrame({"x": [1.0, 2, 3, 4], "g": list("aabb")})
+    assert FormulaRegressor("a*x").fit(table, 2 * table.x).params_ == pytest.approx({"a": 2})
+    with pytest.raises(DataError, match="'g' holds text"):
+        FormulaRegressor("a*x + b*g").fit(table, 2 * table.x)

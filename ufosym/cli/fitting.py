@@ -24,7 +24,7 @@ from ufosym.cli.report import json_report, text_report
 from ufosym.cli.tables import TableReader
 from ufosym.core.errors import DataError, SettingError, ToleranceError, suggestion
 from ufosym.estimators.formula import typed_indices
-from ufosym.estimators.grouped import holds_text_labels
+from ufosym.estimators.validation import holds_text_labels
 from ufosym.mold.pool import Pool
 from ufosym.storage import save
 from ufosym.syntax import parse

@@ -4,12 +4,13 @@ import math
 import re
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import lru_cache
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import sympy as sp
 from sklearn.exceptions import ConvergenceWarning
 
@@ -25,12 +26,13 @@ from ufosym.estimators.uncertainty import Uncertainty, errors_by_output, estimat
 from ufosym.estimators.validation import (
     SQUARED_DECADES,
     check_weights,
+    holds_text_labels,
     instance_of,
     read_data,
     require_moderate,
     rows_that_count,
 )
-from ufosym.fitting.centring import centre
+from ufosym.fitting.centring import Centred, centre
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.group_starts import find_group_constants
 from ufosym.fitting.groups import GroupModel, Varying
@@ -142,6 +144,19 @@ def _centred_fit(typed: Fitting, start: Mapping[sp.Symbol, float], bounds: Bound
     return found if inside else None
 
 
+def _centred_groups(model: GroupModel, data: Dataset) -> Centred | None:
+    """Centred constants, if they describe the same curves: none of them may pass its table on to another kind."""
+    change = centre(model.form, model.parameters, data.symbols, data.X)
+    if change is None or model.bounds.keys() & change.from_typed.keys():
+        return None
+    kinds = (
+        (model.varying.get(symbol), model.varying.get(other))
+        for symbol, formula in change.to_typed.items()
+        for other in formula.free_symbols
+    )
+    return change if all(theirs in (ours, None) for ours, theirs in kinds) else None
+
+
 def _require_rows(parameters: int, data: Dataset) -> None:
     if len(data) < parameters:
         raise DataError(f"The formula has {parameters} parameters, but there are only {len(data)} sample(s).")
@@ -247,6 +262,11 @@ class FormulaRegressor(UncertainRegressor):
     def _group_columns(self) -> Collection[str]:
         return typed_indices(self.formula) if isinstance(self.formula, str | sp.Basic) else ()
 
+    def _holds_labels(self, column: pd.Series) -> bool:
+        """A column of text may be left in the table, if the formula does not compute with it."""
+        is_unused = not re.search(rf"(?<![\w\[]){re.escape(str(column.name))}(?![\w\],])", str(self.formula))
+        return super()._holds_labels(column) or (is_unused and holds_text_labels(column))
+
     def _varying(self, expr: sp.Expr, parameters: list[sp.Symbol]) -> dict[sp.Symbol, Varying]:
         """The parameters that are indexed by a column."""
         names, varying = [symbol.name for symbol in self.symbols_], {}
@@ -278,10 +298,17 @@ class FormulaRegressor(UncertainRegressor):
 
     def _fit_groups(self, model: GroupModel, data: Dataset, start: dict[sp.Symbol, float]) -> Uncertainty | None:
         _require_rows(len(model.parameters) + 1, data)
-        fit = find_group_constants(
-            model, data, read_loss(self.loss, self.quantile), start, read_seed(self.random_state)
-        )
-        return None if fit is None else estimate_group_uncertainty(fit, data)
+        likelihood, seed = read_loss(self.loss, self.quantile), read_seed(self.random_state)
+        change = _centred_groups(model, data)
+        if change is None:
+            fit = find_group_constants(model, data, likelihood, start, seed)
+            return fit and estimate_group_uncertainty(fit, data)
+        fit = find_group_constants(replace(model, form=change.form), data, likelihood, change.start(start), seed)
+        found = fit and estimate_group_uncertainty(fit, data).uncentred(change, model.form, data)
+        if found and found.form != model.form:
+            message = f"{model.form} loses its digits on these rows. The constants are those of {found.form}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return found
 
     @property
     def noise_(self) -> str:

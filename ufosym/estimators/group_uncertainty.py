@@ -12,10 +12,12 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 
 from ufosym.core.substitution import joined, substitute
 from ufosym.core.trees import as_float, split_index
-from ufosym.estimators.uncertainty import Uncertainty, natural_order, trusting_error_bars
+from ufosym.estimators.uncertainty import HARMLESS_ROUNDING, Uncertainty, natural_order, trusting_error_bars
+from ufosym.fitting.centring import Centred
 from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.group_jumps import jump_errors
 from ufosym.fitting.groups import GroupFit, GroupModel, GroupValues, Varying, fit_groups, row_program
-from ufosym.numerics.evaluation import CHUNK, run, run_with_jacobian
+from ufosym.numerics.evaluation import CHUNK, evaluate, run, run_with_jacobian
 from ufosym.numerics.lowering import Program
 
 
@@ -85,11 +87,44 @@ class GroupUncertainty(Uncertainty):
         program = row_program(self.form, tuple(self._values), tuple(self._tables), symbols)
         program = replace(program, code=program.code.copy())
         program.code["number"][program.parameter_rows] = shared
-        looked_up = [table.values[codes] for table, codes in zip(self._tables.values(), self._codes(symbols, X))]
+        looked_up = [
+            table.values[codes] + 0.0 * X[:, symbols.index(table.column)]  # A missing label gives NaN.
+            for table, codes in zip(self._tables.values(), self._codes(symbols, X))
+        ]
         return program, np.column_stack([X, *looked_up])
 
     def predict(self, symbols: tuple[sp.Symbol, ...], X: np.ndarray) -> np.ndarray:
         return run(*self._prepared(symbols, X))[:, 0]
+
+    def _typed_table(self, symbol: sp.Symbol, formula: sp.Expr) -> LevelTable:
+        """Of a formula in these parameters. A shared constant counts as a table that has only the population's row."""
+        own_count = next(iter(self.tables.values())).own.shape[1]
+        tables = {
+            key: self._tables.get(key) or LevelTable(key, np.array([value]), row[None], np.zeros((1, own_count)), 0.0)
+            for (key, value), row in zip(self._values.items(), self.spread)
+            if key == symbol or formula.has(key)
+        }
+        points = np.column_stack(np.broadcast_arrays(*(table.values for table in tables.values())))
+        values, *slopes = evaluate([formula, *map(formula.diff, tables)], list(tables), points).T
+        pairs = list(zip(slopes, tables.values()))
+        loadings = sum(slope[:, None] * table.loadings for slope, table in pairs)
+        own = sum(slope[:, None] * table.own for slope, table in pairs)
+        scatter = np.hypot.reduce([slope[-1] * table.scatter for slope, table in pairs])
+        return LevelTable(tables[symbol].column, values, loadings, own, abs(float(scatter)))
+
+    def uncentred(self, change: Centred, form: sp.Expr, data: Dataset) -> "GroupUncertainty":
+        """A fit of `change.form` in the constants of the typed `form`, unless those lose its digits."""
+        typed = {key.name: self._typed_table(key, change.to_typed.get(key, key)) for key in self._values}
+        found = replace(
+            self,
+            form=form,
+            params={name: float(table.values[-1]) for name, table in typed.items()},
+            spread=np.array([table.loadings[-1] for table in typed.values()]),
+            tables={name: typed[name] for name in self.tables},
+            centred=self,
+        )
+        ours, theirs = (part.predict(data.symbols, data.X) for part in (self, found))
+        return found if np.abs(ours - theirs).max() <= HARMLESS_ROUNDING * np.ptp(ours) else self
 
     def refit_and_predict(self, data: Dataset, X: np.ndarray) -> np.ndarray:
         varying = {
@@ -115,6 +150,8 @@ class GroupUncertainty(Uncertainty):
         return replace(super().mixed(mixing), tables=tables)
 
     def curve(self, symbols: tuple[sp.Symbol, ...], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.centred is not None:
+            return self.centred.curve(symbols, X)
         prediction, variance = np.empty(len(X)), np.zeros(len(X))
         is_shared = np.array([symbol not in self._tables for symbol in self._values])
         for start in range(0, len(X), CHUNK):
@@ -135,7 +172,14 @@ def estimate_group_uncertainty(fit: GroupFit, data: Dataset) -> GroupUncertainty
     likelihood, freedom = trusting_error_bars(fit.likelihood.fitted(data, fit.f, constants), data, constants)
     unit = fit.noise_unit(data, likelihood)
     loadings, own = fit.spreads(unit)
-    tables = {}
+    tables, undetermined = {}, fit.equations.undetermined()[: layout.parameters]
+    for symbol, errors in jump_errors(fit, data, unit).items():
+        j = model.parameters.index(symbol)
+        if np.hypot.reduce(loadings[j]) < 1e-6 * errors[-1]:  # It was held, as it has no slope.
+            undetermined[j] = errors[-1] == np.inf
+            errors[errors == np.inf] = np.std(values.tables.get(symbol, 0.0))
+            loadings, own = (np.pad(part, [(0, 0), (0, 1)]) for part in (loadings, own))
+            own[layout.places.get(j, slice(0)), -1], loadings[j, -1] = errors[:-1], errors[-1]
     for symbol, varying in model.varying.items():
         j, table = model.parameters.index(symbol), values.tables[symbol]
         rows = np.append(layout.places[j].start + np.array(varying.levels or range(len(table))), j)
@@ -145,7 +189,7 @@ def estimate_group_uncertainty(fit: GroupFit, data: Dataset) -> GroupUncertainty
         tables[symbol.name] = LevelTable(column, table, loadings[rows], own[rows], scatter)
     order = sorted(range(layout.parameters), key=lambda j: natural_order(model.parameters[j].name))
     params = {model.parameters[j].name: values.shared[model.parameters[j]] for j in order}
-    spread, undetermined = loadings[order], fit.equations.undetermined()[order]
+    spread, undetermined = loadings[order], undetermined[order]
     return GroupUncertainty(
         model.form,
         params,

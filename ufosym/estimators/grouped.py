@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import sympy as sp
 
 from ufosym.core.errors import SettingError, suggestion
@@ -27,15 +26,6 @@ from ufosym.search.settings import WORK_PER_EFFORT
 GROUPS = Rule("a column's name or place", lambda value: isinstance(value, str) or whole(0).test(value)).or_none()
 _SEARCHING = 0.9  # Of the budget. The rest is for fitting the front to every row.
 _REMEMBERED = 8
-
-
-def holds_text_labels(column: pd.Series) -> bool:
-    """Text whose values repeat and are mostly no numbers. Numbers with a typing error, or identifiers, are faults."""
-    if column.dtype.kind not in "OUS" or pd.api.types.infer_dtype(column, skipna=True) != "string":
-        return False
-    counts = column.value_counts()
-    is_number = counts.index.astype(str).str.fullmatch(r"\s*[-+<>]?\s*[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
-    return 2 * len(counts) <= counts.sum() and 2 * counts[is_number].sum() < counts.sum()
 
 
 def group_columns(model: Any) -> set[str | int]:

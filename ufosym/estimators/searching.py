@@ -19,7 +19,7 @@ from ufosym.estimators.checkpoints import Checkpoint, Memory, fingerprint
 from ufosym.estimators.display import front_table, output_names
 from ufosym.estimators.formula import read_formula
 from ufosym.estimators.group_uncertainty import estimate_group_uncertainty
-from ufosym.estimators.grouped import GROUPS, group_columns, holds_text_labels
+from ufosym.estimators.grouped import GROUPS, group_columns
 from ufosym.estimators.missing import MISSING
 from ufosym.estimators.priors import Guess, Priors, Stages, plain_guesses
 from ufosym.estimators.progress import progress_bar
@@ -33,6 +33,7 @@ from ufosym.estimators.validation import (
     POSITIVE,
     SQUARED_DECADES,
     Rule,
+    holds_text_labels,
     instance_of,
     whole,
 )

@@ -4,7 +4,6 @@ import html
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -68,8 +67,9 @@ def _measured(value: float, error: float, digits: int = 1) -> str:
     """With the digits that its error or, if they are more, its effect on the formula calls for."""
     if error == 0:
         return f"{value:.{max(digits, 8)}g}"
+    rough = float(f"{error:.2g}")
     known = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2 if value and error < math.inf else 4
-    return f"{value:.{max(min(known, 10), digits)}g} +/- {error:.2g}" if math.isfinite(value) else str(value)
+    return f"{value:.{max(min(known, 10), digits)}g} +/- {rough:g}" if math.isfinite(value) else str(value)
 
 
 def _constants(model: Any, part: Uncertainty, digits: Mapping[float, int]) -> Iterator[Section]:
@@ -87,7 +87,8 @@ def _constants(model: Any, part: Uncertainty, digits: Mapping[float, int]) -> It
         merged: dict[tuple[tuple[float, float], ...], list[str]] = {}
         for label, *pairs in zip(model.categories_[column], *(zip(each.values, each.errors) for each in own.values())):
             merged.setdefault(tuple(pairs), []).append(str(label))
-        rows = [[", ".join(labels), *starmap(_measured, pairs)] for pairs, labels in merged.items()]
+        counts = [digits.get(abs(table.values[-1]), 1) for table in own.values()]
+        rows = [[", ".join(labels), *map(_measured, *zip(*pairs), counts)] for pairs, labels in merged.items()]
         rest = [f"The first {_MOST_GROUPS} of {len(rows)}; group_params_ has them all."] * (len(rows) > _MOST_GROUPS)
         yield Section(f"Constants by {column}", rest, [[column, *own], *rows[:_MOST_GROUPS]])
 

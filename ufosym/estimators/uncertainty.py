@@ -25,7 +25,7 @@ from ufosym.fitting.parameters import named_constants
 from ufosym.numerics.evaluation import CHUNK, run, run_with_jacobian
 from ufosym.numerics.lowering import lower
 
-_HARMLESS_ROUNDING = 1e-9  # Of the predictions' range.
+HARMLESS_ROUNDING = 1e-9  # Of the predictions' range.
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Uncertainty:
             spread=jacobian @ self.spread,
             undetermined=(jacobian != 0) @ self.undetermined,
             centred=self,
-            loses_digits=not np.abs(rounding).max() <= _HARMLESS_ROUNDING * np.ptp(prediction),
+            loses_digits=not np.abs(rounding).max() <= HARMLESS_ROUNDING * np.ptp(prediction),
         )
 
     def with_fixed(self, form: sp.Expr, fixed: dict[sp.Symbol, float]) -> "Uncertainty":

@@ -73,6 +73,15 @@ def screened(values: Any, name: str) -> Any:
     return np.ma.filled(values.astype(np.float64), np.nan) if isinstance(values, np.ma.MaskedArray) else values
 
 
+def holds_text_labels(column: pd.Series) -> bool:
+    """Text whose values repeat and are mostly no numbers. Numbers with a typing error, or identifiers, are faults."""
+    if column.dtype.kind not in "OUS" or pd.api.types.infer_dtype(column, skipna=True) != "string":
+        return False
+    counts = column.value_counts()
+    is_number = counts.index.astype(str).str.fullmatch(r"\s*[-+<>]?\s*[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
+    return 2 * len(counts) <= counts.sum() and 2 * counts[is_number].sum() < counts.sum()
+
+
 def require_numbers(frame: pd.DataFrame) -> None:
     """Refuse dates, and text that does not spell a number."""
     for name, column in frame.items():

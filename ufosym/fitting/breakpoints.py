@@ -49,6 +49,11 @@ def jump_parameters(fitting: Fitting) -> list[int]:
     return list(_switches(fitting.expr, fitting.parameters))
 
 
+def jump_symbols(form: sp.Expr, parameters: tuple[sp.Symbol, ...]) -> list[sp.Symbol]:
+    """The parameters that move a jump."""
+    return [parameters[k] for k in _switches(form, parameters)]
+
+
 def _crossings(fitting: Fitting, values: np.ndarray, k: int, switch: _Switch) -> np.ndarray:
     """For each row, the value of parameter k at which the row changes sides, by Newton's method on all rows at once."""
     symbol, shift = fitting.parameters[k], sp.Dummy()

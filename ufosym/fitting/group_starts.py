@@ -8,8 +8,9 @@ import sympy as sp
 
 from ufosym.fitting.covariance import redundant_columns
 from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.group_jumps import conditional_rows, with_placed_jumps
 from ufosym.fitting.groups import GroupFit, GroupModel, GroupSolver, GroupValues, fit_groups
-from ufosym.fitting.likelihoods import LOSSES, Likelihood, Noise, Working
+from ufosym.fitting.likelihoods import LOSSES, Likelihood, Noise
 from ufosym.fitting.likelihoods.dependence import Independent
 from ufosym.fitting.local import Fitting
 from ufosym.fitting.multistart import find_constants
@@ -39,18 +40,14 @@ def _better_valley(
     return min(ties, key=lambda values: float(np.abs((values - usual) / (np.abs(usual) + 1e-300)).sum()))
 
 
-def _restart_groups(solver: GroupSolver, working: Working, count: int, rng: np.random.Generator) -> bool:
+def _restart_groups(solver: GroupSolver, fit: GroupFit, count: int, rng: np.random.Generator) -> bool:
     """Refit the worst groups of the main factor from `count` new starts each. Returns whether any has moved."""
     model, data, layout = solver.model, solver.data, solver.layout
     own = [model.parameters[j] for j in layout.main]
-    fixed = {
-        symbol: solver.row_values(j, solver.unknowns) for j, symbol in enumerate(model.parameters) if symbol not in own
-    }
-    inputs = np.column_stack([data.X, *fixed.values()])
-    fitting = Fitting(model.form, own, Dataset(inputs, data.y, (*data.symbols, *fixed)), bounds=model.bounds)
+    fitting = Fitting(model.form, own, conditional_rows(fit, data, own), bounds=model.bounds)
     if fitting.program.linear == len(own):
         return False
-    fitting.pose(working)
+    fitting.pose(working := fit.likelihood.working(data, fit.f))
     codes, order = layout.codes[layout.main[0]], [own.index(symbol) for symbol in fitting.parameters]
     squares = np.square((working.response - solver.predict(solver.unknowns)) * working.multiplier)
     errors, sizes = np.bincount(codes, squares, layout.groups), np.bincount(codes, minlength=layout.groups)
@@ -75,7 +72,7 @@ def with_restarts(
     solver = GroupSolver(fit.model, data)
     for _ in range(_MOST_ROUNDS if fit.model.varying else 0):
         solver.load(replace(fit.values, pulls={}))
-        if not _restart_groups(solver, fit.likelihood.working(data, fit.f), count, rng):
+        if not _restart_groups(solver, fit, count, rng):
             break
         other = solver.fit(fit.likelihood, steps, tolerance)
         if other is None or not other.negative_log_evidence(data) < fit.negative_log_evidence(data):
@@ -170,7 +167,10 @@ def find_group_constants(
         best = min(filter(None, fits), key=lambda fit: fit.negative_log_evidence(data), default=None)
         if best is None:
             return None
-        best = with_restarts(best, data, 64, rng)
+        # Where the constants are closely correlated, even the first pull hides how the groups differ.
+        unpulled = fit_groups(model, data, first, replace(best.values, pulls=dict.fromkeys(model.varying, 0.0)))
+        best = min(filter(None, [best, unpulled]), key=lambda fit: fit.negative_log_evidence(data))
+        best = with_placed_jumps(with_restarts(best, data, 64, rng), data)
         for _ in range(2 if likelihood.is_open else 0):  # A better fit can show another kind of noise.
             best = (
                 fit_groups(model, data, learned_noise(likelihood, data, best), replace(best.values, pulls={})) or best

@@ -16,6 +16,7 @@ import sympy as sp
 
 from ufosym.core.substitution import substitute
 from ufosym.fitting.block_equations import Equations, Layout, Products
+from ufosym.fitting.breakpoints import jump_symbols
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import Likelihood, Working, reweighted
 from ufosym.fitting.local import Bounds
@@ -135,6 +136,7 @@ class GroupSolver:
         self._level_rows = len(data) / np.array([self.layout.counts.get(j, 1) for j in range(len(model.parameters))])
         self.held = self.bounds[0] == self.bounds[1]
         self.held[[model.parameters.index(symbol) for symbol in model.anchored]] = True
+        self._jumps = [model.parameters.index(symbol) for symbol in jump_symbols(model.form, model.parameters)]
 
     def load(self, values: GroupValues) -> None:
         """Start from these values. A parameter with no table starts equal in all groups."""
@@ -181,6 +183,8 @@ class GroupSolver:
     def _linearised(self, working: Working) -> tuple[Products, float]:
         self.passes += 1
         f, slopes = self.slopes()
+        for j in self._jumps:  # With no slope to resist it, the pull would move it across rows.
+            self.held[self.layout.owner == j] |= not slopes[:, j].any()
         residuals = (working.response - f) * working.multiplier
         products = Products(self.layout, slopes * working.multiplier[:, None], residuals)
         unit = self._level_rows / products.units**2
@@ -253,7 +257,8 @@ class GroupSolver:
                 rounds=_REWEIGHTINGS if tolerance > 1e-4 else 5 * _REWEIGHTINGS,
                 tolerance=math.sqrt(tolerance),
             )
-            return self.fit_as_it_is(likelihood, f) if math.isfinite(likelihood.error(data, f)) else None
+            found = self.fit_as_it_is(likelihood, f) if math.isfinite(likelihood.error(data, f)) else None
+            return found if found and math.isfinite(sum(found.freedoms.values())) else None
         except np.linalg.LinAlgError:
             return None
 

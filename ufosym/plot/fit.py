@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import r2_score
 
 from ufosym.core.errors import UnsupportedError
-from ufosym.fitting.likelihoods import Likelihood, Noise
+from ufosym.fitting.likelihoods import EXACT, Likelihood, Noise
 from ufosym.fitting.likelihoods.spreads import Logarithmic
 from ufosym.plot import canvas
 from ufosym.shorten.tolerance import Tolerance
@@ -86,12 +86,13 @@ def _draw_tolerance(ax: Axes, tolerance: Tolerance, name: str) -> None:
 
 
 def _on_noise_scale(actual: np.ndarray, prediction: np.ndarray, noise: Likelihood | None) -> tuple[np.ndarray, str]:
-    """The residuals and their label: in y's unit under level noise, and else in the noise's standard deviations."""
+    """The residuals and their label: in y's unit under level noise or none, and else in standard deviations."""
     with np.errstate(all="ignore"):
+        deviation = np.zeros(1) if noise is None else noise.deviation(prediction)
+        if len(np.unique(deviation)) == 1 or np.nanmax(deviation) < EXACT * np.nanmax(np.abs(prediction)):
+            return actual - prediction, "actual − predicted {}"
         if isinstance(noise, Noise) and isinstance(noise.spread, Logarithmic):
             return np.log(actual / prediction) / noise.tail.scale, "log(actual/predicted {}), in standard deviations"
-        if noise is None or len(np.unique(deviation := noise.deviation(prediction))) == 1:
-            return actual - prediction, "actual − predicted {}"
         return (actual - prediction) / deviation, "actual − predicted {}, in standard deviations"
 
 

@@ -31,16 +31,14 @@ _HIGHEST_DEGREE = 5  # Of the polynomials that stand in for the holes while the 
 
 
 def with_group_constants(template: Template, data: Dataset) -> Template:
-    """With `f[kind]` in place of each hole `f(kind)` over one categorical column."""
+    """The hole `f(kind)` over a categorical column becomes the table `f[kind]`, and `f(x, kind)` is `f(x, f[kind])`."""
     categories = {data.symbols[column] for column in data.categories}
-    tables = {
-        call: sp.Symbol(f"{call.name}[{call.args[0]}]")
-        for call in template.calls
-        if len(call.args) == 1 and call.args[0] in categories
-    }
-    return replace(
-        template, form=substitute(template.form, tables), parameters=(*template.parameters, *tables.values())
-    )
+    changes, parameters = {}, list(template.parameters)
+    for call in template.calls:
+        if tables := {column: sp.Symbol(f"{call.name}[{column}]") for column in call.args if column in categories}:
+            changes[call] = call.xreplace(tables) if len(call.args) > 1 else tables[call.args[0]]
+            parameters += tables.values()
+    return replace(template, form=substitute(template.form, changes), parameters=tuple(dict.fromkeys(parameters)))
 
 
 def _with_polynomials(template: Template, data: Dataset) -> tuple[sp.Expr, dict[sp.Symbol, float]]:

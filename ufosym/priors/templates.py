@@ -7,6 +7,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from ufosym.core.errors import SettingError
+from ufosym.core.trees import split_index
 
 
 def slots_of(call: sp.Basic) -> list[sp.Symbol]:
@@ -24,7 +25,7 @@ class Template:
 
     def __post_init__(self) -> None:
         for call in self.calls:
-            if strays := [argument for argument in call.args if argument in self.parameters]:
+            if strays := [part for part in call.args if part in self.parameters and not split_index(part.name)[1]]:
                 raise SettingError(f"The template's hole {call.name} takes {strays[0]}, which is not a column.")
             if any(other.name == call.name and len(other.args) != len(call.args) for other in self.calls):
                 raise SettingError(f"The template's hole {call.name} must take the same number of arguments each time.")

@@ -149,7 +149,7 @@ class Restated:
     def problem(self, original: Problem) -> Problem:
         """The problem over the new symbols, with weights that keep its loss the same."""
         data, symbols = original.data, tuple(self.definitions)
-        same = all(key == value for key, value in self.definitions.items())
+        same = symbols == data.symbols == tuple(self.definitions.values())
         X = data.X if same else evaluate(list(self.definitions.values()), data.symbols, data.X)
         codes = {data.symbols[column]: count for column, count in data.categories.items()}
         categories = {k: codes[symbol] for k, symbol in enumerate(symbols) if symbol in codes}

@@ -33,6 +33,7 @@ def _shapes(x: sp.Symbol, pool: Pool, takes_power: bool) -> Iterator[sp.Expr]:
         SATURATION: [x / (_PLACE + x)],
         FALL: [1 / (1 + dose) for dose in doses],
     }
+    yield from [x**_POWER] * takes_power
     for shape in shapes_of(pool):
         yield from forms.get(shape.name, ())
 

@@ -16,6 +16,7 @@ _SURELY_VARYING = 0.97  # The rows and not the pull decide this share of its val
 _LEAST_EXCESS = 3.0  # In chi-squared, over what chance gives a new table of values.
 _TRIED = 3  # Of the most promising new tables or terms.
 _LEAST_GAIN = 0.05
+_ROUGH = 0.03  # A weight with a larger standard error is not known to be 1, unless it is not known at all.
 
 Edit = Callable[[Candidate, Judge], Iterator[Proposal]]
 
@@ -51,7 +52,8 @@ def snap(candidate: Candidate, judge: Judge) -> Iterator[Proposal]:
     for _, symbol, number in sorted(offers, key=lambda offer: -offer[0]):
         # Under noise, a measured weight or offset that lies near a simple number does so by chance.
         is_meant = candidate.is_exact or symbol in exponents or number == 0
-        if not number.is_Float and (is_meant or (abs(number) == 1 and not _is_term(symbol, fit.model.form))):
+        is_unit = abs(number) == 1 and not _ROUGH < errors[fit.model.parameters.index(symbol)] < 1
+        if not number.is_Float and (is_meant or (is_unit and not _is_term(symbol, fit.model.form))):
             yield candidate.proposal.fixed(symbol, number)
 
 

@@ -9,13 +9,15 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import UnsupportedError
-from ufosym.core.trees import size
+from ufosym.core.substitution import substitute
+from ufosym.core.trees import as_float, size
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.front import Front
 from ufosym.fitting.group_starts import learned_noise, with_restarts
 from ufosym.fitting.groups import GroupFit, GroupModel, fit_groups
 from ufosym.fitting.likelihoods import LOSSES, Likelihood, Noise
 from ufosym.fitting.likelihoods.dependence import Shared
+from ufosym.fitting.starts import WAVES
 from ufosym.numerics.evaluation import evaluate
 from ufosym.numerics.intervals import enclose
 from ufosym.search import settings
@@ -29,6 +31,7 @@ _NODE_COST = 0.15  # Of two ways to write one model, the shorter wins.
 _REDUNDANT_COST = 3.0  # For a constant whose work the others can do. The rows do not charge for it.
 _NARROWEST_PRIOR = 3.0  # In standard errors. A constant near 0 would otherwise come free.
 _SHARED_ERROR_COST = 6.0  # The odds against an error that all groups share. A formula's misfit looks just like one.
+_PART_WAVE_COST = 0.05  # For each row: it must bring the error down by a twentieth.
 _EXACT_VALUE_COST = 4.0  # For each of an exact fit's level values. Their digits would only measure its rounding.
 _STEPS, _TOLERANCE, _RESTARTS = 40, 0.02, 24  # Of a fit that serves only to compare models.
 _FEWEST_SETTINGS = 4  # To tell an error that all groups share at one setting from the curve itself.
@@ -160,6 +163,16 @@ class Judge:
         relative = spreads / np.maximum(widths[free], _NARROWEST_PRIOR * np.hypot.reduce(spreads, axis=1))[:, None]
         return float(np.log1p(np.linalg.svd(relative, compute_uv=False) ** -2.0).sum()) / 2 + redundant
 
+    def _part_waves(self, fit: GroupFit) -> float:
+        """A fitted wave that the rows follow for less than a period stands in for some bend, and turns back later.
+
+        The charge grows with the rows, as does what a closer stand-in gains.
+        """
+        numbers, rows = {symbol: as_float(value) for symbol, value in fit.values.shared.items()}, self.pooled
+        waves = (wave.args[0] for wave in fit.model.form.atoms(*WAVES) if wave.has(*fit.model.parameters))
+        turns = (np.ptp(evaluate(substitute(phase, numbers), rows.symbols, rows.X)) for phase in waves)
+        return 0.0 if self._is_exact(fit) else _PART_WAVE_COST * len(rows) * sum(turn < math.tau for turn in turns)
+
     def _cost(self, fit: GroupFit) -> float:
         """The population's formula gives the structure's prior and the risks."""
         scorer, model = copy.copy(self._scorer), fit.model
@@ -172,6 +185,7 @@ class Judge:
             enclose(expr, scorer.ranges).defined for expr in group_exprs(fit, self.data)
         ):
             score = score._replace(risks={**score.risks, "pole": settings.POLE_COST})
+        score = score._replace(risks={**score.risks, "part of a wave": self._part_waves(fit)})
         columns = len({varying.column for varying in model.varying.values()})
         own = _COLUMN_COST * columns + _VARYING_COST * len(model.varying) + _NODE_COST * size(model.form)
         return score._replace(misfit=0.0, constants=self._constants_cost(fit)).total + own
