@@ -183,7 +183,7 @@ class Engine:
 
     def _offers(self, rule: Rule, term: Term) -> list[Term]:
         store, offers = self.store, []
-        outer_limit = store.work_limit
+        outer_limit = store.work_limit  # As `Store.allowance` does, which is too slow for the innermost loop.
         store.work_limit = min(outer_limit, store.work + store.effort * _WORK_PER_UPHILL_RULE)
         try:
             for offer in rule.offers(term):

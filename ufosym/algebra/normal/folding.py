@@ -11,7 +11,8 @@ import sympy as sp
 
 from ufosym.algebra.normal.angle_sums import Sparse, in_multiple_angles, in_powers, with_angle_sums
 from ufosym.algebra.normal.half_angles import hidden_factors
-from ufosym.algebra.normal.nesting import Nester, signed_product
+from ufosym.algebra.normal.interpolation import normal_form
+from ufosym.algebra.normal.nesting import Nester, joined, signed_product
 from ufosym.algebra.normal.polynomials import regrouped
 from ufosym.algebra.normal.quotient_ring import Polynomial, Ratio
 from ufosym.algebra.normal.rational import Monomials, Ring, as_number, monomials_of, ring_of, with_float_scales
@@ -23,6 +24,7 @@ from ufosym.algebra.terms.traversal import memoized, surface_calls
 
 # Nesting saves at most a few nodes a term, so a polynomial with more terms than this per node of the input is no gain.
 _MOST_TERMS_PER_NODE = 2
+_WORK_PER_FOLDED_TERM = 40  # The least that nesting takes, so that a hopeless polynomial is refused at once.
 _LONGEST_RECURRING_FACTOR = 6
 _LONGEST_SPLIT_ANGLE = 3
 _WORTH_NESTING = 1.5  # A form with more terms than this times the shortest one's is not tried.
@@ -38,6 +40,7 @@ class _Folder:
         if ratio.numerator.is_constant() and not ratio.denominator:
             return self.store.number(as_number(ratio.numerator.leading_coefficient(), self.as_floats))
         constant, factors = self._factored(ratio)
+        self.store.check_work(sum(len(p) for p, _ in factors) * (_WORK_PER_FOLDED_TERM + len(ring.terms)))
         if sum(len(p) for p, _ in factors) > 20 * self.most_terms:
             raise TooLarge
         powers = Counter[int]()
@@ -51,8 +54,10 @@ class _Folder:
         self.recurring = [
             in_powers(ring, monomials_of(p)) for p, n in factors if n < 0 and 1 < len(p) <= _LONGEST_RECURRING_FACTOR
         ]
-        pairs = [(self._polynomial(p), n) for p, n in factors] + [(term, 1) for term, _ in whole]
-        return signed_product(self.store, as_number(constant, self.as_floats), pairs)
+        number, kept = as_number(constant, self.as_floats), [(term, 1) for term, _ in whole]
+        groupings = [factors] if len(fewer := joined(factors)) == len(factors) else [factors, fewer]
+        products = [[(self._polynomial(ring.reduce(p)), n) for p, n in grouping] for grouping in groupings]
+        return _cheapest(*(signed_product(self.store, number, pairs + kept) for pairs in products))
 
     def _factored(self, ratio: Ratio) -> tuple[Any, list[tuple[Polynomial, int]]]:
         """A factor sin(u) shows only modulo Pythagoras, where it has multiplied another sin(u)."""
@@ -203,7 +208,7 @@ def folded_normal_form(term: Term) -> Term:
 
 def _folded(term: Term, ring: Ring) -> Term:
     folder = _Folder(ring, bool(term.surface & kinds.FLOAT), _MOST_TERMS_PER_NODE * term.size)
-    fraction = folder.fraction(ring.value(term))
+    fraction = folder.fraction(normal_form(ring, term))
     is_small = fraction.kind == kinds.PRODUCT and fraction.size < 60
     return _distributed(_cheapest(fraction, regrouped(fraction)) if is_small else fraction)
 

@@ -31,6 +31,16 @@ def signed_product(store: Store, coefficient: Any, pairs: list[tuple[Term, int]]
     return best
 
 
+def joined(factors: list[tuple[Polynomial, int]]) -> list[tuple[Polynomial, int]]:
+    """Multiplies the factors whose product is no longer than they are, as x - 1 and x + 1."""
+    sums = [k for k, (factor, _) in enumerate(factors) if len(factor) > 1]
+    for i, j in itertools.combinations(sums, 2):
+        (a, m), (b, n) = factors[i], factors[j]
+        if m == n and len(a) * len(b) <= _LONGEST_DIVISOR**2 and len(a * b) <= max(len(a), len(b)):
+            return joined([(a * b, n) if k == i else pair for k, pair in enumerate(factors) if k != j])
+    return factors
+
+
 class Nester:
     """For polynomials in fixed generators. `known` are divisors to look for, some with a short form of their own."""
 
@@ -54,18 +64,8 @@ class Nester:
         return self.found[key]
 
     def _factors(self, p: Polynomial) -> tuple[Any, list[tuple[Polynomial, int]]]:
-        """Irreducible factors, but for those whose product is no longer than they are, as x - 1 and x + 1."""
         constant, factors = irreducible_factors(p, self.store)
-        while True:
-            sums = [k for k, (factor, _) in enumerate(factors) if len(factor) > 1]
-            for i, j in itertools.combinations(sums, 2):
-                (a, m), (b, n) = factors[i], factors[j]
-                if m == n and len(a) * len(b) <= _LONGEST_DIVISOR**2 and len(a * b) <= max(len(a), len(b)):
-                    factors[i] = a * b, n
-                    del factors[j]
-                    break
-            else:
-                return constant, factors
+        return constant, joined(factors)
 
     def _as_product(self, p: Polynomial) -> Term:
         constant, factors = self._factors(p)

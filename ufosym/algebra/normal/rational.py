@@ -12,7 +12,7 @@ from typing import Any
 import sympy as sp
 from flint import fmpq, fmpz_poly
 
-from ufosym.algebra.normal.kernels import Kernels, Role, in_simpler_kernels, is_plain, roots_of, uses_in
+from ufosym.algebra.normal.kernels import Kernels, in_simpler_kernels, is_plain, roots_of, uses_in
 from ufosym.algebra.normal.polynomials import primitive, unscaled_product
 from ufosym.algebra.normal.quotient_ring import Polynomial, QuotientRing, Ratio, as_number, irreducible_factors
 from ufosym.algebra.terms import kinds
@@ -155,9 +155,7 @@ class Ring(QuotientRing):
         sine, cosine, sign = self.one * 0, self.one, -1 if circular else 1
         for unit, n in (self.kernels.angles if circular else self.kernels.hyperbolic).multiples[angle]:
             s, c = (self.generators[index] for index in self.pairs[unit, sp.sin if circular else sp.sinh])
-            if abs(n) > 1:
-                s, c = s * _at(fmpz_poly.chebyshev_u(abs(n) - 1), c), _at(fmpz_poly.chebyshev_t(abs(n)), c)
-            s = s if n > 0 else -s
+            s, c = sin_cos_of_multiple(s, c, n)
             self._charge(4 * len(cosine) * len(c))
             sine, cosine = sine * c + cosine * s, cosine * c + sign * sine * s
         return sine, cosine
@@ -199,6 +197,13 @@ def _at(polynomial: fmpz_poly, u: Polynomial) -> Polynomial:
     return found
 
 
+def sin_cos_of_multiple(sine: Polynomial, cosine: Polynomial, n: int) -> tuple[Polynomial, Polynomial]:
+    """By Chebyshev's polynomials, which serve the hyperbolic functions too."""
+    if abs(n) > 1:
+        sine, cosine = sine * _at(fmpz_poly.chebyshev_u(abs(n) - 1), cosine), _at(fmpz_poly.chebyshev_t(abs(n)), cosine)
+    return sine if n > 0 else -sine, cosine
+
+
 def flat_sum(store: Store, generators: list[Term], monomials: Monomials, as_floats: bool) -> Term:
     return store.add(
         [
@@ -225,12 +230,6 @@ def ring_of(term: Term, related: bool = True, exact_turns: bool = False, split_s
         term.store.work += 20 + 5 * len(uses)
         rings[uses] = Ring(term.store, Kernels(uses, related, split_sums), related, exact_turns)
     return rings[uses]
-
-
-def vanishes(term: Term) -> bool:
-    """True only if the term is 0 wherever it is defined."""
-    has_turns = bool(term.deep & kinds.CONSTANT) and any(use.role is Role.ANGLE for use in uses_in(term, True))
-    return ring_of(term, exact_turns=has_turns).value(term).numerator.is_zero()
 
 
 @memoized

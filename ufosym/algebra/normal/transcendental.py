@@ -11,8 +11,10 @@ from ufosym.algebra.normal.expansions import (
     sin_cos,
 )
 from ufosym.algebra.normal.folding import folded_normal_form
+from ufosym.algebra.normal.interpolation import normal_form
+from ufosym.algebra.normal.kernels import Role, uses_in
 from ufosym.algebra.normal.polynomials import multiply_out, primitive, split_fraction, unscaled_product
-from ufosym.algebra.normal.rational import factored, vanishes
+from ufosym.algebra.normal.rational import factored, ring_of
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.facts import is_nonzero, is_positive, is_real, weak_sign
 from ufosym.algebra.terms.kinds import CALL, PRODUCT, SUM
@@ -117,6 +119,12 @@ def trig_as_exponentials(call: Term) -> Term:
         return call
     up, down = cis(call.args[0]), cis(-call.args[0])
     return from_sin_cos(call.head, (down - up) * call.store.imaginary_unit * HALF, (up + down) * HALF)
+
+
+def vanishes(term: Term) -> bool:
+    """True only if the term is 0 wherever it is defined."""
+    has_turns = bool(term.deep & kinds.CONSTANT) and any(use.role is Role.ANGLE for use in uses_in(term, True))
+    return normal_form(ring_of(term, exact_turns=has_turns), term).numerator.is_zero()
 
 
 @memoized

@@ -12,8 +12,8 @@ import sympy as sp
 from ufosym.algebra.normal.expansions import expand_angle, expand_power, from_sin_cos, sin_cos, sin_cos_of_sum
 from ufosym.algebra.normal.folding import folded_normal_form, may_reduce
 from ufosym.algebra.normal.polynomials import regrouped
-from ufosym.algebra.normal.rational import factored, vanishes
-from ufosym.algebra.normal.transcendental import exponential_forms
+from ufosym.algebra.normal.rational import factored
+from ufosym.algebra.normal.transcendental import exponential_forms, vanishes
 from ufosym.algebra.rules.rule import exchanged, replaced, rule
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import CALL, NUMBER, SUM

@@ -6,7 +6,8 @@ The store builds them in canonical form, with like terms and like factors merged
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
 from operator import attrgetter
@@ -181,6 +182,15 @@ class Store:
     def check_work(self, planned: int = 0) -> None:
         if self.work + planned > self.work_limit:
             raise OutOfWork
+
+    @contextmanager
+    def allowance(self, work: float) -> Iterator[None]:
+        """Lowers the limit for a part of the job."""
+        outer_limit, self.work_limit = self.work_limit, min(self.work_limit, self.work + work)
+        try:
+            yield
+        finally:
+            self.work_limit = outer_limit
 
     def _new(self, key: Any, kind: int, size: int, cost: float, surface: int, deep: int) -> Term:
         term = self.table[key] = Term()
