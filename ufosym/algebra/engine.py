@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from sympy.core.function import UndefinedFunction
 
-from ufosym.algebra.normal.folding import folded_normal_form, may_reduce
+from ufosym.algebra.normal.folding import collected_by_derivatives, folded_normal_form, has_derivatives, may_reduce
 from ufosym.algebra.rules import RuleIndex
 from ufosym.algebra.rules.rule import Rule
+from ufosym.algebra.rules.sums import collect_by_derivatives
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import ATOM, FITTED, PRODUCT
 from ufosym.algebra.terms.numbers import OutOfWork
@@ -85,26 +86,36 @@ class Engine:
         return term.kind <= ATOM or (term in self.exhausted[True] and all(map(self.is_settled, term.children)))
 
     def _reduced(self, term: Term) -> Outcome | None:
-        """The normal form of a large term, if that is a gain. Each try may spend half of what is left for these."""
-        store, known = self.store, self.normal_forms
+        """The normal form of a large term, if that is a gain."""
         if term.size < _SMALLEST_REDUCED_FIRST or term.kind > PRODUCT or not may_reduce(term):
             return None
-        if term not in known:
-            before, known[term] = store.work, None
-            store.work_limit, outer_limit = before + self.normal_form_work / 2, store.work_limit
-            try:
-                known[term] = folded_normal_form(term)
-            except (ArithmeticError, RecursionError) as error:
-                self.ran_out |= isinstance(error, OutOfWork)
+        if term not in self.normal_forms:
+            self.normal_forms[term] = self._on_its_own_budget(folded_normal_form, term)
+        form = self.normal_forms[term]
+        if form is None:
+            return None
+        found = Outcome(form, [Step(term, form, _NORMAL_FORM)])
+        if form.size >= _SMALLEST_SETTLED and has_derivatives(term):  # The uphill rules do this for a smaller one.
+            collected = self._on_its_own_budget(collected_by_derivatives, term) or form
+            result, steps = self.best(collected, False)
+            if result.cost < form.cost:
+                found = Outcome(result, [Step(term, collected, collect_by_derivatives), *steps])
+        return found if _is_gain(term, found.term) else None
+
+    def _on_its_own_budget(self, normalise: Callable[[Term], Term], term: Term) -> Term | None:
+        """Each try may spend half of what is left for normal forms, and the rules lose none of their own budget."""
+        store = self.store
+        before, store.work_limit = store.work, store.work + self.normal_form_work / 2
+        try:
+            return normalise(term)
+        except (ArithmeticError, RecursionError) as error:
+            self.ran_out |= isinstance(error, OutOfWork)
+            return None
+        finally:
             self.normal_form_work -= (spent := store.work - before)
-            self.uphill_limit, self.limit, self.start = (
-                self.uphill_limit + spent,
-                self.limit + spent,
-                self.start + spent,
-            )
-            store.work_limit = outer_limit + spent
-        form = known[term]
-        return Outcome(form, [Step(term, form, _NORMAL_FORM)]) if form is not None and _is_gain(term, form) else None
+            self.start += spent
+            self.uphill_limit += spent
+            self.limit = store.work_limit = self.limit + spent
 
     def best(self, term: Term, uphill: bool = True) -> Outcome:
         """The cheapest form found. What an uphill rule offers is simplified with `uphill` off, to bound the search."""

@@ -1,7 +1,7 @@
 """The way back from the normal form to a formula that a person would write."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -31,8 +31,9 @@ _WORTH_NESTING = 1.5  # A form with more terms than this times the shortest one'
 
 
 class _Folder:
-    def __init__(self, ring: Ring, as_floats: bool, most_terms: int) -> None:
-        self.ring, self.store, self.as_floats, self.most_terms = ring, ring.store, as_floats, most_terms
+    def __init__(self, ring: Ring, original: Term) -> None:
+        self.ring, self.store = ring, ring.store
+        self.as_floats, self.most_terms = bool(original.surface & kinds.FLOAT), _MOST_TERMS_PER_NODE * original.size
         self.recurring: list[Sparse] = []
 
     def fraction(self, ratio: Ratio) -> Term:
@@ -206,9 +207,40 @@ def folded_normal_form(term: Term) -> Term:
     return form
 
 
+@memoized
+def _derivatives(term: Term) -> frozenset[Term]:
+    """Those on the surface."""
+    if term.kind in (SUM, kinds.PRODUCT):
+        return frozenset().union(*map(_derivatives, term.children))
+    return frozenset([term] if isinstance(term.head, sp.Derivative) else [])
+
+
+def has_derivatives(term: Term) -> bool:
+    return bool(term.surface & kinds.ASSUMED) and len(_derivatives(term)) > 1
+
+
+def collected_by_derivatives(term: Term) -> Term:
+    """As a differential equation is written: each product of derivatives, times its coefficient in lowest terms."""
+    ring = ring_of(term)
+    above, below = normal_form(ring, term)
+    unknowns = [
+        k
+        for k, kernel in enumerate(ring.terms)
+        if isinstance(kernel.head, sp.Derivative) and not any(ring.factors[place].degrees()[k] for place in below)
+    ]
+    groups: dict[tuple[int, ...], Monomials] = defaultdict(dict)
+    for exponents, coefficient in monomials_of(above).items():
+        rest = tuple([0 if k in unknowns else n for k, n in enumerate(exponents)])
+        groups[tuple([exponents[k] for k in unknowns])][rest] = coefficient
+    folder, parts = _Folder(ring, term), []
+    for key, monomials in groups.items():
+        coefficient = folder.fraction(ring.cancelled(ring.context.from_dict(monomials), below))
+        parts.append(term.store.product(1, [(coefficient, 1), *((ring.terms[k], n) for k, n in zip(unknowns, key))]))
+    return term.store.add(parts)
+
+
 def _folded(term: Term, ring: Ring) -> Term:
-    folder = _Folder(ring, bool(term.surface & kinds.FLOAT), _MOST_TERMS_PER_NODE * term.size)
-    fraction = folder.fraction(normal_form(ring, term))
+    fraction = _Folder(ring, term).fraction(normal_form(ring, term))
     is_small = fraction.kind == kinds.PRODUCT and fraction.size < 60
     return _distributed(_cheapest(fraction, regrouped(fraction)) if is_small else fraction)
 

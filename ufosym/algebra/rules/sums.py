@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import sympy as sp
 
+from ufosym.algebra.normal.folding import collected_by_derivatives, has_derivatives
 from ufosym.algebra.normal.nesting import signed_product
 from ufosym.algebra.normal.polynomials import (
     common_powers,
@@ -317,3 +318,9 @@ def complete_a_power(term: Term) -> Iterator[Term]:
     constant = [part for part in total.args if part.kind == NUMBER]
     if constant and len(total.args) > 3:
         yield factored(exchanged(total, constant)) + constant[0]
+
+
+@rule(sp.Add, sp.Mul, needs=kinds.ASSUMED, avoids=kinds.FITTED, uphill=True)
+def collect_by_derivatives(term: Term) -> Iterator[Term]:
+    if term.repeats and term.surface & kinds.NESTED and has_derivatives(term):
+        yield collected_by_derivatives(term)
