@@ -17,6 +17,7 @@ EXPECTED = {
     "07-to-c-and-fortran": "  20.00000000",
     "08-pendulum-to-fortran": "Fortran agrees with simulate: True",
     "09-property-table-to-fortran": "within 0.01% between the rows: True",
+    "10-arm-and-double-pendulum": "*sin(q3)*sin(q5)",
 }
 
 

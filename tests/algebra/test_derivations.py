@@ -2,29 +2,41 @@
 
 import itertools
 import random
-from collections import namedtuple
+from collections import OrderedDict, namedtuple
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 from sympy import I, Matrix, cos, exp, sin, sqrt
 from sympy.physics.vector import ReferenceFrame, dynamicsymbols
 
 from ufosym import equivalent, expand, parse, simplify
-from ufosym.algebra import progress, simplification
+from ufosym.algebra import simplification
+from ufosym.algebra.normal import interpolation
+from ufosym.algebra.normal.rational import ring_of
 from ufosym.algebra.passes import Pass
+from ufosym.algebra.terms.conversion import Reader
+from ufosym.algebra.terms.numbers import float_arithmetic
+from ufosym.algebra.terms.store import Store
 from ufosym.core.errors import SettingError
 from ufosym.core.trees import size
+from ufosym.fitting import progress
 
 x, y, z, t, a, b, c, r = sp.symbols("x y z t a b c r", real=True)
 k, n = sp.symbols("k n", integer=True)
 ONE = sin(x) ** 2 + cos(x) ** 2
+HALF = sp.S.Half
 N = ReferenceFrame("N")
 Point = namedtuple("Point", "across up")
 CONTAINERS = {
     "matrix": lambda u, v: Matrix([[u, 0], [1, v]]),
     "immutable": lambda u, v: sp.ImmutableMatrix([u, v]),
     "sparse": lambda u, v: sp.SparseMatrix(3, 3, {(0, 1): u, (2, 2): v}),
+    "blocks": lambda u, v: sp.BlockMatrix([[Matrix([u, 1]), Matrix([0, v])]]),
+    "diagonal blocks": lambda u, v: sp.BlockDiagMatrix(Matrix([u]), Matrix([v])),
+    "matrix product": lambda u, v: sp.MatMul(sp.ImmutableMatrix([[u, 1]]), sp.ImmutableMatrix([1, v])),
+    "ordered": lambda u, v: OrderedDict(u=u, v=sp.Array(v)),
     "array": lambda u, v: sp.Array([[[u], [v]]]),
     "mutable array": lambda u, v: sp.MutableDenseNDimArray([u, v]),
     "solutions": lambda u, v: [{a: u, b: v}],
@@ -50,6 +62,9 @@ def test_a_container_comes_back_as_its_own_kind(make):
 
 def test_numpy_arrays_and_texts_are_entries_too():
     assert simplify(np.array([[y * ONE, 2]], object)).tolist() == [[y, 2]]
+    assert simplify(pd.Series({"area": y * ONE})).to_dict() == {"area": y}
+    assert simplify(sp.Interval.open(0, 1 + ONE)) == sp.Interval.open(0, 2)
+    assert simplify(y * ONE * (P := sp.MatrixSymbol("P", 2, 2))) == y * P
     assert simplify({"area": "u + u"}) == {"area": 2 * sp.Symbol("u")}
 
 
@@ -129,6 +144,45 @@ def test_rotations_are_orthogonal():
     assert simplify(turn.T * turn) == sp.eye(3) and simplify(turn.det(method="berkowitz")) == 1
 
 
+def jacobian_of_a_six_joint_arm(offsets, lengths):
+    angles, frames = sp.symbols("q1:7", real=True), [sp.eye(4)]
+    for angle, offset, length, quarter_turns in zip(angles, offsets, lengths, (1, 0, 0, 1, -1, 0)):
+        turn, link = sp.diag(sp.rot_ccw_axis3(angle), 1), sp.diag(sp.rot_ccw_axis1(quarter_turns * sp.pi / 2), 1)
+        turn[2, 3], link[0, 3] = offset, length
+        frames.append(frames[-1] * (turn * link))
+    return frames[-1][:3, 3].jacobian(angles).col_join(Matrix.hstack(*(f[:3, 2] for f in frames[:-1]))), angles
+
+
+def test_a_determinant_that_swells_is_interpolated():
+    jacobian, (_, q2, q3, q4, q5, _) = jacobian_of_a_six_joint_arm((x, 0, 0, y, c, z), (0, a, b, 0, 0, 0))
+    known = a * b * sin(q3) * sin(q5) * (a * cos(q2) + b * cos(q2 + q3) + c * sin(q2 + q3 + q4))
+    point = {symbol: sp.Float(0.3 + k / 7) for k, symbol in enumerate(sp.ordered(jacobian.free_symbols))}
+    assert np.linalg.det(np.array(jacobian.xreplace(point), float)) == pytest.approx(float(known.xreplace(point)))
+    assert simplify(jacobian.det(method="berkowitz")) == known
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_interpolation_agrees_with_multiplying_out(seed):
+    rng = random.Random(seed)
+    kernels = [a, 1 / b, sqrt(c), sqrt(a + 2), sin(x), cos(x + y), sp.sinh(2 * z), exp(-t), I, sp.Rational(2, 7), 0.35]
+    first, second = (sum(rng.choice(kernels) * rng.choice(kernels) for _ in range(3)) for _ in range(2))
+    with float_arithmetic():
+        term = Reader(Store({}))(first**2 * second + 1)
+        assert interpolation._interpolated(ring_of(term), term) == ring_of(term).value(term)
+
+
+def test_interpolation_is_not_fooled_by_its_own_prime():
+    term = Reader(Store({}))(x + interpolation._PRIME * y)
+    assert interpolation._interpolated(ring_of(term), term) is None
+
+
+def test_an_equation_is_collected_by_its_derivatives():
+    f = sp.Function("f")(x, y)
+    short = (f.diff(x, 2) + sp.cot(x) * f.diff(x)) / (a + b) + f.diff(y, 2) / (c + sin(x) ** 2) ** 2
+    long = sp.cancel(short.subs(sp.cot(x), cos(x) / sin(x)))
+    assert size(simplify(long)) <= size(short) and equivalent(simplify(long), short)
+
+
 def test_a_recurring_factor_stays_whole():
     rho = r**2 + a**2 * cos(x) ** 2
     assert simplify(sp.expand(rho**2 * sin(x) ** 2) / sp.expand(rho**3)) == sin(x) ** 2 / rho
@@ -190,6 +244,9 @@ def test_complex_values():
         n * sp.expint(n + 1, x) + x * sp.expint(n, x),
         sp.polygamma(2, x + 1) - sp.polygamma(2, x),
         sp.besselj(a + 1, x) * sp.bessely(a, x) - sp.besselj(a, x) * sp.bessely(a + 1, x),
+        sp.airyai(x) * sp.airybiprime(x) - sp.airyaiprime(x) * sp.airybi(x),
+        sp.hankel1(a, x) + sp.hankel2(a, x),
+        *(x * f(HALF, x) ** 2 + x * f(HALF, x) * f(-HALF, x) * sp.tan(x) for f in (sp.besselj, sp.bessely)),
         sp.besseli(a, x) * sp.besselk(a + 1, x) + sp.besseli(a + 1, x) * sp.besselk(a, x),
     ],
     ids=str,
@@ -265,7 +322,8 @@ def test_an_interruption_keeps_the_best_so_far(monkeypatch):
 
 def test_long_work_shows_progress_unless_it_is_logged(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_DELAY", 0)
+    monkeypatch.setattr(progress, "_INTERVAL", 0)
     simplify(y * ONE)
     assert not capsys.readouterr().err
     simplify(y * ONE, progress=True)
-    assert "%" in capsys.readouterr().err
+    assert "nodes" in capsys.readouterr().err

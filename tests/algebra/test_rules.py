@@ -281,8 +281,9 @@ def offers(rule, expr, box, real_parts):
         return [write(offer) for offer in found if offer is not term]
 
 
-# Bessel functions are slow in mpmath, so test_derivations.py checks their rules at fewer points.
-RULES = [rule for rule in built_in_rules() if rule.name not in ("apply a recurrence", "Wronskian")]
+# Bessel functions are slow in mpmath, and derivatives have no values, so test_derivations.py checks their rules.
+ELSEWHERE = ("apply a recurrence", "write out bessel functions", "Wronskian", "collect by derivatives")
+RULES = [rule for rule in built_in_rules() if rule.name not in ELSEWHERE]
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)

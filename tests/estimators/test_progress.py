@@ -3,7 +3,8 @@ import time
 import IPython.display
 import sympy as sp
 
-from ufosym.estimators import progress
+from ufosym.estimators.progress import progress_bar
+from ufosym.fitting import progress
 
 FORMULA = 1.23456789 * sp.Symbol("x")
 
@@ -11,7 +12,7 @@ FORMULA = 1.23456789 * sp.Symbol("x")
 def run(show, monkeypatch):
     monkeypatch.setattr(progress, "_DELAY", 0.001)
     monkeypatch.setattr(progress, "_INTERVAL", 0.0)
-    with progress.progress_bar(show) as report:
+    with progress_bar(show) as report:
         for fraction in (0.25, 0.5):
             time.sleep(0.01)
             report(fraction, lambda: FORMULA)

@@ -1,6 +1,7 @@
 """Matrices, arrays, dicts, sets, lists and vectors of formulas: their entries, and the same kind with new entries."""
 
 import sys
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
@@ -10,12 +11,18 @@ from sympy.tensor.array import NDimArray
 
 from ufosym.core.routine import Routine
 
+_MATRIX_OPERATIONS = (sp.MatMul, sp.MatAdd, sp.MatPow, sp.Transpose, sp.Adjoint, sp.BlockDiagMatrix, sp.HadamardProduct)
+
 
 def _is_from(value: Any, package: str, *names: str) -> bool:
     """These packages are slow to import, and whoever passes one of their objects has done so already."""
     return package in sys.modules and any(
         base.__name__ in names and base.__module__.startswith(package) for base in type(value).__mro__
     )
+
+
+def _is_mechanics_vector(value: Any) -> bool:
+    return _is_from(value, "sympy.physics.vector", "Vector", "Dyadic")
 
 
 def _is_matrix_equation(value: Any) -> bool:
@@ -28,23 +35,28 @@ def mapped(function: Callable[[Any], Any], container: Any) -> Any:
     >>> mapped(abs, {"a": [-1, (-2, 3)]})
     {'a': [1, (2, 3)]}
     """
-
     if type(container) in (sp.Add, sp.Mul):
         return function(container)
 
     def inner(part: Any) -> Any:
         return mapped(function, part)
 
-    if isinstance(container, sp.MatrixBase | NDimArray) or _is_from(
-        container, "sympy.physics.vector", "Vector", "Dyadic"
-    ):
+    if isinstance(container, sp.MatrixBase) or _is_mechanics_vector(container):
         return container.applyfunc(function)
+    if isinstance(container, NDimArray):
+        return container.applyfunc(function) if container.shape else type(container)(function(container[()]))
+    if isinstance(container, sp.BlockMatrix) and not isinstance(container, sp.BlockDiagMatrix):
+        return sp.BlockMatrix(inner(container.blocks.tolist()))
+    if isinstance(container, _MATRIX_OPERATIONS):
+        return container.func(*map(inner, container.args))
     if isinstance(container, Mapping | sp.Dict):
         pairs = {key: inner(value) for key, value in container.items()}
-        return sp.Dict(pairs) if isinstance(container, sp.Dict) else pairs
+        return type(container)(pairs) if type(container) in (sp.Dict, OrderedDict) else pairs
+    if _is_from(container, "pandas", "Series", "DataFrame"):
+        return container.map(function)
     if isinstance(container, list | tuple | set | frozenset):
         return getattr(container, "_make", type(container))(map(inner, container))
-    if isinstance(container, sp.Tuple | sp.FiniteSet | sp.Quaternion):
+    if isinstance(container, sp.Tuple | sp.FiniteSet | sp.Interval | sp.Union | sp.Quaternion):
         return container.func(*map(inner, container.args))
     if _is_matrix_equation(container):
         return sp.Eq(*map(inner, container.args), evaluate=False)
@@ -67,7 +79,7 @@ def formulas_in(container: Any) -> list[Any]:
 
 def paired_entries(a: Any, b: Any, place: tuple[Hashable, ...] = ()) -> Iterator[tuple[tuple[Hashable, ...], Any, Any]]:
     """The entries at each place of two containers. Where their shapes differ, the containers there are the pair."""
-    if all(_is_from(side, "sympy.physics.vector", "Vector", "Dyadic") for side in (a, b)):
+    if _is_mechanics_vector(a) and _is_mechanics_vector(b):
         frames = [part[1] if len(part) == 2 else part[1].args[0][1] for side in (a, b) for part in side.args]
         a, b = (side.to_matrix(frames[0]) if frames else sp.S.Zero for side in (a, b))
     first, second = _by_key(a), _by_key(b)
@@ -81,9 +93,11 @@ def paired_entries(a: Any, b: Any, place: tuple[Hashable, ...] = ()) -> Iterator
 
 
 def _by_key(container: Any) -> dict[Hashable, Any] | None:
+    if isinstance(container, sp.MatrixExpr) and not container.has(sp.MatrixSymbol):
+        container = container.doit().as_explicit()
     if isinstance(container, sp.MatrixBase | NDimArray | np.ndarray):
         return {index: container[index] for index in np.ndindex(*map(int, container.shape))}
-    if isinstance(container, Mapping | sp.Dict):
+    if isinstance(container, Mapping | sp.Dict) or _is_from(container, "pandas", "Series", "DataFrame"):
         return dict(container.items())
     if isinstance(container, list | tuple | sp.Tuple):
         return dict(enumerate(container))
@@ -94,4 +108,4 @@ def _by_key(container: Any) -> dict[Hashable, Any] | None:
 
 def is_container(value: Any) -> bool:
     is_set = isinstance(value, set | frozenset | sp.FiniteSet)
-    return is_set or _is_from(value, "sympy.physics.vector", "Vector", "Dyadic") or _by_key(value) is not None
+    return is_set or _is_mechanics_vector(value) or _by_key(value) is not None

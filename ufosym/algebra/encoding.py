@@ -194,9 +194,20 @@ class _Encoder:
 def encode(expr: Any, size: int = 100, ranges: Ranges | None = None, random_state: Any = None) -> sp.Expr:
     """An equivalent formula of about `size` nodes, made by exact identities at every depth. This is not encryption.
 
-    It matches the original to 1e-9 in doubles on the ranges. Narrow ranges allow more identities. Each seed gives
-    another form, and `decode` gets the simple one back.
+    It matches the original to 1e-9 in doubles on the ranges, and `decode` gets the simple one back.
 
+    Parameters
+    ----------
+    expr : text, sympy expression, equation or fitted model
+    size : int
+        The nodes to aim for, at most 10,000.
+    ranges : dict from symbol or name to (low, high)
+        Where the result must hold. Narrow ranges allow more identities.
+    random_state : int, Generator or None
+        Each seed gives another form.
+
+    Examples
+    --------
     >>> long = encode("1/x", size=60, ranges={"x": (0.2, 0.8)}, random_state=0)
     >>> 54 <= trees.size(long) <= 66, round(float(long.subs("x", 0.25)), 12)
     (True, 4.0)

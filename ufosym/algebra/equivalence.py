@@ -74,10 +74,23 @@ def equivalent(a: Any, b: Any, ranges: Ranges | None = None) -> Verdict:
     """Whether two formulas have the same values on the ranges, or two equations the same solutions.
 
     A formula has sympy's value, which can be real though a part is not. They differ if one is real on a stretch
-    where the other is not. Isolated holes, as in x/x, are overlooked.
-    Floats are allowed their rounding error. Matrices and other containers are compared entry by entry. An unknown
-    function such as q(t), and each of its derivatives, counts as one more variable.
+    where the other is not. Isolated holes, as in x/x, are overlooked, and floats are allowed their rounding error.
+    An unknown function such as q(t), and each of its derivatives, counts as one more variable.
 
+    Parameters
+    ----------
+    a, b : text, sympy expression, equation, Routine or fitted model
+        Or matrices, arrays, dicts, sets, lists or vectors of them, which are compared entry by entry.
+    ranges : dict from symbol or name to (low, high)
+        Where to compare them. A symbol's own assumptions count too.
+
+    Returns
+    -------
+    Verdict
+        True or false, with the grounds or a counterexample.
+
+    Examples
+    --------
     >>> equivalent("sin(x)^4 - cos(x)^4", "-cos(2*x)")
     True: proved
     >>> equivalent("sqrt(x^2)", "x").status, bool(equivalent("sqrt(x^2)", "x", {"x": (0, 5)}))

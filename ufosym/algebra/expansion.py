@@ -45,9 +45,22 @@ def expand(expr: Any, ranges: Ranges | None = None) -> Any:
     """Multiplies out products and powers, and opens logarithms and the sums and multiples in angles.
 
     It keeps the values that `simplify` keeps, and leaves closed what would overflow or cancel in doubles on the ranges,
-    such as sinh(x - y) with no range. An expansion that could have more
-    than 500,000 terms in one sum raises `LimitError` before that sum is built.
+    such as sinh(x - y) with no range.
 
+    Parameters
+    ----------
+    expr : text, sympy expression, equation, Routine or fitted model
+        Or a matrix, array, dict, set, list or vector of them, which gives the same kind.
+    ranges : dict from symbol or name to (low, high)
+        Where the result must hold. A symbol's own assumptions count too.
+
+    Raises
+    ------
+    LimitError
+        If one sum could have more than 500,000 terms, which is known before that sum is built.
+
+    Examples
+    --------
     >>> expand("(x + 1)^2"), expand("cos(a + b)")
     (x**2 + 2*x + 1, -sin(a)*sin(b) + cos(a)*cos(b))
     >>> expand("log(x*y^2)"), expand("log(x*y^2)", {"y": (1, 9)})
@@ -125,7 +138,7 @@ def _complex_part(call: Term) -> Term:
         return call
     if call.head is sp.conjugate or not opened.surface & kinds.DENOMINATOR:
         return opened
-    return multiply_out(folded_normal_form(opened))
+    return transform(folded_normal_form(opened), _open)
 
 
 def _expand_trig_call(call: Term) -> Term:

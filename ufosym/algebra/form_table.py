@@ -26,7 +26,6 @@ from ufosym.core.errors import LimitError, SettingError, UnsupportedError, sugge
 from ufosym.core.routine import is_readable
 from ufosym.core.trees import size
 from ufosym.numerics.ranges import Box, Ranges
-from ufosym.syntax.printing import as_text
 
 _WORK = 400_000  # For each form. One that needs more is left out.
 _HIGHEST_HORNER_DEGREE = 60  # Deeper nests pass the limits of sympy's printers.
@@ -80,7 +79,7 @@ class Forms(Mapping[str, sp.Expr]):
     def __repr__(self) -> str:
         rows = [("", "form", "nodes", "operations", "")]
         for k, (expr, names) in enumerate(self._rows().items()):
-            text = as_text(expr) if is_readable(expr) else "..."
+            text = str(expr) if is_readable(expr) else "..."
             text = text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
             rows.append((str(k), ", ".join(names), str(size(expr)), str(sp.count_ops(expr)), text))
         width = max(len(row[1]) for row in rows)
@@ -102,8 +101,23 @@ def forms(expr: Any, ranges: Ranges | None = None, *, variable: Any = None) -> F
     """The equal forms of a formula that apply, each with its size, and each ready to pick.
 
     They are: shortest, factored, expanded, collected, Horner, partial fractions, exponentials, and sines and cosines.
-    Collected, Horner and partial fractions are by `variable`: by default the symbol of the highest degree.
 
+    Parameters
+    ----------
+    expr : text, sympy expression or fitted model
+    ranges : dict from symbol or name to (low, high)
+        Where the forms must hold.
+    variable : symbol, name or a part such as sin(x)
+        What to collect, nest and split by. By default it is a derivative if there is one, and else the part of the
+        highest degree.
+
+    Returns
+    -------
+    Forms
+        A mapping from names to formulas, which shows as a table.
+
+    Examples
+    --------
     >>> table = forms("(x^2 + 3*x + 2)/(x^2 + 4*x + 3)")
     >>> table.factored, table["partial fractions"]
     ((x + 2)/(x + 3), 1 - 1/(x + 3))
@@ -118,16 +132,16 @@ def forms(expr: Any, ranges: Ranges | None = None, *, variable: Any = None) -> F
     for name, make in _MAKERS.items():
         # A form that is too large, or that has no meaning for this formula, is left out.
         with float_arithmetic(), suppress(ArithmeticError, LimitError, RecursionError):
-            if (form := make(_Subject(tree, found["shortest"], box, chosen))) is not None:
+            if (form := make(_Subject(found["shortest"], box, chosen))) is not None:
                 found[name] = form
     return Forms(found)
 
 
 class _Subject:
-    """The formula as it was given, its shortest form as a term, and the variable to arrange it by."""
+    """The shortest form of the formula as a term, and the variable to arrange it by."""
 
-    def __init__(self, given: sp.Expr, shortest: sp.Expr, box: Box, variable: sp.Expr | None) -> None:
-        self.given, self.box, self.read = given, box, Reader(Store(box))
+    def __init__(self, shortest: sp.Expr, box: Box, variable: sp.Expr | None) -> None:
+        self.box, self.read = box, Reader(Store(box))
         self.read.store.work_limit = _WORK
         self.term, self._variable = self.read(shortest), variable
 
@@ -142,13 +156,17 @@ class _Subject:
         if self._variable is not None:
             return self.read(self._variable)
         above, below = self.sides
-        degrees, uses = Counter[Term](), Counter[Term]()
+        degrees = Counter[Term]()
         for part in (*above.parts, *below.parts):
             for base, e in part.powers:
                 if base.deep & kinds.SYMBOL and type(e) is int and base.head is not sp.exp:
-                    degrees[base], uses[base] = max(degrees[base], e), uses[base] + 1
-        # Between equals, x, t and s are likelier to be the variable than a, b and c.
-        return max(degrees, key=lambda b: (degrees[b], str(write(b)), uses[b]), default=self.term.store.zero)
+                    degrees[base] = max(degrees[base], e)
+
+        def rank(base: Term) -> tuple:
+            """Between equals, x, t and s are likelier to be the variable than a, b and c."""
+            return isinstance(base.head, sp.Derivative), degrees[base], str(write(base))
+
+        return max(degrees, key=rank, default=self.term.store.zero)
 
     def coefficients(self, polynomial: Term) -> dict[Term, Term]:
         """By the factors that hold the variable, what multiplies them, in its shortest form."""
@@ -234,7 +252,7 @@ def _in_sines_and_cosines(subject: _Subject) -> sp.Expr | None:
 
 _MAKERS: dict[str, Callable[[_Subject], sp.Expr | None]] = {
     "factored": lambda subject: write(factored(subject.term)),
-    "expanded": lambda subject: expanded(subject.given, subject.box),
+    "expanded": lambda subject: expanded(write(subject.term), subject.box),
     "collected": _collected,
     "Horner": _horner,
     "partial fractions": _partial_fractions,

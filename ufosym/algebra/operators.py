@@ -55,6 +55,8 @@ def change_inside(change: Change, expr: sp.Basic, box: Box) -> sp.Basic:
         if isinstance(node, OPERATORS):
             inside = box_inside(node, box)
             new = node.args[0] if inside is None else change(node.args[0], inside)
+            if isinstance(node, sp.Derivative) and new.is_Number and node.derivative_count.is_positive:
+                return sp.S.Zero, False
             return node if new == node.args[0] else node.func(new, *node.args[1:]), False
         if not (
             node.is_Add

@@ -1,6 +1,7 @@
 """`simplify`: runs passes over a formula, or over the entries of a container, until one finds nothing more."""
 
 import math
+import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -14,12 +15,14 @@ from ufosym.algebra.containers import formulas_in, is_container, mapped
 from ufosym.algebra.derivation import Derivation, Step, Stop
 from ufosym.algebra.inputs import read_container, read_expression
 from ufosym.algebra.passes import MEASURES, Pass, Settings
-from ufosym.algebra.progress import Progress
 from ufosym.algebra.rules import rule_index
 from ufosym.algebra.terms.conversion import holds_complex
 from ufosym.algebra.terms.reading import Values
 from ufosym.core.errors import SettingError, check_choice
 from ufosym.core.routine import Routine
+from ufosym.core.trees import size
+from ufosym.fitting.budget import Report, silent
+from ufosym.fitting.progress import progress_bar
 from ufosym.numerics.ranges import Box, Ranges
 
 _MOST_PASSES = 8
@@ -56,7 +59,7 @@ def simplify(
     measure : "nodes" or "operations"
         What to make small: the nodes of the sympy tree, or `sympy.count_ops`.
     progress : bool or None
-        Whether a call that lasts over a second shows a bar. By default it does in a terminal or a notebook.
+        Whether a call that lasts over half a second shows a bar. By default it does in a terminal or a notebook.
 
     Examples
     --------
@@ -77,7 +80,8 @@ def simplify(
         rule_index(texts, functions), Values.REAL, steps, float(effort), measure, is_container(container)
     )
     search = _Search(formulas, box, settings)
-    search.run_watched(Progress(progress))
+    with progress_bar(progress, lambda tree: f"{size(tree)} nodes") as report:
+        search.run_interruptibly(report)
     return search.derivations(container) if steps else mapped(search.current.__getitem__, container)
 
 
@@ -92,7 +96,7 @@ def simplify_on_domain(expr: sp.Basic, box: Box | None = None) -> sp.Basic:
 def simplified(expr: sp.Basic, box: Box, values: Values = Values.REAL) -> sp.Basic:
     """`simplify` of one tree as a step of other work: it shows nothing, and lets an interruption through."""
     search = _Search([expr], box, Settings(rule_index(), values))
-    search.run(Progress(False))
+    search.run(silent)
     return search.current[expr]
 
 
@@ -113,17 +117,18 @@ class _Search:
         self.steps: list[tuple[sp.Basic, Step]] = []
         self.stop: Stop = "finished"
 
-    def run(self, progress: Progress) -> None:
-        pending, done, caption = list(self.current), 0, ""
+    def run(self, show: Report) -> None:
+        pending, done, count = list(self.current), 0, 0
 
         def report(share: float) -> None:
-            progress.report((done + min(share, 1.0)) / len(pending), caption)
+            """The number of passes is not known, so each fills half of what is left of the bar."""
+            of_pass = (done + min(share, 1.0)) / len(pending)
+            show(1 - (2 - of_pass) / 2 ** (count + 1), lambda: self.current[pending[done]])
 
-        for count in range(1, _MOST_PASSES + 1):
+        for count in range(_MOST_PASSES):  # noqa: B007
             one = Pass([self.current[formula] for formula in pending], self.box, replace(self.settings, report=report))
             changed = []
-            for done, formula in enumerate(pending):
-                caption = f"pass {count}, formula {done + 1} of {len(pending)}"
+            for done, formula in enumerate(pending):  # noqa: B007
                 report(0.0)
                 one.ran_out = False
                 if steps := one.steps(self.current[formula], formula in self.complex):
@@ -136,16 +141,15 @@ class _Search:
                 return
         self.stop = "budget"
 
-    def run_watched(self, progress: Progress) -> None:
+    def run_interruptibly(self, show: Report) -> None:
+        started = time.perf_counter()
         try:
-            self.run(progress)
+            self.run(show)
         except KeyboardInterrupt:
-            if progress.seconds < _LONG_CALL:
+            if time.perf_counter() - started < _LONG_CALL:
                 raise
             self.stop = "interrupted"
             warnings.warn("simplify was interrupted, and returns the shortest form found so far.", stacklevel=3)
-        finally:
-            progress.close()
 
     def derivations(self, container: Any) -> Any:
         """A list or a dict gets one for each entry. A matrix gets one, whose steps are whole matrices."""

@@ -25,6 +25,8 @@ def register(commands: Any) -> None:
         parser.add_argument("--latex", action="store_true", help="print LaTeX")
         if name == "simplify":
             parser.add_argument("--steps", action="store_true", help="print the derivation, rule by rule")
+            parser.add_argument("--effort", type=float, default=1.0, help="scales the search's budget (default: 1)")
+            parser.add_argument("--measure", choices=["nodes", "operations"], default="nodes", help="what to minimise")
         if name == "encode":
             parser.add_argument("--size", type=int, default=100, help="nodes to aim for (default: 100)")
             parser.add_argument("--seed", type=int, default=0, help="each gives another form (default: 0)")
@@ -44,9 +46,8 @@ def run(options: argparse.Namespace) -> None:
     for name in ranges.keys() - names:
         if name not in text:
             raise SettingError(f"The formula has no symbol called {name!r}.{suggestion(name, names)}")
-    if getattr(options, "steps", False):
-        print(getattr(ufosym, options.operation)(formula, ranges=ranges, steps=True))
-        return
     settings = {"size": options.size, "random_state": options.seed} if options.operation == "encode" else {}
+    if options.operation == "simplify":
+        settings = {"steps": options.steps, "effort": options.effort, "measure": options.measure}
     result = getattr(ufosym, options.operation)(formula, ranges=ranges or None, **settings)
-    print(latex(result, digits=17) if options.latex else as_text(result))
+    print(result if settings.get("steps") else latex(result, digits=17) if options.latex else as_text(result))

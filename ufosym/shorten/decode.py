@@ -15,12 +15,21 @@ _NODES_PER_SYMBOL = 4  # A formula with no more than this leaves nothing to hide
 _EFFORT, _GLANCE = 0.3, 0.01
 
 
-def decode(expr: Any, ranges: Ranges | None = None) -> sp.Expr:
+def decode(expr: Any, ranges: Ranges | None = None) -> Any:
     """The simple form of a formula, such as one made by `encode`. With nothing shorter, the input comes back.
 
     The result is equal to the input wherever that is real, as proved by `simplify` or checked at high precision on
-    points in every branch. Without `ranges`, it finds those points itself.
+    points in every branch.
 
+    Parameters
+    ----------
+    expr : text, sympy expression, equation, Routine or fitted model
+        Or a matrix, array, dict, set, list or vector of them, which gives the same kind.
+    ranges : dict from symbol or name to (low, high)
+        Where the result must hold. By default that is wherever the formula is real.
+
+    Examples
+    --------
     >>> decode("y*(cosh(log(x)) - sinh(log(x)))*factorial(z)/gamma(z)")
     y*z/x
     """

@@ -11,9 +11,9 @@ from ufosym.algebra.normal.folding import folded_normal_form
 from ufosym.algebra.normal.rational import factored
 from ufosym.algebra.rules.rule import rule
 from ufosym.algebra.terms import kinds
-from ufosym.algebra.terms.facts import is_nonzero
+from ufosym.algebra.terms.facts import is_nonzero, is_positive
 from ufosym.algebra.terms.kinds import NUMBER
-from ufosym.algebra.terms.numbers import is_float
+from ufosym.algebra.terms.numbers import HALF, is_float
 from ufosym.algebra.terms.store import Term
 from ufosym.algebra.terms.traversal import change_calls, memoized, surface_calls
 
@@ -94,3 +94,24 @@ def apply_a_recurrence(term: Term) -> Iterator[Term]:
         singular = {b for head, _, x, _ in families if head in _SINGULAR_AT_ZERO for b, _ in factored(x).powers}
         if _poles(offer) <= _poles(term) | singular:
             yield offer
+
+
+def _in_plainer_functions(call: Term) -> Term:
+    """Hankel functions in J and Y, and those of the orders 1/2 and -1/2 in a sine or a cosine."""
+    if call.head not in (sp.hankel1, sp.hankel2, sp.besselj, sp.bessely):
+        return call
+    store, (n, x) = call.store, call.args
+    if call.head in (sp.hankel1, sp.hankel2):
+        unit = store.imaginary_unit * (1 if call.head is sp.hankel1 else -1)
+        return store.call(sp.besselj, n, x) + unit * store.call(sp.bessely, n, x)
+    if n.kind != NUMBER or abs(n.coefficient) != HALF or not is_positive(x):
+        return call
+    is_up, is_first_kind = n.coefficient > 0, call.head is sp.besselj
+    wave = x.apply(sp.sin) if is_up == is_first_kind else x.apply(sp.cos) * (1 if is_first_kind else -1)
+    return store.product(1, [(store.number(2), HALF), (store.pi, -HALF), (x, -HALF), (wave, 1)])
+
+
+@rule(sp.Add, sp.Mul, needs=kinds.OTHER, uphill=True)
+def write_out_bessel_functions(term: Term) -> Iterator[Term]:
+    if any(_in_plainer_functions(call) is not call for call in surface_calls(term)):
+        yield folded_normal_form(change_calls(term, _in_plainer_functions))
