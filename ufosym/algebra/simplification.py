@@ -51,7 +51,7 @@ def simplify(
     ranges : dict from symbol or name to (low, high)
         Where the result must hold. A symbol's own assumptions count too.
     rules : text or list of texts
-        More rules, such as "f(a) + f(b) -> f(a*b) if a > 0". They are trusted, and used where they shorten.
+        More rules, such as `f(a) + f(b) -> f(a*b) if a > 0`. They are trusted, and used where they shorten.
     steps : bool
         Return a `Derivation`, which lists each rule used, has the `result`, and says if the budget ran out.
     effort : float
@@ -88,7 +88,7 @@ def simplify(
 def simplify_on_domain(expr: sp.Basic, box: Box | None = None) -> sp.Basic:
     """`simplify` for a formula that is only ever computed in real arithmetic, as a fitted model is.
 
-    The result has the same value wherever every part of `expr` is real, so sqrt(x)*sqrt(y) merges on any range.
+    The result has the same value wherever every part of `expr` is real, so `sqrt(x)*sqrt(y)` merges on any range.
     """
     return simplified(expr, box or {}, Values.REAL_PARTS)
 
