@@ -89,6 +89,22 @@ def classes(rows):
     return X, values > np.median(values)
 
 
+def three_classes(rows):
+    X, values = table(rows)
+    return X, np.digitize(values, np.quantile(values, [1 / 3, 2 / 3]))
+
+
+def counts(rows):
+    X, values = table(rows)
+    return X, np.random.default_rng(0).poisson(values)
+
+
+def boosted_classes(X, labels):
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    return HistGradientBoostingClassifier().fit(X, labels)
+
+
 def model(**settings):
     return ufosym.FormulaRegressor("a*x0/(b + x1) + x2", **settings)
 
@@ -267,6 +283,11 @@ ROWS = [
     Row("save", "terms", 4, 200, lambda n: (*formula(n), "formula.json")),
     Row("load", "terms", 4, 200, saved),
     fit("UFORegressor"),
+    fit("UFORegressor", data=counts, loss="poisson")._replace(name="UFORegressor: counts"),
+    fit("UFORegressor", quantile=0.9)._replace(name="UFORegressor: quantile"),
+    fit("UFORegressor", loss="abs(y - f)^1.5")._replace(name="UFORegressor: typed loss"),
+    fit("UFOClassifier", data=classes)._replace(peer=boosted_classes),
+    fit("UFOClassifier", data=three_classes)._replace(name="UFOClassifier: three classes", peer=boosted_classes),
     Row("FormulaRegressor", "rows", 50, 10_000, table, lambda X, values: model().fit(X, values), curve_fit),
     Row(
         "FormulaRegressor: from a start",

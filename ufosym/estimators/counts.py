@@ -14,15 +14,15 @@ from ufosym.estimators.grouped import search_output
 from ufosym.estimators.linked import LinkedOutput, values_of
 from ufosym.estimators.priors import Priors, Stages
 from ufosym.fitting.groups import GroupFit
-from ufosym.fitting.likelihoods import Likelihood
 from ufosym.fitting.likelihoods.counts import LogCounts, NegativeBinomial
 from ufosym.numerics.intervals import enclose
 from ufosym.search.groups.finish import GroupResult
 from ufosym.search.groups.indicators import rewritten
 from ufosym.search.problem import Problem, Result
+from ufosym.search.settings import NODE_COST
 from ufosym.syntax.limits import call_is_too_large
 
-_NODE_COST = 0.5  # In nats, between the two links' formulas. Each has already paid for its terms in its own search.
+_TREND_NODE_COST = 0.5  # In nats. Counts that scatter beyond Poisson's law have trends, whose terms come cheap.
 _FLOOR_NODES = 2  # Of Max(0, ...).
 _LOG_SHARE = 0.5  # Of the budget.
 _LOG_STAGES = "logarithm"  # Their name in the memory.
@@ -91,11 +91,11 @@ def _by_logarithm(output: LinkedOutput, problem: Problem, stages: Stages) -> Gro
     return None if call_is_too_large("exp", found.chosen[1]) else _exponentiated(replace(found, front=front))
 
 
-def _length(result: Result, problem: Problem, noise: Likelihood) -> float:
+def _length(result: Result, problem: Problem, noise: NegativeBinomial) -> float:
     """In nats, on all rows. The two searches' own scores have other priors, and may come from other samples."""
     data, expr = problem.data, result.chosen[1]
     f = np.maximum(values_of(result, expr, problem), 0.0)
-    return noise.fitted(data, f).negative_log(data, f) + _NODE_COST * size(expr)
+    return noise.fitted(data, f).negative_log(data, f) + (_TREND_NODE_COST if noise.excess else NODE_COST) * size(expr)
 
 
 def search_counts(model: Any, priors: Priors, problem: Problem, stages: Stages, output: int, outputs: int) -> Result:

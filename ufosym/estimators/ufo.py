@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from ufosym.core.errors import SettingError
 from ufosym.core.routine import Routine
 from ufosym.estimators.choice_by_validation import SPLITTER, HeldOut
-from ufosym.estimators.counts import search_counts
+from ufosym.estimators.counts import never_negative, search_counts
 from ufosym.estimators.display import output_names
 from ufosym.estimators.grouped import group_place, search_output
 from ufosym.estimators.losses import LOSS, QUANTILE, read_loss
@@ -194,6 +194,8 @@ class UFORegressor(UFOSearch, UncertainRegressor):
 
         Y = np.column_stack([problem.data.y for problem in problems])
         shared = share_blocks(problems[0], Y, [result.chosen[1] for result in results])
+        if isinstance(shared, Routine) and isinstance(problems[0].likelihood, Poisson):
+            return Routine(shared.inputs, shared.assignments, tuple(map(never_negative, shared.outputs)))
         return shared if isinstance(shared, Routine) else None
 
     def export_notes(self) -> list[str]:

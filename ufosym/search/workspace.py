@@ -131,7 +131,8 @@ class Workspace:
         length, count, _ = lower_mold(mold, *self.program)
         values, slopes = np.empty((1, inputs.shape[1])), np.empty((count, inputs.shape[1]))
         run_program(self.code[:length], np.array([length - 1]), inputs, self.work, values, slopes)
-        free = mold[1:][mold["free"][1:] > 0]
+        free = mold[1:][(mold["free"][1:] > 0) | (mold["parent"][1:] == 0)]
+        free["number"] *= free["free"] > 0  # An outer weight has a slope even where the pool has fixed it.
         self.spent += 3e4 + 1.0 * length * inputs.shape[1]
         return values[0], (slopes * free["number"][np.argsort(free["column"]), None]).T
 

@@ -29,12 +29,18 @@ _MOST_COLUMNS, _MOST_BASES, _MOST_CELLS = 128, 8, 4_000_000  # These keep it to 
 _TERM_NODES = 3
 
 
+def _spreads(values: np.ndarray) -> np.ndarray:
+    """Each column's standard deviation, even where its squares are not doubles."""
+    largest = np.abs(values).max(axis=0)
+    return largest * (values / np.where(largest, largest, 1.0)).std(axis=0)
+
+
 class Blend:
     """A weighted sum of `terms`, whose centred and scaled values are `design`. The first term is the constant."""
 
     def __init__(self, problem: Problem, terms: Sequence[sp.Expr], values: np.ndarray, families: Sequence[int]) -> None:
         self.likelihood, self.terms, self.families = problem.likelihood, list(terms), np.array(families)
-        self.centres, self.units = values.mean(axis=0), np.where(self.families < 0, values.std(axis=0), 1.0)
+        self.centres, self.units = values.mean(axis=0), np.where(self.families < 0, _spreads(values), 1.0)
         self.centres[0], self.units[self.units == 0] = 0.0, 1.0
         self.design = (values - self.centres) / self.units
         self.precisions = np.where(self.families == _OWN, _FLAT, _FIRST)
@@ -133,8 +139,8 @@ class Effects:
         self.data = whole.take(self.rows)
         values = variables.values(self.data.X, places).T
         self.families = np.array([c if (c := variables.columns[k]) in whole.categories else _NUMBERS for k in places])
-        spreads = values.std(axis=0)
-        is_usable = (spreads > 0) & (spreads < math.inf)
+        spreads = _spreads(values)
+        is_usable = spreads > 0
         relevance = np.abs((self.data.y - self.data.y.mean()) @ values / np.where(is_usable, spreads, math.inf))
         ranked = np.argsort(-np.where(self.families == _NUMBERS, relevance, 0.0), kind="stable")
         kept = np.flatnonzero(
