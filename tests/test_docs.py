@@ -1,6 +1,7 @@
 import inspect
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+
+from ufosym.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
@@ -34,3 +37,14 @@ def test_the_tutorial_ends_in_a_fortran_program(tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.stdout.endswith(dict(blocks)["text"]), done.stderr
+
+
+def test_the_opening_commands_of_the_command_line(tmp_path, monkeypatch, capsys):
+    page = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    for line in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines():
+        assert not main(shlex.split(line)[1:])
+    printed = capsys.readouterr().out
+    assert "period = 2*pi*sqrt(length)/sqrt(gravity)" in printed and "end module" in printed
+    assert printed.endswith("x - 1\n") and (tmp_path / "predictions.csv").exists()
