@@ -28,7 +28,7 @@ class _AnnouncingCompiler(Compiler):
         if not _AnnouncingCompiler.has_spoken and sys.stderr is not None:
             _AnnouncingCompiler.has_spoken = True
             when = "first run only" if self.is_cached else "on every run, unless NUMBA_CACHE_DIR is a writable folder"
-            print(f"ufosym: compiling kernels for this machine ({when}; about half a minute)", file=sys.stderr)
+            print(f"ufosym: compiling kernels for this machine ({when}; up to half a minute)", file=sys.stderr)
         return super().define_pipelines()
 
 
@@ -43,14 +43,18 @@ def _compiled_once(dispatcher: Any) -> Any:
     return dispatcher
 
 
-def kernel(function: Callable[..., Any], nogil: bool = True) -> Any:
-    """A cached kernel that Python calls."""
+def _cached(function: Callable[..., Any], **options: Any) -> Any:
     function.__qualname__ += f"_{_SOURCES:08x}"
-    dispatcher = njit(nogil=nogil, pipeline_class=_AnnouncingCompiler, **_OPTIONS)(function)
+    dispatcher = njit(**options, **_OPTIONS)(function)
     with suppress(RuntimeError):  # Numba has no folder that it can write to, so each process compiles afresh.
         dispatcher.enable_caching()
         _AnnouncingCompiler.is_cached = True
     return _compiled_once(dispatcher)
+
+
+def kernel(function: Callable[..., Any], nogil: bool = True) -> Any:
+    """A cached kernel that Python calls."""
+    return _cached(function, nogil=nogil, pipeline_class=_AnnouncingCompiler)
 
 
 def brief_kernel(function: Callable[..., Any]) -> Any:
@@ -59,5 +63,5 @@ def brief_kernel(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call. It is cached as part of them."""
-    return _compiled_once(njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """A function that only kernels call. It is cached, so a kernel that a later run first needs is quick to compile."""
+    return _cached(function, no_cpython_wrapper=True)
