@@ -29,6 +29,7 @@ PIPELINE = {
     "check_estimators_overwrite_params": "Every Pipeline fits its steps in place.",
     "check_dont_overwrite_parameters": "Every Pipeline fits its steps in place.",
     "check_supervised_y_no_nan": "Of a Pipeline it asks for scikit-learn's own wording of the error.",
+    "check_supervised_y_2d": "In scikit-learn 1.6, TransformedTargetRegressor flattens a column with no warning.",
 }
 
 
