@@ -15,14 +15,13 @@ from ufosym.estimators.priors import Priors, Stages
 from ufosym.estimators.ranges import Box
 from ufosym.fitting.minimax import root_mean_square, worst
 from ufosym.search.problem import Problem, Result, Stop
-from ufosym.shorten.approximation import offer_minimax_forms, offer_searched_forms, weighted
+from ufosym.shorten.approximation import MINIMAX_SHARE, offer_minimax_forms, offer_searched_forms, weighted
 from ufosym.shorten.costs import COSTS
 from ufosym.shorten.front import Competition
 from ufosym.shorten.results import Accuracy, accuracy_of, not_met
 from ufosym.shorten.targets import Target
 from ufosym.shorten.tolerance import Tolerance
 
-_MINIMAX_SHARE = 0.5  # Of `max_time`.
 _TIMED_EFFORTS = (0.01, 0.1, 1.0, 10.0)
 _SEARCHED_ROWS = 1024
 
@@ -107,11 +106,11 @@ class _Pursuit:
     def offer_minimax_forms(self) -> None:
         """Against the clock, in ever broader rounds, so that there is a formula whenever the time runs out."""
         competition, budget, now = self.competition, self.stages.budget, time.perf_counter()
-        halfway = now + _MINIMAX_SHARE * (budget.deadline - now)
-        competition.go_on = lambda: self.has_time() and (time.perf_counter() < halfway or not competition.is_met)
+        deadline = budget.part(MINIMAX_SHARE).deadline
+        competition.go_on = lambda: self.has_time() and (time.perf_counter() < deadline or not competition.is_met)
         for effort in _TIMED_EFFORTS if budget.is_timed else [budget.effort]:
             offer_minimax_forms(competition, self.problem.pool, effort)
-            if time.perf_counter() > (now + halfway) / 2:  # The next round would take twice as long as all before it.
+            if time.perf_counter() > (now + deadline) / 2:  # The next round would take twice as long as all before it.
                 break
         competition.go_on = self.has_time
 

@@ -15,13 +15,15 @@ from ufosym.shorten import pieces
 from ufosym.shorten.costs import constants
 from ufosym.shorten.front import EXACT, Competition
 from ufosym.shorten.minimax.selection import offer_ratios
+from ufosym.shorten.targets import Target
 from ufosym.shorten.tolerance import Tolerance
 
 # search(share of the budget, most nodes, guesses) gives the formulas of a front.
 Search = Callable[[float, int, Sequence[sp.Expr]], Iterable[sp.Expr]]
 
 LARGEST_FOUND = 60  # Nodes. The search seldom improves on a minimax form with anything longer.
-_SEARCH_SHARES = (0.15, 0.35, 0.5)
+MINIMAX_SHARE, _SEARCH_SHARES = 0.3, (0.15, 0.25, 0.3)  # Of the budget.
+_LEAST_PROGRESS = 0.95  # A search goes on if it has brought the projected cost down to this share.
 _MOST_OF_THE_WAY = 0.6  # Of the digits that are wanted. The first few come cheaply, and say little about the last.
 _BREADTHS = (0.1, 4.0)  # Of the choice among minimax families, which grows as the root of the effort.
 _MOST_INPUTS = 12  # With more, a polynomial of any use has too many terms.
@@ -70,6 +72,7 @@ def _offer_forms(competition: Competition, functions: Collection[str], breadth: 
 def offer_searched_forms(competition: Competition, search: Search, largest: int = LARGEST_FOUND) -> None:
     """Ever longer searches among formulas that could be cheaper than the best so far, for as long as they gain."""
     target, found = competition.target, list[sp.Expr]()
+    projected = math.inf
     for share in _SEARCH_SHARES:
         best, before = competition.best, competition.least_cost
         if best is not None and _cannot_be_beaten(competition):
@@ -80,28 +83,27 @@ def offer_searched_forms(competition: Competition, search: Search, largest: int 
             else min(largest, LARGEST_FOUND, size(best.expr) + (2 if competition.cost is size else 20))
         )
         found = list(search(share, nodes, [expr for expr in found if size(expr) <= nodes]))
-        is_ahead = False
+        projected_before = min(projected, before)
         for expr in sorted(found, key=competition.cost):
             # Dropping needless constants may yet make a slightly dearer formula the cheapest.
             if competition.cost(expr) <= 1.3 * competition.least_cost + 1:
                 error = competition.offer(expr)
-                is_ahead = is_ahead or _is_ahead(competition, competition.cost(expr), error)
+                projected = min(projected, _projected_cost(target, competition.cost(expr), error))
             else:
                 competition.keep_for_front([expr])
         best = competition.best
         is_exact = best is not None and best.error <= EXACT * target.unit
-        has_hope = best is None or competition.least_cost < before or is_ahead
+        has_hope = best is None or competition.least_cost < before or projected < _LEAST_PROGRESS * projected_before
         if is_exact or not has_hope or not competition.go_on():
             return
 
 
-def _is_ahead(competition: Competition, cost: float, error: float) -> bool:
-    """Whether a formula that misses the tolerance is most of the way there, and has paid less a digit than the best."""
-    target = competition.target
+def _projected_cost(target: Target, cost: float, error: float) -> float:
+    """Of a formula that misses the tolerance, once it has bought the other digits at the same price."""
     if not target.limit < error < target.unit:
-        return False
+        return math.inf
     gained = math.log(target.unit / error) / math.log(target.unit / target.limit)
-    return gained > _MOST_OF_THE_WAY and cost < gained * competition.least_cost
+    return cost / gained if gained > _MOST_OF_THE_WAY else math.inf
 
 
 def _cannot_be_beaten(competition: Competition) -> bool:
