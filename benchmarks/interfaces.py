@@ -109,6 +109,23 @@ def model(**settings):
     return ufosym.FormulaRegressor("a*x0/(b + x1) + x2", **settings)
 
 
+def erfcx(u):
+    from scipy import special
+
+    return special.erfcx(u)
+
+
+def aaa(high):
+    from scipy.interpolate import AAA
+
+    return AAA(points := np.linspace(0, high, 600), erfcx(points), rtol=1e-6)
+
+
+def exact_table(rows):
+    X = np.random.default_rng(0).uniform(1, 3, (rows, 2))
+    return X, erfcx(X[:, 0] / X[:, 1])
+
+
 def fitted(rows):
     return model().fit(*table(100)), *table(rows)
 
@@ -257,6 +274,15 @@ ROWS = [
     Row("decode", "nodes", 20, 100, encoded, peer=lambda long, _: sp.simplify(long)),
     Row("compress", "terms", 2, 10, formula, lambda e: ufosym.compress(e, RANGES, 0.02, effort=0.02, n_jobs=1)),
     Row(
+        "compress: a function",
+        "units of range",
+        1,
+        10,
+        lambda high: (high,),
+        lambda high: ufosym.compress(erfcx, {"x": (0, high)}, 1e-6, effort=0.02, n_jobs=1),
+        aaa,
+    ),
+    Row(
         "lambdify: build and call once",
         "terms",
         4,
@@ -298,6 +324,7 @@ ROWS = [
         lambda X, values: model(start={"a": 1, "b": 1}).fit(X, values),
         curve_fit,
     ),
+    fit("UFORegressor", data=exact_table, tolerance=1e-3)._replace(name="UFORegressor: tolerance"),
     fit("UFORegressor", grammar="mold")._replace(name="UFORegressor: grammar"),
     fit("UFORegressor", template="f(x0, x1) + g(x2)")._replace(name="UFORegressor: template"),
     Row("predict", "rows", 10, 100_000, fitted, lambda model, X, _: model.predict(X)),
@@ -387,6 +414,7 @@ ROWS = [
     command("simplify", "terms", 1, 10, padded),
     command("expand", "terms", 10, 500, product),
     command("encode x*y/(1+z) --seed 0 --size", "nodes", 20, 200, lambda n: (n,)),
+    command("compress digamma(x) --tolerance 1e-6 --effort 0.02 --range", "units", 3, 20, lambda n: (f"x=2:{n}",)),
     command("decode", "nodes", 20, 100, lambda n: encoded(n)[:1]),
 ]
 
