@@ -92,7 +92,9 @@ def activity():
     x, T = sp.symbols("x1:4"), sp.Symbol("T")
     weight = Matrix(3, 3, lambda i, j: 1 if i == j else (1 + (i - j) / 5) * exp(-(0.2 + 0.13 * i + 0.31 * j) / T))
     sums = weight * Matrix(x)
-    return workload([1 - log(sums[i]) - sum(x[k] * weight[k, i] / sums[k] for k in range(3)) for i in range(3)], [*x, T])
+    return workload(
+        [1 - log(sums[i]) - sum(x[k] * weight[k, i] / sums[k] for k in range(3)) for i in range(3)], [*x, T]
+    )
 
 
 def tyres():
@@ -102,14 +104,19 @@ def tyres():
     ahead, behind = (D * sin(C * sp.atan(B * slip)) for slip in slips)
     forces = [v * r - ahead * sin(steer) / mass, (behind + ahead * cos(steer)) / mass - u * r]
     travel = [u * cos(heading) - v * sin(heading), u * sin(heading) + v * cos(heading)]
-    return workload([*travel, *forces, (front * ahead * cos(steer) - rear * behind) / inertia], [u, v, r, steer, heading])
+    return workload(
+        [*travel, *forces, (front * ahead * cos(steer) - rear * behind) / inertia], [u, v, r, steer, heading]
+    )
 
 
 def network():
     """The gradient of a small neural network by its inputs."""
     layer = inputs = sp.symbols("x1:5")
     for depth in range(2):
-        layer = [tanh(sum(round(float(sin(7 * i + 3 * j + depth + 1)), 3) * u for j, u in enumerate(layer))) for i in range(5)]
+        layer = [
+            tanh(sum(round(float(sin(7 * i + 3 * j + depth + 1)), 3) * u for j, u in enumerate(layer)))
+            for i in range(5)
+        ]
     return workload([sum(layer)], inputs)
 
 

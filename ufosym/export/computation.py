@@ -1,9 +1,10 @@
 """What every back end computes: a formula's values and, on request, its slopes, as real registers of one graph."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import sympy as sp
@@ -14,12 +15,21 @@ from ufosym.export.complexes import ComplexGraph, split
 from ufosym.export.graph import Code, Graph
 from ufosym.export.names import name_of
 from ufosym.export.optimiser import optimised
-from ufosym.export.slopes import jacobian, undefined_with
+from ufosym.export.slopes import jacobian, undefined_with, witnesses_of_nan
 from ufosym.export.slots import Slot, flattened, shared_out
 from ufosym.export.subject import Subject
 from ufosym.numerics.tables import as_table
 
 Selection: TypeAlias = bool | str | sp.Basic | Sequence[Any]  # All the arguments, none, or some by symbol or name.
+
+
+class Guard(NamedTuple):
+    """Where one of the `witnesses` is NaN, so are the entries of a slot from `start` to `stop`."""
+
+    witnesses: tuple[int, ...]
+    slot: int
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,11 @@ class Outputs:
     order: int = 0
     by: Sequence[int] = ()
     pattern: list[tuple[int, ...]] | None = None
+    guards: Sequence[Guard] = ()
+
+
+def witnesses_of(parts: Sequence[Outputs]) -> list[int]:
+    return sorted({register for part in parts for guard in part.guards for register in guard.witnesses})
 
 
 def is_switch(selection: Any) -> bool:
@@ -109,8 +124,13 @@ class Computation:
         self.graph.labels = {register: rename(label) for register, label in self.graph.labels.items()}
 
     def code(self, parts: Sequence[Outputs]) -> Code:
-        """The steps for the values or derivatives that these hold, in a row."""
-        code = Code(self.graph, [register for part in parts for register in part.registers])
+        """The steps for the values or derivatives that these hold, in a row, and then for their witnesses.
+
+        Those come twice, which makes source text give each a name.
+        """
+        code = Code(
+            self.graph, [*(register for part in parts for register in part.registers), *witnesses_of(parts) * 2]
+        )
         return optimised(code, of_slopes=True) if self.is_optimised and any(part.by for part in parts) else code
 
     def _split(self, inputs: Sequence[sp.Basic], named: Collection[int], is_forced: bool) -> None:
@@ -134,8 +154,11 @@ class Computation:
             registers += [part.register for z in entries for part in z.parts[: 1 + slots[-1].is_complex]]
         self.values = Outputs(tuple(slots), registers)
 
-    def derivatives(self, selection: Selection, order: int, is_sparse: bool) -> Outputs:
-        """Slopes or second derivatives. That by a complex argument is taken along its real part."""
+    def derivatives(self, selection: Selection, order: int, is_sparse: bool, may_branch: bool = False) -> Outputs:
+        """Slopes or second derivatives. That by a complex argument is taken along its real part.
+
+        They are NaN where the value is. Code that `may_branch` sees to that itself, by the guards, which is quicker.
+        """
         option = "gradient" if order == 1 else "hessian"
         by = selected(self.subject, selection, option)
         if not by:
@@ -158,7 +181,8 @@ class Computation:
             for parts, columns in zip(entries, kept)
             for r in parts
         ]
-        rows = undefined_with(self.graph, self.values.registers, rows)
+        guards = self._guards(rows, is_sparse) if may_branch and not is_any_complex else []
+        rows = rows if guards else undefined_with(self.graph, self.values.registers, rows)
         registers = []
         for parts, columns in zip(entries, kept):
             padding = [zero] * (is_sparse and is_any_complex and len(parts) == 1)
@@ -167,9 +191,17 @@ class Computation:
             ]
         if is_sparse:
             pattern = [(output, *indices[k]) for output, columns in enumerate(kept) for k in columns]
-            return Outputs((Slot("", (len(pattern),), is_any_complex),), registers, order, by, pattern)
+            return Outputs((Slot("", (len(pattern),), is_any_complex),), registers, order, by, pattern, guards)
         slots = (replace(slot, shape=(*slot.shape, *[len(by)] * order)) for slot in self.values.slots)
-        return Outputs(tuple(slots), registers, order, by)
+        return Outputs(tuple(slots), registers, order, by, guards=guards)
+
+    def _guards(self, rows: Sequence[Sequence[int]], is_one_slot: bool) -> list[Guard]:
+        places = [0 if is_one_slot else k for k, slot in enumerate(self.values.slots) for _ in range(slot.size)]
+        guards, filled = [], Counter[int]()
+        for slot, row, (witnesses, _) in zip(places, rows, witnesses_of_nan(self.graph, self.values.registers, rows)):
+            guards += [Guard(tuple(witnesses), slot, filled[slot], filled[slot] + len(row))] * bool(witnesses)
+            filled[slot] += len(row)
+        return guards
 
     def _second(self, rows: list[list[Any]], variables: Sequence[int]) -> list[list[Any]]:
         """Each row's own slopes. One triangle serves for both, and the steps of the other are never needed."""

@@ -9,6 +9,7 @@ import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -258,25 +259,30 @@ def _causes_of_nan(graph: Graph, results: Iterable[int]) -> tuple[dict[int, int]
     return causes, sources
 
 
-def undefined_with(graph: Graph, values: Sequence[int], rows: Sequence[Sequence[int]]) -> list[list[int]]:
-    """Each row of slopes, made NaN wherever its value is: log(x) has no slope left of zero, though 1/x has a value."""
+def witnesses_of_nan(
+    graph: Graph, values: Sequence[int], rows: Sequence[Sequence[int]]
+) -> Iterator[tuple[list[int], list[bool]]]:
+    """For each value, registers of which one is NaN where it is, and which of its slopes would not be NaN there.
+
+    log(x) has no slope left of zero, though 1/x has a value.
+    """
     causes, sources = _causes_of_nan(graph, [*values, *(slope for row in rows for slope in row)])
-    guarded = []
     for value, row in zip(values, rows):
-        missing = 0
-        for slope in row:
-            missing |= causes[value] & ~causes[slope]
-        witnesses = [value]
-        if missing.bit_count() <= _MOST_WITNESSES:
-            witnesses = [sources[place] for place in range(missing.bit_length()) if missing >> place & 1]
-        zero = graph.constant(0)
+        lacking = [causes[value] & ~causes[slope] for slope in row]
+        missing = reduce(or_, lacking, 0)
+        if missing.bit_count() > _MOST_WITNESSES:
+            yield [value], [*map(bool, lacking)]
+        else:
+            yield [sources[k] for k in range(missing.bit_length()) if missing >> k & 1], [*map(bool, lacking)]
+
+
+def undefined_with(graph: Graph, values: Sequence[int], rows: Sequence[Sequence[int]]) -> list[list[int]]:
+    """Each row of slopes, made NaN wherever its value is."""
+    guarded, zero = [], graph.constant(0)
+    for row, (witnesses, lacking) in zip(rows, witnesses_of_nan(graph, values, rows)):
         poison = graph.emit("defined", reduce(partial(graph.emit, "add"), witnesses or [zero]), zero)
-        guarded.append(
-            [
-                s if not causes[value] & ~causes[s] else poison if s == zero else graph.emit("add", s, poison)
-                for s in row
-            ]
-        )
+        spoilt = (poison if slope == zero else graph.emit("add", slope, poison) for slope in row)
+        guarded.append([new if is_lacking else slope for slope, new, is_lacking in zip(row, spoilt, lacking)])
     return guarded
 
 

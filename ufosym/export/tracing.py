@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ufosym.export.graph import Graph
 from ufosym.kernels.vector.doubles import Doubles, residual, where
 from ufosym.kernels.vector.operations import OPERATIONS, Operation
+from ufosym.kernels.vector.vector_math import polynomial
 
 # The kernels' operations, and the two that slopes need besides.
 ALL_OPERATIONS = OPERATIONS | {
@@ -24,6 +25,7 @@ _BITWISE = {
 }
 _SIGN_BIT = -(2**63)
 _INVERSE_ROOT_BITS = 0x5FE6EB50C7B537A9  # Less half the bits of x, these are within 4% of 1/sqrt(x).
+_INVERSE_CUBE_ROOT_BITS = 0x553EE0FF289DD796  # Likewise with a third of them, for 1/cbrt(x).
 
 
 class Traced(Doubles):
@@ -96,6 +98,20 @@ class BranchFree(Traced):
         root = self * inverse
         root = root - residual(root, root, -self) * (inverse * 0.5)
         return root.patched(~(((self > 1e-290) & (self < 1e290)) | self.equals(0.0)), lambda: self)
+
+    def thirds(self, count: int) -> Traced:
+        """The power count/3 for a count from -2 to 2, within 2 ulp, from two steps of a series for the inverse root."""
+        third = (self.bits() >> 2).plus_integer(self.bits() >> 4)
+        for shift in (4, 8):
+            third = third.plus_integer(third >> shift)
+        inverse = (~third).plus_integer(_INVERSE_CUBE_ROOT_BITS).as_double()
+        for _ in range(2):
+            miss = 1.0 - (self * inverse) * (inverse * inverse)
+            inverse = inverse + (inverse * miss) * polynomial(miss, (1 / 3, 2 / 9, 14 / 81, 35 / 243))
+        power = {-2: inverse * inverse, -1: inverse, 1: self * inverse * inverse, 2: self * inverse}[count]
+        if count == 1:  # One step of Newton's makes it exact on cubes.
+            power = power - (power * power * power - self) * (inverse * inverse * (1 / 3))
+        return power.patched(~((self > 1e-290) & (self < 1e290)), lambda: self)
 
     def choose(self, yes: Traced | float, no: Traced | float) -> Traced:
         first, second = (self.as_double().like(value).bits() for value in (yes, no))

@@ -4,7 +4,7 @@ from ufosym.export.graph import Code
 from ufosym.export.optimiser.factoring import factored
 from ufosym.export.optimiser.forms import read_forms
 from ufosym.export.optimiser.identities import without_repeats
-from ufosym.export.optimiser.powers import with_shared_roots
+from ufosym.export.optimiser.powers import with_shared_angles, with_shared_roots
 from ufosym.export.optimiser.scheduling import scheduled
 
 _LEAST_GAIN = 4  # In multiplications. For less, the formula is better left as its author ordered it.
@@ -21,7 +21,7 @@ def _round(code: Code, of_slopes: bool, finds_repeats: bool = False, opens_brack
 
 def optimised(code: Code, of_slopes: bool = False) -> Code:
     """The same results from fewer or cheaper steps. Factoring uncovers more repeats, so there are several rounds."""
-    code = with_shared_roots(code)
+    code = with_shared_angles(with_shared_roots(code))
     size = len(code.steps())
     if size < _LONG:
         return _round(code, of_slopes) if code.graph.cost(code.results) > _LEAST_GAIN else code

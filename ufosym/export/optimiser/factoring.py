@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from ufosym.export.optimiser.forms import PRODUCT, SUM, Forms, Node, Scaled
 
 _DEEPEST = 200  # Brackets within brackets, well inside Python's limit on recursion.
+_LEAST_FRACTION = 0.01  # A smaller factor may be there to keep a sum in range.
 
 Factor = tuple[int, bool]  # A node, and whether it is below the line.
 Term = tuple[float, dict[Factor, int]]  # A sign, and the power of each factor.
@@ -13,7 +14,7 @@ Term = tuple[float, dict[Factor, int]]  # A sign, and the power of each factor.
 
 class _Factoring:
     def __init__(self, old: Forms, opens_brackets: bool) -> None:
-        self.opens_brackets = opens_brackets
+        self.opens_brackets, self.is_of_products = opens_brackets, False
         self.old, self.new, self.uses = old, Forms(old.source), old.uses()
         self.places: dict[int, Scaled] = {}
 
@@ -87,9 +88,14 @@ class _Factoring:
         ]
 
     def _may_leave(self, factor: Factor) -> bool:
-        """x/2 + y/2 is how one avoids the overflow of (x + y)/2, and x/d - y/d is NaN at d = 0."""
+        """x/2 + y/2 is how one avoids the overflow of (x + y)/2, and x/d - y/d is NaN at d = 0.
+
+        A fraction may leave a sum of products, each of which was computed before it in any case.
+        """
         kind, _, number = self.new.nodes[factor[0]]
-        return not factor[1] and not (kind == "constant" and abs(number) < 1)
+        return not factor[1] and not (
+            kind == "constant" and abs(number) < (_LEAST_FRACTION if self.is_of_products else 1)
+        )
 
     def _groups(self, terms: list[Term]) -> Iterator[list[int]]:
         """The places of the terms that share the commonest factor, then likewise among the rest."""
@@ -131,6 +137,7 @@ class _Factoring:
     def move(self, place: int) -> None:
         kind, parts, number = self.old.nodes[place]
         if kind == SUM:
+            self.is_of_products = all(self.old.nodes[part].kind == PRODUCT for part, _ in parts)
             self.places[place] = self._sum(self._terms(parts), number, 0)
         elif kind == PRODUCT:
             self.places[place] = self._product(self._factors(parts))

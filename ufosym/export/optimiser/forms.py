@@ -12,7 +12,7 @@ SUM, PRODUCT = "sum", "product"
 _ODD = {"sin", "tan", "sinh", "tanh", "asin", "atan", "asinh", "atanh", "erf"}
 _EVEN = {"cos", "cosh", "abs"}
 # A product that several others use is taken apart if it has no more factors than this. The chain rule shares well.
-_MOST_COPIED_FACTORS = {False: 6, True: 2}
+_MOST_COPIED_FACTORS = {False: 6, True: 1}
 _FEWEST_DIVISIONS = 4  # With fewer, a division by a constant costs little, and is a little more accurate.
 _LARGEST_MOVED_CONSTANT = 1e12  # A larger one, or its inverse, may be there to keep a product in range.
 

@@ -1,4 +1,4 @@
-"""One root for all the fractional powers of a base, and hypot for the root of two squares."""
+"""Calls that serve several steps: one root for a base's fractional powers, a sine and cosine for a tangent."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from ufosym.export.graph import Code, Graph, Step
-from ufosym.export.optimiser.sensitivity import JUMPS, feeding
+from ufosym.export.optimiser.sensitivity import EDGES, JUMPS, feeding
 
 _FINEST_ROOT = 6  # A power of a root has as many times the root's error.
 _LARGEST_POWER = 32
@@ -45,7 +45,26 @@ def _hypot(steps: dict[int, Step], uses: Counter[int], register: int) -> tuple[i
     return None
 
 
+def with_shared_angles(code: Code) -> Code:
+    """A tangent is a quotient if its angle's sine and cosine are computed anyway."""
+    steps = code.steps()
+    present = set(steps.values())
+    tangents = {k for k, step in steps.items() if step.name == "tan"}
+    tangents = {k for k in tangents if present >= {steps[k]._replace(name=name) for name in ("sin", "cos")}}
+    if not tangents or tangents & feeding(steps, EDGES):
+        return code
+    order = iter(steps)
+
+    def rewrite(graph: Graph, step: Step) -> int:
+        if next(order) not in tangents:
+            return graph.add(step)
+        return graph.emit("divide", graph.emit("sin", *step.operands), graph.emit("cos", *step.operands))
+
+    return code.rewritten(rewrite)
+
+
 def with_shared_roots(code: Code) -> Code:
+    """The root of two squares becomes hypot, too."""
     steps = code.steps()
     if not any(step.name in ("power", "sqrt") for step in steps.values()):
         return code

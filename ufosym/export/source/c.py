@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from ufosym.core.errors import SettingError
-from ufosym.export.computation import Selection
+from ufosym.export.computation import Guard, Outputs, Selection
 from ufosym.export.slots import Slot, shared_out
 from ufosym.export.source.notes import notes
 from ufosym.export.source.plan import Options, Plan, Procedure, Real, reals_of
 from ufosym.export.source.printing import ATOM, LIBM, OPERATORS, SourcePrinter, Text, joined
 from ufosym.export.source.reserved import C_KEYWORDS, C_LIBRARY
-from ufosym.export.source.statements import Assignment, Body, Choice, Operation, write_body
-from ufosym.export.source.vectorising import BATCH_LIMITS, batch_code, batch_note, may_fuse
+from ufosym.export.source.statements import Assignment, Body, Choice, Operation
+from ufosym.export.source.vectorising import batch_note, may_fuse
 from ufosym.export.source.verification import Toolchain, stand_in_text, verify_source, with_stand_ins
 from ufosym.numerics.ranges import Ranges
 
@@ -26,10 +26,10 @@ _BITS = -1  # The level of text that is a pattern of bits, and not a double.
 _BLOCK = 256  # Values that a vectorised loop keeps on the stack.
 _FEWEST_STEPS_FOR_VERSIONS = 60  # A shorter function gains less than it loses by being called through a pointer.
 _VERSIONS = """\
-// GCC also builds a version for processors with AVX2 and FMA, and the loader picks one, as it does within libm.
+// GCC also builds versions for processors with AVX-512 and with AVX2, and the loader picks one, as it does within libm.
 #if defined(__GLIBC__) && defined(__x86_64__) && defined(__GNUC__) && __GNUC__ >= 12 && !defined(__AVX2__) \\
     && !defined(__clang__) && !defined(__INTEL_COMPILER) && !defined(__NVCOMPILER) && !defined(UFOSYM_ONE_VERSION)
-#define {0}_VERSIONS __attribute__((target_clones("arch=x86-64-v3", "default")))
+#define {0}_VERSIONS __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #define {0}_INLINE inline __attribute__((always_inline))
 #else
 #define {0}_VERSIONS
@@ -42,6 +42,7 @@ class CPrinter(SourcePrinter):
     intrinsics = {name: name for name in (*LIBM, "floor", "fmod", "pow", "tgamma", "lgamma", "expm1", "log1p")}
     intrinsics |= {"abs": "fabs", "libm_hypot": "hypot"}
     if_words = ("if ({}) {{", "}} else if ({}) {{", "} else {", "}")
+    both = "&&"
 
     @property
     def real(self) -> str:
@@ -125,6 +126,9 @@ class CPrinter(SourcePrinter):
         lines = [*unused, *self.lines(body.statements), f"return {self.printed(body.values[0])};"]
         return self.definition(f"static {self.real} {name}({', '.join(f'{self.real} {a}' for a in arguments)})", lines)
 
+    def inlined(self, definition: str) -> str:
+        return definition.replace("static", f"static {self.name}_INLINE", 1)
+
     def table(self, name: str, entries: Sequence[float]) -> str:
         *listed, default = map(self.number, entries)
         lines = [
@@ -136,22 +140,16 @@ class CPrinter(SourcePrinter):
         return self.definition(f"static {self.real} {name}({self.real} a)", lines)
 
     def batch(self, name: str, functions: Sequence[str], arguments: Sequence[str]) -> str:
-        body, width = write_body(batch_code(functions), ["x[k]"], self.namer.temporaries()), len(arguments)
+        width, lines = len(arguments), [f"const double x[] = {{{', '.join(arguments)}}};"]
         cells = [f"out[{width * place} + k]" if place else "out[k]" for place in range(len(functions))]
-        fast = [*self.lines(body.statements), *(f"{cell} = {self.printed(v)};" for cell, v in zip(cells, body.values))]
+        for opening, body in self.batch_arms(functions, arguments, "x[k]"):
+            stores = [f"{cell} = {self.printed(value)};" for cell, value in zip(cells, body.values)]
+            lines += [opening, *self.indented(self.repeated("k", width, self.lines(body.statements) + stores, "int"))]
         slow = [f"{cell} = {function}(x[k]);" for cell, function in zip(cells, functions)]
-        lines = [
-            f"const double x[] = {{{', '.join(arguments)}}};",
-            f"if ({' + '.join(f'fabs({x})' for x in arguments)} < {BATCH_LIMITS[functions[0]]}) {{",
-            *self.indented(self.repeated("k", width, fast, "int")),
-            "} else {",
-            *self.indented(self.repeated("k", width, slow, "int")),
-            "}",
-        ]
+        lines += ["} else {", *self.indented(self.repeated("k", width, slow, "int")), "}"]
         parameters = ", ".join(f"double {x}" for x in arguments)
-        return f"// {batch_note(functions, width)}\n" + self.definition(
-            f"static {self.name}_INLINE void {name}({parameters}, double *out)", lines
-        )
+        definition = self.definition(f"static void {name}({parameters}, double *out)", lines)
+        return f"// {batch_note(functions, width)}\n" + self.inlined(definition)
 
     def kind(self, slot: Slot) -> str:
         return self.real + " complex" * slot.is_complex
@@ -189,6 +187,12 @@ class CPrinter(SourcePrinter):
         )
         return f"{name}({re}, {im})"
 
+    def undefined(self, outputs: Outputs, guard: Guard) -> list[str]:
+        name, k = outputs.slots[guard.slot].name, self.planned.row
+        if guard.stop == guard.start + 1:
+            return [f"{name}[{guard.start}] = NAN;"]
+        return [f"for (int {k} = {guard.start}; {k} < {guard.stop}; ++{k}) {name}[{k}] = NAN;"]
+
     def procedure(self, plan: Plan, procedure: Procedure) -> str:
         """Every input is read before any output is written, so they may overlap."""
         body, loads = procedure.body, {name: real for name, real in plan.loads.items() if name in procedure.body.used}
@@ -204,6 +208,7 @@ class CPrinter(SourcePrinter):
                 f"return {text};" if procedure.returns else f"{slot.name}[{k}] = {text};"
                 for k, text in enumerate(entries)
             ]
+        lines += self.guards(procedure)
         is_long = any(body.temporaries.values()) or len(procedure.code.steps()) >= _FEWEST_STEPS_FOR_VERSIONS
         prototype = self.prototype(procedure.name, plan, procedure.outputs, procedure.returns)
         return self.definition(self._versioned(plan, procedure, is_long) + prototype, lines)

@@ -9,16 +9,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ufosym.core.errors import LimitError, SettingError
-from ufosym.export.computation import Selection, is_switch
+from ufosym.export.computation import Guard, Outputs, Selection, is_switch
 from ufosym.export.graph import Call
 from ufosym.export.slots import Slot, shared_out
 from ufosym.export.source.notes import notes
 from ufosym.export.source.plan import Options, Plan, Procedure, Real, reals_of
 from ufosym.export.source.printing import ATOM, LIBM, OPERATORS, PRODUCT, SourcePrinter, Text, bracketed, joined
 from ufosym.export.source.reserved import FORTRAN_KEYWORDS, FORTRAN_LIBRARY
-from ufosym.export.source.statements import Assignment, Body, Operation, write_body
-from ufosym.export.source.vectorising import BATCH_LIMITS, batch_code, batch_note
+from ufosym.export.source.statements import Assignment, Body, Operation
+from ufosym.export.source.vectorising import batch_note
 from ufosym.export.source.verification import Toolchain, stand_in_text, verify_source, with_stand_ins
 from ufosym.numerics.ranges import Ranges
 
@@ -37,7 +39,7 @@ class FortranPrinter(SourcePrinter):
     intrinsics |= {"fmod": "mod", "trunc": "aint", "tgamma": "gamma", "lgamma": "log_gamma", "libm_hypot": "hypot"}
     indent = "  "
     if_words = ("if ({}) then", "else if ({}) then", "else", "end if")
-    helper_prefix = "real_"
+    helper_prefix, both = "real_", ".and."
 
     @property
     def kind(self) -> str:
@@ -180,16 +182,19 @@ class FortranPrinter(SourcePrinter):
         return self.definition("elemental function", name, ["a"], lines)
 
     def batch(self, name: str, functions: Sequence[str], arguments: Sequence[str]) -> str:
-        body, width = write_body(batch_code(functions), ["x(k)"], self.namer.temporaries()), len(arguments)
-        stores = [f"out({width * place} + k) = {self.printed(value)}" for place, value in enumerate(body.values)]
+        width, temporaries, arms = len(arguments), dict[str, int](), []
+        for opening, body in self.batch_arms(functions, arguments, "x(k)"):
+            stores = [f"out({width * place} + k) = {self.printed(value)}" for place, value in enumerate(body.values)]
+            loop = [f"do k = 1, {width}", *self.indented([*self.lines(body.statements), *stores]), "end do"]
+            arms += [opening, *self.indented(loop)]
+            temporaries |= body.temporaries
         lines = [
             *self.declared(", intent(in)", map(Slot, arguments)),
             *self.declared(", intent(out)", [Slot("out", (width * len(functions),))]),
-            *self._locals(body, [f"x({width})"]),
+            *self.declared("", [Slot("x", (width,)), *map(Slot, temporaries)]),
             "integer :: k",
             f"x = [{', '.join(arguments)}]",
-            f"if ({' + '.join(f'abs({x})' for x in arguments)} < {self.number(BATCH_LIMITS[functions[0]])}) then",
-            *self.indented([f"do k = 1, {width}", *self.indented([*self.lines(body.statements), *stores]), "end do"]),
+            *arms,
             "else",
             f"  out = [{', '.join(f'{function}(x)' for function in functions)}]",
             "end if",
@@ -201,6 +206,13 @@ class FortranPrinter(SourcePrinter):
     def _read(self, real: Real, *row: str) -> str:
         text = self.entry(real.parameter, [*real.indices, *row])
         return text if real.part is None else f"{('real', 'aimag')[real.part]}({text})"
+
+    def undefined(self, outputs: Outputs, guard: Guard) -> list[str]:
+        slot = outputs.slots[guard.slot]
+        index: list[int | str] = [f"{guard.start + 1}:{guard.stop}"]
+        if outputs.pattern is None:
+            index = [*map(int, np.unravel_index(guard.start, slot.shape)[: -outputs.order]), *":" * outputs.order]
+        return [f"{self.entry(slot, index, self.is_reversed(self.planned, slot))} = {self.number(math.nan)}"]
 
     def procedure(self, plan: Plan, procedure: Procedure) -> str:
         """Fortran has no way to say that an argument is unused, but to use it."""
@@ -231,6 +243,7 @@ class FortranPrinter(SourcePrinter):
             lines += [
                 f"{self.entry(slot, index, is_reversed)} = {text}" for index, text in zip(slot.indices(), entries)
             ]
+        lines += self.guards(procedure)
         names = [slot.name for slot in (*plan.arguments, *(() if procedure.returns else outputs))]
         purity = "elemental" if procedure.returns and not any(slot.shape for slot in plan.arguments) else "pure"
         return self.definition(

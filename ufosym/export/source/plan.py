@@ -120,7 +120,7 @@ class Plan:
         ):
             if not is_switch(selection) or selection:
                 self.derivatives[kind] = self._named(
-                    self.computation.derivatives(selection, order, options.sparse), kind
+                    self.computation.derivatives(selection, order, options.sparse, options.width > 1), kind
                 )
                 together = (
                     [self.results, *self.derivatives.values()] if options.with_values else [self.derivatives[kind]]

@@ -1,6 +1,7 @@
 """What the C, Fortran and Python printers share: expressions, choices and the helper routines that they call."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -8,12 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ufosym.core.errors import SettingError, check_choice
+from ufosym.export.computation import Guard, Outputs, witnesses_of
 from ufosym.export.graph import Call, Code
 from ufosym.export.names import Namer, identifier
 from ufosym.export.slots import Slot
 from ufosym.export.source.helpers import COMPOSITES, helper_code
-from ufosym.export.source.plan import Options, Plan
+from ufosym.export.source.plan import Options, Plan, Procedure
 from ufosym.export.source.statements import Assignment, Body, Choice, Operation, Statement, Value, write_body
+from ufosym.export.source.vectorising import batch_methods, thirds_code
 from ufosym.export.subject import read
 
 COMPARISON, SUM, PRODUCT, ATOM = range(4)
@@ -30,6 +33,7 @@ LIBM = (
     *("sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc"),
 )
+_FEWEST_SUMMED, _MOST_SUMMED = 4, 150  # Numbers in one test for NaN, which must fit in a statement of Fortran.
 
 Text = tuple[str, int]  # Source text, and how tightly its outermost operator binds.
 
@@ -57,6 +61,7 @@ class SourcePrinter:
     intrinsics: ClassVar[Mapping[str, str]]  # The language's name for each operation that it computes as we do.
     indent: ClassVar[str] = "    "
     if_words: ClassVar[tuple[str, str, str, str]]  # The lines that open, continue and close a choice.
+    both: ClassVar[str]  # The logical and.
     longest_function_name: ClassVar[int] = 48  # Leaves room for endings such as _gradient_c.
 
     def __init__(self, name: str, precision: str = "double") -> None:
@@ -78,7 +83,7 @@ class SourcePrinter:
 
     def plan(self, expr: Any, args: Any, options: Options) -> Plan:
         plan = Plan(read(expr, args), self.name, self.namer, options)
-        self.own = plan.own
+        self.own, self.planned = plan.own, plan
         return plan
 
     def fold(self, name: str) -> str:
@@ -150,12 +155,46 @@ class SourcePrinter:
         arguments = list("abcde"[:arity])
         return self.function(name, arguments, write_body(code, arguments, self.namer.temporaries()))
 
+    def inlined(self, definition: str) -> str:
+        """The definition of a helper routine, marked as one that is worth building into its caller."""
+        return definition
+
     def batch_call(self, batch: Operation, target: str) -> str:
         arguments = "abcd"[: len(batch.operands)]
         name = self.helper(
             f"{'_'.join(batch.number)}_{len(arguments)}", lambda name: self.batch(name, batch.number, arguments)
         )
         return f"{name}({', '.join(map(self.printed, batch.operands))}, {target})"
+
+    def batch_arms(self, functions: Sequence[str], arguments: Sequence[str], x: str) -> Iterator[tuple[str, Body]]:
+        """The opening line of each of a batch's branches, with what it computes from `x`."""
+        for place, (low, high, code) in enumerate(batch_methods(functions, len(arguments))):
+            lowest, highest, size = self.number(low), self.number(high), self.intrinsic("abs")
+            tests = [
+                f"{size}({a}) < {highest}" if low < 0 else f"{a} > {lowest} {self.both} {a} < {highest}"
+                for a in arguments
+            ]
+            body = write_body(code, [x], self.namer.temporaries())
+            yield self.if_words[place > 0].format(f" {self.both} ".join(tests)), body
+
+    def guards(self, procedure: Procedure) -> list[str]:
+        """Lines that make a result's slopes NaN where it has no value. One test skips them all, nearly always."""
+
+        def unless_defined(texts: Sequence[str], lines: Sequence[str]) -> list[str]:
+            return [self.if_words[0].format(self.is_nan(texts)), *self.indented(lines), self.if_words[3]]
+
+        witnesses, groups = witnesses_of(procedure.parts), defaultdict[tuple[int, ...], list[str]](list)
+        texts = dict(zip(witnesses[::-1], map(self.printed, procedure.body.values[::-1])))
+        for part in procedure.parts:
+            for guard in part.guards:
+                groups[guard.witnesses] += self.undefined(part, guard)
+        lines = [line for own, stores in groups.items() for line in unless_defined([texts[k] for k in own], stores)]
+        is_worth_a_sum = _FEWEST_SUMMED <= len(witnesses) <= _MOST_SUMMED
+        return unless_defined([" + ".join(texts[k] for k in witnesses)], lines) if is_worth_a_sum else lines
+
+    def undefined(self, outputs: Outputs, guard: Guard) -> list[str]:
+        """Lines that store NaN in the entries that a guard covers."""
+        raise NotImplementedError
 
     def _own(self, call: Call, arity: int) -> str:
         routines = self.own[call.function]
@@ -186,6 +225,9 @@ class SourcePrinter:
             return self._special(number, texts), ATOM
         if name == "own":
             routine = self._own(number, len(texts))
+        elif name == "thirds":
+            stem = f"{'inverse_' * (number < 0)}cbrt{'_squared' * (abs(number) == 2)}"
+            routine = self.helper(stem, lambda label: self.inlined(self.defined(label, thirds_code(number), 1)))
         elif name == "lookup":
             routine = self.helper("table", lambda label: self.table(label, number), number)
         elif name in self.intrinsics or (name == "hypot" and self.is_single):

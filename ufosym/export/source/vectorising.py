@@ -3,18 +3,22 @@
 A loop over rows gets a body with no branches. Scalar code computes its sines and exponentials several at a time.
 """
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from ufosym.export.graph import Code, Graph, Step
-from ufosym.export.optimiser.sensitivity import EDGES, feeding
-from ufosym.export.tracing import ALL_OPERATIONS, BranchFree
+from ufosym.export.optimiser.sensitivity import EDGES, JUMPS, feeding
+from ufosym.export.tracing import ALL_OPERATIONS, BranchFree, Traced
 from ufosym.kernels.vector import vector_math
 
-# The step "batch" fills an array with the first of its functions of each operand, then likewise with any second.
-BATCH_LIMITS = {"sin": vector_math.LARGEST_SHORT_ANGLE, "cos": vector_math.LARGEST_SHORT_ANGLE, "exp": 700.0}
-_FAMILIES = {"sin": "angle", "cos": "angle", "exp": "exp"}
+# The step "batch" fills an array with the first of its functions of each operand, then likewise with any others.
+_FAMILIES = {"sin": "angle", "cos": "angle", "tanh": "hyperbolic", "sinh": "hyperbolic", "cosh": "hyperbolic"}
+_FAMILIES |= {name: name for name in ("exp", "log", "atan")}
+_RANGES = {"angle": (-vector_math.LARGEST_SHORT_ANGLE, vector_math.LARGEST_SHORT_ANGLE), "log": (1e-300, 1e300)}
+_RANGES |= {"exp": (-700.0, 700.0), "hyperbolic": (-700.0, 700.0), "atan": (-1e300, 1e300)}
+_THIRDS = {count / 3: count for count in (-2, -1, 1, 2)}
 _FEWEST_CALLS, _LONG = 4, 40  # In a short formula, fewer calls are not worth a helper routine that is longer.
 _LONGEST_LOOP = 4000  # Steps. A longer body takes the compiler seconds, and runs out of registers.
 
@@ -26,16 +30,51 @@ class _InRange(BranchFree):
         return self
 
 
-def batch_code(functions: Sequence[str]) -> Code:
-    """What a batch computes for each operand within BATCH_LIMITS."""
-    graph = Graph()
-    x = _InRange(graph, graph.emit("variable", 0))
-    values: Any = vector_math.sine_and_cosine(x) if len(functions) == 2 else [getattr(vector_math, functions[0])(x)]
-    return Code(graph, [value.register for value in values])
+class Method(NamedTuple):
+    """What a batch computes for each operand, if all of them lie between `low` and `high`."""
+
+    low: float
+    high: float
+    code: Code
+
+
+def batch_methods(functions: Sequence[str], width: int) -> list[Method]:
+    """The first that holds is used, and else libm."""
+
+    def method(low: float, high: float, compute: Callable[[Any], Sequence[Any]]) -> Method:
+        graph = Graph()
+        return Method(low, high, Code(graph, [v.register for v in compute(_InRange(graph, graph.emit("variable", 0)))]))
+
+    limits = _RANGES[_FAMILIES[functions[0]]]
+    if tuple(functions) != ("sin", "cos"):
+        return [method(*limits, lambda x: [getattr(vector_math, name)(x) for name in functions])]
+    principal = method(-math.pi, math.pi, vector_math.principal_sine_and_cosine)
+    return [principal, method(*limits, vector_math.sine_and_cosine)] if width > 1 else [principal]
 
 
 def batch_note(functions: Sequence[str], width: int) -> str:
-    return f"{' and '.join(functions)} of {width} numbers, within 3 ulp. The compiler computes them side by side."
+    if width == 1:
+        return f"{' and '.join(functions)} of one number, within 4 ulp."
+    return f"{' and '.join(functions)} of {width} numbers, within 4 ulp. The compiler computes them side by side."
+
+
+def thirds_code(count: int) -> Code:
+    """The body of the step "thirds", x**(count/3), which takes half the time of pow."""
+    graph = Graph()
+    x = Traced(graph, graph.emit("variable", 0))
+    quick, slow = Traced(graph, _InRange(graph, x.register).thirds(count).register), x.call("power", count / 3)
+    margin = (x - 1e-140) * (1e140 - x)  # Positive within the range.
+    return Code(graph, [(margin > 0.0).choose(quick, slow).register])
+
+
+def _with_cube_roots(code: Code) -> Code:
+    def rewrite(graph: Graph, step: Step) -> int:
+        count = step.name == "power" and _THIRDS.get(graph.literal(step.operands[1]) or 0.0)
+        return graph.emit("thirds", step.operands[0], number=count) if count else graph.add(step)
+
+    steps = code.steps()
+    powers = {register for register, step in steps.items() if step.name == "power"}
+    return code.rewritten(rewrite) if powers and powers.isdisjoint(feeding(steps, JUMPS)) else code
 
 
 def _unconditional(code: Code, steps: dict[int, Step]) -> set[int]:
@@ -70,17 +109,18 @@ def _batches(steps: dict[int, Step], calls: set[int], width: int) -> tuple[dict[
         if register in calls:
             waiting[depths[register], _FAMILIES[name]][operands[0]].append(register)
     for users in waiting.values():
-        arguments = sorted(users, key=lambda argument: [steps[k].name for k in users[argument]] in (["sin"], ["cos"]))
+        arguments = sorted(users, key=lambda argument: -len(users[argument]))
         for row in (arguments[k : k + width] for k in range(0, len(arguments), width)):
             members = [register for argument in row for register in users[argument]]
             functions = tuple(sorted({steps[register].name for register in members}, reverse=True))
-            padded = (*row, *row[-1:] * (len(row) % 2))
+            padded = (*row, *row[-1:] * (len(row) == 3))
             batches |= dict.fromkeys(members if len(members) > 1 else (), Step("batch", padded, functions))
     return depths, batches
 
 
 def batched(code: Code, width: int) -> Code:
     """Calls that do not depend on one another are made up to `width` at a time."""
+    code = _with_cube_roots(code) if len(code.steps()) >= _LONG else code
     steps = code.steps()
     names = [step.name for step in steps.values()]
     if "expm1" in names and sum(name in ("exp", "expm1") for name in names) > 1:
@@ -89,8 +129,9 @@ def batched(code: Code, width: int) -> Code:
     free = _unconditional(code, steps) - feeding(steps, EDGES - {"sqrt", "power", "special", "own"})
     calls = {k for k in free if steps[k].name in _FAMILIES and code.graph.literal(*steps[k].operands) is None}
     if width < 4:  # Two at a time, only a sine and cosine together beat libm.
-        counts = Counter(steps[k].operands for k in calls if steps[k].name != "exp")
-        calls = {k for k in calls if steps[k].name != "exp" and counts[steps[k].operands] == 2}
+        calls = {k for k in calls if _FAMILIES[steps[k].name] == "angle"}
+        counts = Counter(steps[k].operands for k in calls)
+        calls = {k for k in calls if counts[steps[k].operands] == 2}
     if len(calls) < (_FEWEST_CALLS if len(steps) < _LONG else 2):
         return code
     (depths, batches), graph, places = _batches(steps, calls, width), code.graph.successor(), dict[int, int]()
@@ -127,6 +168,8 @@ def branch_free(code: Code) -> Code | None:
     def rewrite(graph: Graph, step: Step) -> int:
         if step.name in ("variable", "constant", "scale", "shift", "add_scaled"):
             return graph.add(step)
+        if step.name == "power" and (count := _THIRDS.get(graph.literal(step.operands[1]) or 0.0)):
+            return BranchFree(graph, step.operands[0]).thirds(count).register
         return ALL_OPERATIONS[step.name].value(*(BranchFree(graph, operand) for operand in step.operands)).register
 
     code = code.rewritten(rewrite)

@@ -211,6 +211,15 @@ def sine_and_cosine(x: Doubles) -> tuple[Doubles, Doubles]:
     return (cosine ^ swap ^ sign).as_double(), (sine ^ swap ^ sign ^ (quadrant << 63)).as_double()
 
 
+def principal_sine_and_cosine(x: Doubles) -> tuple[Doubles, Doubles]:
+    """Both for |x| up to pi, as sines of angles within pi/2. With no quadrant to find, they are ready much sooner."""
+    size = abs(x)
+    supplement, complement = (_PI[0] - size) + _PI[1], (_PI[0] / 2 - size) + _PI[1] / 2
+    angles = intrinsic("copysign", where(size < supplement, size, supplement), x), complement
+    sine, cosine = (fma(r * (r * r), polynomial(r * r, _SINE), r) for r in angles)
+    return sine, cosine
+
+
 def tan(x: Doubles) -> Doubles:
     rounded = fma(x, 2 / math.pi, _ROUNDER)
     r = _reduced(x, rounded.rounded() - _ROUNDER, 0.5)
