@@ -46,3 +46,9 @@ def test_text_is_read_as_by_the_other_commands(capsys, monkeypatch):
 def test_a_setting_of_another_language_is_refused(capsys):
     assert main(["export", "x", "--to", "latex", "--verify"]) == 1
     assert "verify" in capsys.readouterr().err
+
+
+def test_derivatives_by_some_arguments(capsys):
+    assert main(["export", "a*x^2*y", "--to", "python", "--hessian", "--by", "x,y", "--sparse"]) == 0
+    exec(capsys.readouterr().out, names := {})
+    assert names["f_hessian"](2, 3, 5) == (20, 12, 12) and "f_gradient" not in names

@@ -12,12 +12,16 @@ from ufosym.core.errors import SettingError
 _LANGUAGES = ("c", "fortran", "python", "latex", "excel")
 _SWITCHES = {
     "gradient": "add a routine for the slopes",
+    "hessian": "add a routine for the second derivatives",
+    "sparse": "give only the derivatives that are not always zero",
+    "with-values": "let the routines for derivatives give the values too",
+    "complex": "compute in complex arithmetic",
     "array": "add a loop over arrays",
     "header": "print the C header instead of the source",
     "bind-c": "add bind(c) wrappers to the Fortran module",
     "verify": "build the source and compare it with mpmath",
 }
-_SETTINGS = ("args", "name", "cse", "constants", "precision", "digits", "cells")
+_SETTINGS = ("args", "name", "cse", "optimize", "constants", "precision", "digits", "cells")
 _EXAMPLES = """examples:
   ufosym export "3.7*s/(0.85 + s)" --to fortran --name rate --gradient --verify
   ufosym export model.json --to c --header
@@ -36,6 +40,10 @@ def register(commands: Any) -> None:
     parser.add_argument("--args", type=_names, metavar="X,Y", help="the arguments, in order")
     parser.add_argument("--name", help="the function's name (default f)")
     parser.add_argument("--no-cse", dest="cse", action="store_false", default=None, help="repeat subexpressions")
+    parser.add_argument(
+        "--no-optimize", dest="optimize", action="store_false", default=None, help="compute it as written"
+    )
+    parser.add_argument("--by", type=_names, metavar="X,Y", help="differentiate by these arguments only")
     parser.add_argument("--constants", choices=("literal", "named", "arguments"))
     parser.add_argument("--precision", choices=("double", "single"))
     for switch, purpose in _SWITCHES.items():
@@ -50,6 +58,8 @@ def run(options: argparse.Namespace) -> None:
     keys = (*_SETTINGS, *(switch.replace("-", "_") for switch in _SWITCHES))
     settings = {key: value for key in keys if (value := getattr(options, key)) is not None}
     settings |= {"ranges": dict(options.range)} if options.range else {}
+    if options.by:
+        settings |= dict.fromkeys(settings.keys() & {"gradient", "hessian"} or ["gradient"], options.by)
     for key in sorted(settings.keys() - inspect.signature(write).parameters.keys()):
         raise SettingError(f"--to {options.to} has no setting called {key}.")
     print(write(_formula(options), **settings).rstrip("\n"))

@@ -46,6 +46,7 @@ class Outputs:
     by: Sequence[int] = ()
     pattern: list[tuple[int, ...]] | None = None
     guards: Sequence[Guard] = ()
+    axes: int = 0  # How many of a slot's last axes run over `by`.
 
 
 def witnesses_of(parts: Sequence[Outputs]) -> list[int]:
@@ -192,8 +193,15 @@ class Computation:
         if is_sparse:
             pattern = [(output, *indices[k]) for output, columns in enumerate(kept) for k in columns]
             return Outputs((Slot("", (len(pattern),), is_any_complex),), registers, order, by, pattern, guards)
-        slots = (replace(slot, shape=(*slot.shape, *[len(by)] * order)) for slot in self.values.slots)
-        return Outputs(tuple(slots), registers, order, by, guards=guards)
+        shape = self._shape_of(by) * order
+        slots = (replace(slot, shape=(*slot.shape, *shape)) for slot in self.values.slots)
+        return Outputs(tuple(slots), registers, order, by, None, guards, len(shape))
+
+    def _shape_of(self, by: list[int]) -> tuple[int, ...]:
+        """Slopes by one whole matrix have its axes."""
+        groups = zip(self.arguments, shared_out(self.arguments, range(len(self.subject.routine.inputs))))
+        matrices = (slot.shape for slot, places in groups if list(places) == by and slot.shape and 1 not in slot.shape)
+        return next(matrices, (len(by),))
 
     def _guards(self, rows: Sequence[Sequence[int]], is_one_slot: bool) -> list[Guard]:
         places = [0 if is_one_slot else k for k, slot in enumerate(self.values.slots) for _ in range(slot.size)]

@@ -211,7 +211,7 @@ class FortranPrinter(SourcePrinter):
         slot = outputs.slots[guard.slot]
         index: list[int | str] = [f"{guard.start + 1}:{guard.stop}"]
         if outputs.pattern is None:
-            index = [*map(int, np.unravel_index(guard.start, slot.shape)[: -outputs.order]), *":" * outputs.order]
+            index = [*map(int, np.unravel_index(guard.start, slot.shape)[: -outputs.axes]), *":" * outputs.axes]
         return [f"{self.entry(slot, index, self.is_reversed(self.planned, slot))} = {self.number(math.nan)}"]
 
     def procedure(self, plan: Plan, procedure: Procedure) -> str:

@@ -34,7 +34,7 @@ def _listed(symbols: Sequence[object]) -> str:
 
 
 def _letters(slot: Slot) -> str:
-    return "ijklmpqrs"[: len(slot.shape)]
+    return "ijklmpqrstuvw"[: len(slot.shape)]
 
 
 def _layout(printer: SourcePrinter, slot: Slot) -> str:
@@ -65,25 +65,24 @@ def _arguments(printer: SourcePrinter, plan: Plan) -> Iterator[str]:
 
 def _slopes(printer: SourcePrinter, plan: Plan, kind: str) -> Iterator[str]:
     outputs, order, name = plan.derivatives[kind], len(PATTERN_NAMES[kind]) - 1, f"{plan.name}_{kind}"
-    yield f"{name} differentiates by {_listed([plan.subject.routine.inputs[place] for place in outputs.by])}."
+    by = [plan.subject.routine.inputs[place] for place in outputs.by]
+    groups = zip(plan.variables, shared_out(plan.variables, plan.subject.routine.inputs))
+    array = next((slot for slot, symbols in groups if slot.shape and list(symbols) == by), None)
+    yield f"{name} differentiates by {array.name if array else _listed(by)}."
     what = "slope" if order == 1 else "second derivative"
     if outputs.pattern is not None:
-        entry, *by = (printer.entry(Slot(f"{name}_{word}", (1,)), "k") for word in PATTERN_NAMES[kind])
+        entry, *places = (printer.entry(Slot(f"{name}_{word}", (1,)), "k") for word in PATTERN_NAMES[kind])
         value = printer.entry(outputs.slots[0], "k")
-        yield f"Its {value} is the {what} of output {entry} by argument {' and '.join(by)}."
+        yield f"Its {value} is the {what} of output {entry} by argument {' and '.join(places)}."
         yield f"Outputs are counted through {_listed([slot.name for slot in plan.results.slots])}, last index fastest."
         return
     for slot, result in zip(outputs.slots, plan.results.slots):
-        letters = _letters(slot)
-        of = (
-            f"entry ({', '.join(letters[:-order])}) of {result.name}"
-            if result.shape
-            else "the value"
-            if plan.value.returns
-            else result.name
-        )
+        letters, step = _letters(slot), outputs.axes // order
+        own, others = letters[: -outputs.axes], [letters[k:][:step] for k in range(-outputs.axes, 0, step)]
+        of = f"entry ({', '.join(own)}) of {result.name}" if own else "the value" if plan.value.returns else result.name
+        names = [printer.entry(array, k) if array and len(k) == len(array.shape) else f"argument {k}" for k in others]
         value = printer.entry(slot, letters, printer.is_reversed(plan, slot))
-        yield f"Its {value} is the {what} of {of} by argument {' and '.join(letters[-order:])}."
+        yield f"Its {value} is the {what} of {of} by {' and '.join(names)}."
 
 
 def notes(printer: SourcePrinter, plan: Plan) -> list[str]:
