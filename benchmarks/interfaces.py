@@ -30,6 +30,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MPLBACKEND="Agg
 
 import numpy as np  # noqa: E402
 import sympy as sp  # noqa: E402
+from scipy import special  # noqa: E402
 
 import ufosym  # noqa: E402
 
@@ -301,6 +302,24 @@ ROWS = [
         lambda _, peer, columns: peer(*columns),
     ),
     Row("to_c", "terms", 4, 200, formula, peer=sp.ccode),
+    Row(
+        "to_c with slopes",
+        "terms",
+        4,
+        40,
+        formula,
+        lambda expr: ufosym.to_c(expr, gradient=True),
+        lambda expr: [sp.ccode(part) for part in sp.flatten(sp.cse([expr.diff(symbol) for symbol in XYZ]))],
+    ),
+    Row(
+        "lambdify: Bessel function",
+        "rows",
+        100,
+        100_000,
+        lambda n: (ufosym.lambdify("x", "besselj(2, x)", n_jobs=1), np.linspace(0, 40, n)),
+        lambda ours, x: ours(x),
+        lambda _, x: special.jv(2, x),
+    ),
     Row("to_fortran", "terms", 4, 200, formula, peer=sp.fcode),
     Row("to_python", "terms", 4, 200, formula, peer=sp.pycode),
     Row("to_latex", "terms", 4, 200, formula, peer=sp.latex),

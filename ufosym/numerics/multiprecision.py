@@ -41,6 +41,13 @@ def _decided_by(decisive: bool, *truths: Any) -> bool | None:
     return decisive if decisive in truths else None if None in truths else not decisive
 
 
+def _third_elliptic(mp: Context, n: Any, *others: Any) -> Any:
+    """Past a singularity mpmath integrates numerically, which takes minutes."""
+    if any(mp.im(u) or u > 1 for u in (n, others[-1])):
+        raise OutOfReach
+    return mp.ellippi(n, *others)
+
+
 def _stand_in(mp: Context, name: str, *args: Any) -> Any:
     """Any smooth function will do, if it has no symmetry."""
     seed = zlib.crc32(name.encode()) / 2**32
@@ -101,7 +108,8 @@ def _renamed_functions(mp: Context) -> dict[str, Callable[..., Any]]:
         "betainc_regularized": partial(mp.betainc, regularized=True),
         "erfinv": lambda u: mp.erfinv(u) if abs(u) <= 1 else mp.nan,
         "erfcinv": lambda u: mp.erfinv(1 - u) if 0 <= u <= 2 else mp.nan,
-        **{f"elliptic_{kind}": getattr(mp, f"ellip{kind}") for kind in ("k", "e", "f", "pi")},
+        **{f"elliptic_{kind}": getattr(mp, f"ellip{kind}") for kind in "kef"},
+        "elliptic_pi": partial(_third_elliptic, mp),
         **{f"airy{kind}prime": partial(getattr(mp, f"airy{kind}"), derivative=1) for kind in ("ai", "bi")},
         "jn": lambda n, u: mp.sqrt(mp.pi / 2) / mp.sqrt(u) * mp.besselj(n + 0.5, u),
         "yn": lambda n, u: mp.sqrt(mp.pi / 2) / mp.sqrt(u) * mp.bessely(n + 0.5, u),

@@ -95,7 +95,7 @@ def _candidates(plan: Plan, ranges: Ranges | None) -> np.ndarray:
         if key not in groups:
             raise SettingError(f"ranges names {key!r}, which is not an argument.{suggestion(key, groups)}")
     box = read_ranges({symbol: own for key, own in (ranges or {}).items() for symbol in groups[name_of(key)]}, symbols)
-    points = np.array([list(point.values()) for point in scattered(symbols, box, _CANDIDATES, _SCALES)], float)
+    points = np.array([list(point.values()) for point in scattered(symbols, box, _CANDIDATES, _SCALES)], complex).real
     are_complex = np.array([slot.is_complex for slot in plan.variables for _ in range(slot.size)])
     return points + 1j * are_complex * np.roll(points, 1, axis=0) if are_complex.any() else points
 
