@@ -131,6 +131,22 @@ def fitted(rows):
     return model().fit(*table(100)), *table(rows)
 
 
+def grouped(groups):
+    import pandas as pd
+
+    rng, codes = np.random.default_rng(0), np.repeat(np.arange(groups), 30)
+    s, (V, K) = rng.uniform(0.05, 8, len(codes)), rng.uniform(1, 2, (2, groups))[:, codes]
+    return pd.DataFrame({"s": s, "g": codes}), V * s / (K + s) + rng.normal(0, 0.02, len(codes))
+
+
+def curve_fit_by_group(X, values):
+    from scipy.optimize import curve_fit
+
+    return [
+        curve_fit(lambda s, V, K: V * s / (K + s), own.s.to_numpy(), values[own.index]) for _, own in X.groupby("g")
+    ]
+
+
 def curve_fit(X, values):
     from scipy.optimize import curve_fit
 
@@ -344,6 +360,16 @@ ROWS = [
         curve_fit,
     ),
     fit("UFORegressor", data=exact_table, tolerance=1e-3)._replace(name="UFORegressor: tolerance"),
+    Row(
+        "FormulaRegressor: groups",
+        "groups",
+        8,
+        500,
+        grouped,
+        lambda *data: ufosym.FormulaRegressor("V[g]*s/(K[g] + s)").fit(*data),
+        curve_fit_by_group,
+    ),
+    Row("UFORegressor: groups", "groups", 8, 50, grouped, lambda *a: ufosym.UFORegressor(groups="g", **SEARCH).fit(*a)),
     fit("UFORegressor", grammar="mold")._replace(name="UFORegressor: grammar"),
     fit("UFORegressor", template="f(x0, x1) + g(x2)")._replace(name="UFORegressor: template"),
     Row("predict", "rows", 10, 100_000, fitted, lambda model, X, _: model.predict(X)),

@@ -23,10 +23,12 @@ from ufosym.numerics.intervals import enclose
 from ufosym.search import settings
 from ufosym.search.groups.forms import Proposal, group_exprs, population_expr
 from ufosym.search.objective.formulas import FormulaScorer
-from ufosym.search.objective.score import short_of_exact
+from ufosym.search.objective.score import Score, short_of_exact
 from ufosym.search.problem import Problem
 
 _COLUMN_COST, _VARYING_COST = 2.0, 1.0  # Nats for saying that a column of labels matters, and that a constant varies.
+# The scatters are taken to be independent, which overcharges a form for each further constant. This gives some back.
+_STRUCTURE_WEIGHT = 0.75
 _NODE_COST = 0.15  # Of two ways to write one model, the shorter wins.
 _REDUNDANT_COST = 3.0  # For a constant whose work the others can do. The rows do not charge for it.
 _NARROWEST_PRIOR = 3.0  # In standard errors. A constant near 0 would otherwise come free.
@@ -188,7 +190,7 @@ class Judge:
         score = score._replace(risks={**score.risks, "part of a wave": self._part_waves(fit)})
         columns = len({varying.column for varying in model.varying.values()})
         own = _COLUMN_COST * columns + _VARYING_COST * len(model.varying) + _NODE_COST * size(model.form)
-        return score._replace(misfit=0.0, constants=self._constants_cost(fit)).total + own
+        return Score(own, _STRUCTURE_WEIGHT * score.structure, self._constants_cost(fit), score.risks).total
 
     def scored(self, fit: GroupFit) -> Candidate | None:
         test = self.problem.admissible

@@ -204,6 +204,7 @@ class GroupSearch:
         self.judge.learn_noise()
         self._try_shapes()
         self.refine(0.15)
+        name = "aligned"  # A stage of the same name goes on from where it was, which suits rows that have not changed.
         for turn in range(_ALIGNED_ROUNDS):
             if (
                 (before := self.best) is None
@@ -219,11 +220,12 @@ class GroupSearch:
                 break
             if self.is_exact:
                 break
-            result = self._searched(self.judge.aligned(before.fit), f"aligned {turn}", _ALIGNED_SHARE, guesses)
+            result = self._searched(self.judge.aligned(before.fit), name, _ALIGNED_SHARE, guesses)
             self.refine(0.1)
             self.is_settled = self.best is before and result is not None and result.stop is Stop.NOISE_FLOOR
-            if turn and self.best is before:
+            if self.is_settled or (turn and self.best is before):
                 break
+            name = name if self.best is before else f"aligned {turn}"
 
 
 def _is_clean(result: Result, rows: Dataset) -> bool:
