@@ -64,6 +64,7 @@ class Prices:
     A variable costs `variable`, and `column_choice` times the log of the number of columns. `functions` replaces some
     functions' costs, and all others are dearer by `surcharge`. `coefficients` gives, by function, the cost of a free
     coefficient in its argument. Shapes are proposed only if `shape_coefficient` gives that cost for them.
+    The score multiplies all of a formula's costs by `weight`.
     """
 
     variable: float = 1.0
@@ -75,6 +76,7 @@ class Prices:
     coefficients: Mapping[str, float] = field(default_factory=dict)
     shape_coefficient: float | None = None
     shape_surcharge: float = 0.0
+    weight: float = 1.0
 
 
 class Library:

@@ -16,7 +16,7 @@ from ufosym.fitting.likelihoods.base import root_mean_square
 from ufosym.mold.conversion import from_sympy, functions_in
 from ufosym.mold.library import Library
 from ufosym.mold.shapes import shapes_of
-from ufosym.mold.tree import write
+from ufosym.mold.tree import read, total, write
 from ufosym.search import settings
 from ufosym.search.islands.island import Founder, Island, News, Orders
 from ufosym.search.islands.runners import Runner, Tasks
@@ -91,7 +91,7 @@ class Search:
         table = working_table(likelihood, sample)
         objective = Objective(sample, self._library, problem.pool, problem.max_size, likelihood, table)
         if likelihood.has_known_noise:  # Such data are never clean, and so far nothing of them is explained.
-            return replace(objective, noise=1.0, library=self._library.priced(settings.prices_for(1.0, table.rows)))
+            return replace(objective, noise=1.0, library=self._library.priced(sample.prices(1.0)))
         return objective
 
     @property
@@ -245,19 +245,27 @@ class Search:
         self._spent_at_last_review, self._misfit_at_last_review = self.spent, best.score.misfit
         f = self.space.values(best.nodes, old.sample.inputs)
         likelihood = old.likelihood.fitted(old.sample.data, f, best.parameters)
-        library = self._library.priced(settings.prices_for(best.error, old.table.rows))
+        library = self._library.priced(old.sample.prices(best.error))
         self.objective = replace(old, table=working_table(likelihood, old.sample, f), noise=best.error, library=library)
         if library.prices != old.library.prices:
             self._adopt(self.objective, [])
         self._scheduler.dismiss(everyone=True)
+
+    def _pruned(self, candidate: Candidate) -> list[Candidate]:
+        """The formula less one of its outer terms, the longest first."""
+        terms, space = sorted(read(candidate.nodes).children, key=lambda part: -len(list(part.walk()))), self.space
+        molds = (write(total(*terms[:k], *terms[k + 1 :])) for k in range(len(terms)) if len(terms) > 1)
+        return [space.candidate(0, self.objective.table, candidate.origin) for mold in molds if space.load([mold])]
 
     def _contenders(self) -> list[Candidate]:
         """The best formula, and simpler ones that may show the noise as it is where the best has fitted some of it."""
         best = self.standings.best
         simpler = [member.item for member in self.standings.front if 0 < member.item.parameters < best.parameters]
         by_count = list({found.parameters: found for found in simpler}.values())
-        if self.is_exact or best.score.risks.get("one row", 0.0) > settings.SUSPECT_RISK:
-            return [best, *dict.fromkeys([*simpler[-2:], *by_count, *simpler])][: 3 * settings.REVIEWED]
+        risks = best.score.risks or self.objective.under(self.objective.likelihood).score(self.space, best).risks
+        if self.is_exact or risks.get("one row", 0.0) > settings.SUSPECT_RISK:
+            pruned = self._pruned(best)[: 2 * settings.REVIEWED]
+            return [best, *pruned, *dict.fromkeys([*simpler[-1:], *by_count, *simpler])][: 4 * settings.REVIEWED]
         return [best, *by_count[::-1]][: settings.REVIEWED]
 
     def _learn_noise(self, noisy: bool, turned: bool) -> None:
@@ -265,8 +273,7 @@ class Search:
         space.spent, self._spent_at_last_review = 0.0, self.spent
         objective, extra = replace(self._scheduler.clean, test=old.test), []
         if noisy or not declared.is_least_squares:
-            rows = len(old.sample.data)
-            priced = replace(old, library=self._library.priced(settings.prices_for(self.standings.best.error, rows)))
+            priced = replace(old, library=self._library.priced(old.sample.prices(self.standings.best.error)))
             closest = self.standings.front.members[-1].item
             found = likeliest(declared, priced, workspace_for(priced.library), self._contenders(), closest)
             if found is None:
@@ -277,7 +284,7 @@ class Search:
             noise = error * (noisy and (error > table.exact or bool(len(likelihood.outliers(old.sample.data, f)))))
             objective, extra = replace(objective, likelihood=likelihood, table=table, noise=noise), [leader]
             if noise:
-                objective = replace(objective, library=self._library.priced(settings.prices_for(noise, rows)))
+                objective = replace(objective, library=self._library.priced(old.sample.prices(noise)))
             elif declared.is_least_squares:
                 objective = replace(self._scheduler.clean, test=old.test)
         follows = not declared.is_least_squares  # Such a loss sets the weights of the clean islands too.

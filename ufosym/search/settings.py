@@ -2,6 +2,7 @@
 share of the weighted variance that a formula leaves unexplained.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -28,13 +29,17 @@ SPARE_SETTINGS = 3  # A formula leaves at least so many settings, or a third of 
 
 # When data count as noisy.
 ROUGH_ERROR = 0.003  # An error that stays above this is taken for noise without waiting for a flat front.
-LAWLESS_ERROR = 0.1  # Above this, a large table is taken to have trends and no law.
+LAWLESS_ERROR = 0.25  # Above this, a large table is taken to have trends and no law.
+# A survey is a table whose inputs were observed and not set, so that they go together. It has many small effects.
+SURVEY_COLUMNS, SURVEY_ROWS, SURVEY_CORRELATION = 4, 100, 0.2  # At least so many, and so much above chance.
+SURVEY_ERROR = 0.015  # Below this, even a survey is taken to follow a law.
 FEW_SETTINGS = 40  # On so few, the front never goes flat, as each further constant fits some of the noise.
 FIRST_REVIEW, SETTLED_WORK = 1.2e8, 5e8  # Work before a rough fit is taken for noise, and before most islands agree.
 FLAT_ROUNDS, FLAT_COST, FLAT_GAIN = 3, 12.0, 1.06  # Flat: for 3 rounds, the last 12 nats have gained under 6%.
 BREAKTHROUGH = 4.0  # An error this many times below what was taken for noise shows that it was not noise.
 REVIEWED, REVIEW_ROUNDS = 2, 4  # Formulas that are refitted under each kind of noise, and the rounds of IRLS for each.
-SUSPECT_RISK = 3.0  # Where single rows decide this many nats of the best formula, three times as many are refitted.
+SUSPECT_RISK = 2.0  # Where single rows decide this many nats of the best formula, more are refitted.
+ABSORBED_DRIFT = 4.0  # The closest fit follows some of a drift, which may last this many times longer than it leaves.
 SOLE_LEVERAGE = 0.9999  # A row with more than this decides a constant alone.
 OWN_ROUNDS = 6  # Of IRLS for each finalist, under a likelihood whose weights differ much from formula to formula.
 RENEWAL_GAIN, RENEWAL_WORK = 2.0, 1.3  # Under known noise: the nats, and the growth in work, that renew the table.
@@ -66,14 +71,27 @@ TREND_PRICES = Prices(
     shape_surcharge=3.0,
 )
 ANY_RELATION_COST = 3.0  # The prior odds are 20 to 1 for a constant against any one formula of the same cost.
+# Once a survey's formula beats a constant by CLEAR_SIGNAL, further terms are likely real, and pay less. With more rows
+# the price rises again, since on a large table effects too small to matter are still significant.
+CLEAR_SIGNAL, FULL_PRICE_ROWS, LEAST_WEIGHT, MOST_WEIGHT = 40.0, 1400, 0.5, 1.5
+LEAST_CONSTANT_COST = 2.0  # A constant that the data hardly settle must not come free, or chance would add many.
 NODE_COST = 1.5  # Of a formula that does not fit the mold.
 EXACT_CONSTANT_COST = 4.0  # A law's constants are mostly short numbers, however precise the fit.
-EXACT_SETTINGS = 60  # On fewer than about this many, though, a constant pays for all of its digits.
+
+# On few settings, where the prior weighs as much as the data.
+LUCKY_SETTINGS = 60  # On fewer than about this many, a formula may fit by luck.
+COINCIDENCE_COST = 1.5  # Of an exact number where a measured law would have a fitted one.
+PLAIN_COST, LEVELLING = (
+    9.0,
+    0.8,
+)  # A line, a saturation and a sigmoid are about equally likely.
+FEW_ROWS_DISCOUNT = 0.2  # Off the cost of constants: with the noise unsure, their posterior is wider than normal.
 
 # The risks, which `objective/risks.py` explains.
 PROBES, FEWEST_PROBES = 512, 96
 JITTER, MARGIN = 0.2, 0.1  # How far new rows may lie: along a column's ranks, and beyond its range.
 USUAL_LEVERAGE = 0.9  # The end of a sweep has as much as this under a sound formula.
+SHARP_EDGE_COST = 10.0  # More than a jump costs, which is the honest way to write one.
 POLE_COST, BEYOND_COST, WAVE_COST, ODD_EXPONENT_COST, TOO_CLOSE_COST = 8.0, 3.0, 20.0, 8.0, 4.0
 ROUGHNESS = 4.0  # A flaw multiplies the expected squared error by up to 1 + 4 * error, and by 2 at most.
 SLOW_WAVE, FAST_WAVE = 0.7, 2.0  # Radians between neighbouring settings: nine to a period, and three.
@@ -134,7 +152,7 @@ NOISY = Style(
     semifinalists=12,
 )
 ROUGH = Style(
-    {"grow": 0.5, "refill": 0.3, "shape": 0.12, "break": 0.08},
+    {"stepwise": 0.4, "grow": 0.33, "refill": 0.15, "shape": 0.08, "break": 0.04},
     rows=1024,
     final_rows=2048,
     noisy=True,
@@ -171,17 +189,41 @@ REACH = 300.0  # Times the least error at its cost: a fit that cannot get this c
 PAIRED, MULTIPLIED = 500, 160  # The cheapest features, which are tried in all pairs and in all products of two.
 POLYNOMIAL_TERMS = 30
 
+# Stepwise selection.
+STEPWISE_COLUMNS, STEPWISE_TERMS, MOST_FACTORS, KNOTS = 64, 40, 3, 8
+NEAR_POLE = 0.1  # A variable whose least value is below this share of its median is not divided by.
+SIZE_POWER = 0.7  # A term's gain is divided by this power of its nodes. At 1, the many weak linear terms come first.
+STEPWISE_TRIALS = 5  # The best-screened terms, whose leave-one-out error is worked out.
+LEAST_TERM_GAIN = 2.0  # In nats.
+PRUNED_SHARE = 0.8  # Of the room for nodes, to which a sum is pruned. It overshoots by as much.
+WHOLE_EVERY, ADDED_NODES = 4, 25  # One turn in so many builds a whole sum. The others add to a leader, up to so much.
+
 # The user's front.
 SHORT = 14  # Formulas below this size are the ones that people read, and each such size gets a best of its own.
 FEWEST_ROWS, MOST_ROWS = 6, 20
 
 
-def style_for(noise: float, rows: int) -> Style:
-    return CLEAN if not noise else ROUGH if noise >= ROUGH_ERROR and rows > NOISY.rows else NOISY
+def _has_trends(noise: float, rows: int, is_survey: bool) -> bool:
+    """Whether a table is better taken for a sum of many effects than for a law."""
+    return (is_survey and noise > SURVEY_ERROR) or (rows > NOISY.rows and noise > LAWLESS_ERROR)
 
 
-def prices_for(noise: float, rows: int) -> Prices:
-    return LAW_PRICES if not noise else TREND_PRICES if noise > LAWLESS_ERROR and rows > NOISY.rows else MEASURED_PRICES
+def styles_for(noise: float, rows: int, is_survey: bool, settled: bool) -> tuple[Style, ...]:
+    """For each of four islands. Until the noise is `settled`, most go on as if the data were clean."""
+    if not noise:
+        return CLEAN, CLEAN, CLEAN, CLEAN
+    if _has_trends(noise, rows, is_survey):
+        return (ROUGH, NOISY if is_survey else CLEAN, ROUGH, ROUGH) if settled or is_survey else (ROUGH, *[CLEAN] * 3)
+    last = ROUGH if noise >= ROUGH_ERROR and rows > NOISY.rows else NOISY
+    return (NOISY, CLEAN, NOISY, last) if settled else (NOISY, CLEAN, CLEAN, CLEAN)
+
+
+def prices_for(noise: float, rows: int, is_survey: bool) -> Prices:
+    if not _has_trends(noise, rows, is_survey):
+        return MEASURED_PRICES if noise else LAW_PRICES
+    if is_survey and -rows / 2 * math.log(noise) > CLEAR_SIGNAL:
+        return replace(TREND_PRICES, weight=min(max(rows / FULL_PRICE_ROWS, LEAST_WEIGHT), MOST_WEIGHT))
+    return TREND_PRICES
 
 
 def surcharges(pool: Pool) -> dict[str, float]:

@@ -23,7 +23,7 @@ LARGEST_DRIFT = 0.3  # Of the target's standard deviation.
 MOST_TIES = 1 / 3  # Where one value of y is commoner than this, the rest are the signal and not mistakes.
 MOST_CLUSTERED = 0.4  # If more outliers than this lie beside their like, they are a feature that the formula lacks.
 _FLOORS = 12  # Tried for proportional noise.
-_SWEPT_COLUMNS = 6  # With more inputs than this, none is taken for a sweep.
+_SWEPT_COLUMNS = 3  # With more inputs than this, none is taken for a sweep.
 
 
 def _allows_spread(data: Dataset) -> bool:

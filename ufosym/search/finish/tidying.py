@@ -8,7 +8,7 @@ import sympy as sp
 
 from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import UnsupportedError
-from ufosym.core.substitution import joined, substitute
+from ufosym.core.substitution import substitute
 from ufosym.core.trees import as_float, size
 from ufosym.fitting.likelihoods import Likelihood, Working, reweighted
 from ufosym.fitting.local import Fitting
@@ -19,6 +19,7 @@ from ufosym.mold.tree import read
 from ufosym.numerics.evaluation import evaluate, fitting_table
 from ufosym.numerics.intervals import enclose
 from ufosym.search.finish.short_forms import with_short_numbers
+from ufosym.search.finish.sigmoids import with_centred_sigmoids
 from ufosym.search.objective.noise import working_table
 from ufosym.search.problem import Scored
 from ufosym.search.rounds import Search
@@ -42,19 +43,6 @@ def _overflows(expr: sp.Expr) -> bool:
 def _length(expr: sp.Expr) -> float:
     """Nodes, with a number of many digits counting as three."""
     return size(expr) + 2 * sum(is_long(float(number)) for number in expr.atoms(sp.Float))
-
-
-def _with_centred_sigmoids(expr: sp.Expr, ranges: dict[sp.Symbol, tuple[float, float]]) -> sp.Expr:
-    """sympy writes 1 + exp(-0.15*(x - 43)) as 1 + 633*exp(-0.15*x). This puts a centre within the range back."""
-    centred = {}
-    for total in expr.atoms(sp.Add):
-        one, rest = total.as_coeff_Add()
-        factor, power = rest.as_coeff_Mul()
-        if one is sp.S.One and factor.is_Float and factor > 0 and power.func is sp.exp:
-            rate, x = power.args[0].as_coeff_Mul()
-            if x in ranges and ranges[x][0] < (centre := float(-sp.log(factor) / rate)) < ranges[x][1] and centre:
-                centred[rest] = joined(sp.exp, [joined(sp.Mul, [rate, x - as_float(centre)])])
-    return substitute(expr, centred) if centred else expr
 
 
 class Tidier:
@@ -97,8 +85,10 @@ class Tidier:
 
     def finished(self, expr: sp.Expr) -> Scored:
         """The error is infinite unless every row has a value."""
-        if self.objective.noise and size(centred := _with_centred_sigmoids(expr, self.ranges)) <= self.problem.max_size:
-            expr = centred if self.problem.admissible is None else expr
+        if self.objective.noise and self.problem.admissible is None and expr.has(sp.exp):
+            has_tanh = any(entry.name == "tanh" for entry in self.problem.pool.entries)
+            centred = with_centred_sigmoids(expr, self.variables, has_tanh)
+            expr = centred if size(centred) <= self.problem.max_size else expr
         expr, data = self.variables.defined(self._levelled(expr)), self.problem.data
         present = expr.free_symbols
         used = [k for k, symbol in enumerate(data.symbols) if symbol in present]

@@ -30,7 +30,7 @@ class IslandData:
         self, sample: Table, style: settings.Style, columns: np.ndarray, seed: int, missed: np.ndarray = _NO_ROWS
     ) -> None:
         self.style, self.rng = style, np.random.default_rng(seed)
-        self.columns, self._other_columns = columns[: settings.FOCUS], columns[settings.FOCUS :]
+        self.columns, self.ranked_columns = columns[: settings.FOCUS], columns
         rows = min(style.rows, -(-sample.rows // WIDTH) * WIDTH)
         self.rate = style.rate(min(rows, sample.rows))
         order = self.rng.permutation(sample.rows)
@@ -61,7 +61,7 @@ class IslandData:
                 rng = np.random.default_rng([self._seed, 1])
                 families = Sampler(library, self._sample, self.columns, _SAMPLED_PER_FAMILY, rng).families()
             else:
-                families = listed.plain(library, self.table.inputs, self.columns, self._other_columns)
+                families = listed.plain(library, self.table.inputs, self.columns, self.ranked_columns[settings.FOCUS :])
             self._banks.append(Bank.of(write_families(families), space, self.racing))
             space.spent = before if len(self._banks) <= self._banks_paid else space.spent + 2e6
         self._banks_paid = max(self._banks_paid, count)

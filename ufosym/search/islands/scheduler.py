@@ -17,8 +17,8 @@ ROLES = 4
 class Scheduler:
     """Of every four islands, the first develops what all have found, and the others start afresh as on clean data.
 
-    Once the noise is settled, the last two take its style too. `clean` is the objective from before any noise was
-    found, whose weights and prices the clean style keeps.
+    Under noise, `settings.styles_for` says which of them take another style. `clean` is the objective from before any
+    noise was found, whose weights and prices the clean style keeps.
     """
 
     def __init__(self, count: int, clean: Objective, rng: np.random.Generator, founder: Founder) -> None:
@@ -52,12 +52,12 @@ class Scheduler:
         columns: Callable[[], np.ndarray],
     ) -> list[tuple[Island, settings.Style]]:
         """The islands for the next round. `known` are the best molds so far, and `columns` ranks the variables."""
-        noisy_style = settings.style_for(objective.noise, len(objective.sample.data))
+        sample = objective.sample
+        styles = settings.styles_for(objective.noise, len(sample.data), sample.is_survey, settled)
+        if objective.likelihood.has_known_noise:  # There is no clean law to find on a few rows.
+            styles = styles[0], settings.NOISY, styles[0], styles[0]
         for place in range(count):
-            role, (island, old) = place % ROLES, self._staff.get(place, (None, settings.CLEAN))
-            style = noisy_style if role == 0 or (role >= 2 and settled) else settings.CLEAN
-            if objective.likelihood.has_known_noise:  # There is no clean law to find on a few rows.
-                style = settings.NOISY if role == 1 else noisy_style
+            style, (island, old) = styles[place % ROLES], self._staff.get(place, (None, settings.CLEAN))
             if island is None or old.rows != style.rows:
                 island = self._founded(place, style, objective, known, columns())
             self._staff[place] = island, style
@@ -74,6 +74,7 @@ class Scheduler:
         hidden = list(twins if style.noisy or role == 3 else twins.values())
         columns = columns[~np.isin(columns, hidden)] if hidden else columns
         data = IslandData(own.table, style, columns, int(self._rng.integers(2**63)), sample.missed)
+        data.rate *= own.library.prices.weight
         # The beams would find again what they found for the first four islands.
         is_spared = place >= ROLES and (is_first or style.noisy)
         stages = seeding.stages(role, data, own.library)[: 1 if is_spared else None]

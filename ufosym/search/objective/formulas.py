@@ -69,9 +69,9 @@ class FormulaScorer:
         if not fits:
             return settings.NODE_COST * size(expr) + settings.ANY_RELATION_COST
         nodes = space.molds[0, : space.molds["span"][0, 0]]
-        uses, terms = nodes["index"][nodes["kind"] == VARIABLE].tolist(), len(sp.Add.make_args(expr))
+        uses = nodes["index"][nodes["kind"] == VARIABLE].tolist()
         cost = float(space.costs[0]) + library.power_surcharge(nodes)
-        return structure_cost(cost, uses, terms, library.columns, space.library.prices.column_choice)
+        return structure_cost(nodes, cost, uses, space.library, self.data.setting_count)
 
     def __call__(self, expr: sp.Expr, parameters: Mapping[sp.Symbol, float] | None = None) -> Score:
         """The fitted constants are the `parameters` if there are any, and else the Floats."""

@@ -70,7 +70,6 @@ def likeliest(
     closest, nearest = refitted(noise.for_search(), sample, space, closest, settings.REVIEW_ROUNDS)
     series = serial(noise, data, short_of_exact(data.y, nearest), closest.parameters)
     if series and isinstance(found := series.dependence, Serial):
-        noise = replace(series, dependence=replace(found, highest=found.correlation)).fitted(
-            data, f, candidate.parameters
-        )
+        highest = min(1 - (1 - found.correlation) / settings.ABSORBED_DRIFT, found.highest)
+        noise = replace(series, dependence=replace(found, highest=highest)).fitted(data, f, candidate.parameters)
     return noise, candidate, f

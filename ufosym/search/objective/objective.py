@@ -14,6 +14,7 @@ from ufosym.kernels.molds.nodes import BLOCK, TERM, VARIABLE
 from ufosym.mold.conversion import to_sympy
 from ufosym.mold.library import Library
 from ufosym.mold.pool import Pool
+from ufosym.mold.shapes import SIGMOID
 from ufosym.mold.tree import read, total, write
 from ufosym.numerics.intervals import Interval
 from ufosym.search import settings
@@ -25,6 +26,7 @@ from ufosym.search.objective.score import Score, clean_score, noisy_score, struc
 from ufosym.search.workspace import Candidate, Workspace
 
 _WAVES = ("sin", "cos", "tan", "csc", "sec", "cot", "sinc")
+_SIGMOIDS = (SIGMOID, "tanh", "atan", "erf")
 
 
 def refitted(
@@ -119,9 +121,8 @@ class Objective:
         cost = candidate.cost + library.power_surcharge(nodes)
         if not self.noise:  # A law is about a column itself, unless an origin spares it a constant.
             return cost + int((uses >= library.columns).sum())
-        terms = int(((nodes["parent"] == 0) & (nodes["span"] > 1)).sum())
         choices = [k if k < library.columns else columns.index(columns[k]) for k in uses.tolist()]
-        return structure_cost(cost, choices, terms, library.columns, library.prices.column_choice)
+        return library.prices.weight * structure_cost(nodes, cost, choices, library, self.sample.data.setting_count)
 
     def score(self, space: Workspace, candidate: Candidate) -> Score:
         data, nodes, structure = self.sample.data, candidate.nodes, self.structure(candidate)
@@ -131,15 +132,17 @@ class Objective:
             f = space.values(nodes, self.sample.inputs)
             misfit = self.likelihood.fitted(data, f, candidate.parameters).negative_log(data, f)
             space.spent += 1.5e5 + 60.0 * len(data)
-            if not misfit + structure + candidate.parameters < self.bar:
+            if not misfit + structure + candidate.parameters / 2 < self.bar:
                 return Score(misfit, structure, candidate.parameters * math.log(len(data)))
         values, slopes = space.linearised(nodes, self.sample.probed)
         score = noisy_score(data, self.likelihood, values, slopes, structure, candidate.error)
         space.spent += 4e5 + slopes.size * 25.0
         exponents = nodes["number"][nodes["kind"] != TERM]
         has_pole = self.has_pole(space, candidate)
-        named = risks.of_parts(data, candidate.error, has_pole, self._phases(space, nodes), exponents)
-        return score._replace(risks={**score.risks, **named})
+        named = risks.of_parts(data, candidate.error, has_pole, self._arguments(space, nodes, _WAVES), exponents)
+        named["sharp edge"] = sum(map(risks.sharp_edge, self._arguments(space, nodes, _SIGMOIDS)))
+        weight = self.library.prices.weight
+        return Score(score.misfit, structure, weight * score.constants, {**score.risks, **named})
 
     @cached_property
     def _box(self) -> list[Interval]:
@@ -149,9 +152,9 @@ class Objective:
         space.spent += 1e4 * len(candidate.nodes)
         return not is_defined(candidate.nodes, self.library, self._box)
 
-    def _phases(self, space: Workspace, nodes: np.ndarray) -> Iterable[np.ndarray]:
-        """The argument of each wave, on the sample's rows."""
+    def _arguments(self, space: Workspace, nodes: np.ndarray, names: tuple[str, ...]) -> Iterable[np.ndarray]:
+        """The argument of each use of these functions, on the sample's rows."""
         for at in np.flatnonzero(nodes["kind"] == BLOCK).tolist():
-            is_wave = self.library.functions[nodes["index"][at]].name in _WAVES
-            if is_wave and space.load([write(total(*read(nodes, at).children))]):
+            is_named = self.library.functions[nodes["index"][at]].name in names
+            if is_named and space.load([write(total(*read(nodes, at).children))]):
                 yield space.tabulate(space.molds[:1], self.sample.inputs)[0]

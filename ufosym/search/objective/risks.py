@@ -11,6 +11,7 @@ from ufosym.fitting.likelihoods import EXACT
 from ufosym.fitting.likelihoods.base import root_mean_square
 from ufosym.search import settings
 
+_EDGE = 4.0  # Beyond this argument, a sigmoid is within 2% of its level.
 _WILDEST = 1e12  # A variance, in units of the noise's, at which a value says nothing at all.
 
 
@@ -81,6 +82,12 @@ def fast_wave(phases: np.ndarray) -> float:
     turn = np.ptp(phases) / max(len(np.unique(phases)) - 1, 1)
     share = (turn - settings.SLOW_WAVE) / (settings.FAST_WAVE - settings.SLOW_WAVE)
     return settings.WAVE_COST * min(max(float(share), 0.0), 2.0)
+
+
+def sharp_edge(arguments: np.ndarray) -> float:
+    """For a sigmoid with hardly a setting on its slope. Its place was chosen, but has no slope to be charged by."""
+    on_slope = len(np.unique(arguments[np.abs(arguments) < _EDGE]))
+    return settings.SHARP_EDGE_COST * (on_slope < 2 and arguments.min() < 0 < arguments.max())
 
 
 def odd_exponents(exponents: np.ndarray) -> float:

@@ -8,10 +8,12 @@ import sympy as sp
 
 from ufosym.core.substitution import substitute
 from ufosym.fitting.dataset import Dataset
+from ufosym.mold.library import Prices
 from ufosym.search import settings
 from ufosym.search.objective.risks import probes
 
 _BINS = 8
+_CHANCE = 4.0  # Standard errors. The largest of some thousand chance correlations is about this.
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -112,6 +114,18 @@ class Sample:
     def probed(self) -> np.ndarray:
         """The inputs at the rows, and then at the places where new rows may come."""
         return np.hstack([self.inputs, self.variables.values(probes(self.data))])
+
+    @cached_property
+    def is_survey(self) -> bool:
+        """Whether the inputs were observed and not set. An experiment varies its inputs independently."""
+        X, count = self.data.X[:, np.ptp(self.data.X, axis=0) > 0], self.data.setting_count
+        if X.shape[1] < settings.SURVEY_COLUMNS or count < settings.SURVEY_ROWS:
+            return False
+        correlations = np.triu(np.corrcoef([_ranks(column) for column in X.T[: settings.STEPWISE_COLUMNS]]), 1)
+        return bool(np.abs(correlations).max() > settings.SURVEY_CORRELATION + _CHANCE / math.sqrt(count))
+
+    def prices(self, noise: float) -> Prices:
+        return settings.prices_for(noise, len(self.data), self.is_survey)
 
     def relevance(self, residual: np.ndarray) -> np.ndarray:
         """For each variable, how much the level or the spread of the target, or of a residual, moves with it."""

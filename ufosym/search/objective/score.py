@@ -12,9 +12,12 @@ import numpy as np
 
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import EXACT, Likelihood
+from ufosym.kernels.molds.nodes import IDENTITY, TERM
+from ufosym.mold.library import Library
 from ufosym.search import settings
 from ufosym.search.objective import risks
 
+_USUAL_EXPONENTS = (0.5, 1.0, 2.0)
 _RIDGE = 1e-13  # Keeps the normal equations of cancelling terms positive in doubles.
 
 
@@ -35,18 +38,40 @@ class Score(NamedTuple):
         return Score, (*self[:3], dict(self.risks))
 
 
-def structure_cost(cost: float, uses: list[int], terms: int, columns: int, column_choice: float) -> float:
-    """A mold's `cost`, with the choice of its columns counted exactly where the kernels charge a flat `column_choice`.
+def _doubt(setting_count: int) -> float:
+    """From 1 on a handful of settings, where a formula may fit by luck, to 0 on many."""
+    return settings.LUCKY_SETTINGS / (settings.LUCKY_SETTINGS + setting_count)
+
+
+def _coincidences(nodes: np.ndarray) -> float:
+    """The cost of the exact numbers that a measured law would seldom have, such as the ones in `1 + exp(-1/x)`.
+
+    A fitted constant pays for its digits and an exact one does not, so on few rows some exact form would win by luck.
+    """
+    inner = nodes[(nodes["kind"] == TERM) & (nodes["parent"] > 0) & (nodes["free"] == 0)]
+    is_scaled = nodes["index"][np.unique(inner["parent"])] <= IDENTITY  # A plain sum gives up one number to its factor.
+    coefficients = len(inner) - int(is_scaled.sum()) + int((np.abs(inner["number"]) != 1).sum())
+    exponents = np.abs(nodes["number"][(nodes["kind"] != TERM) & (nodes["free"] == 0)])
+    return settings.COINCIDENCE_COST * (coefficients + int((~np.isin(exponents, _USUAL_EXPONENTS)).sum()))
+
+
+def structure_cost(nodes: np.ndarray, cost: float, uses: list[int], library: Library, setting_count: int) -> float:
+    """Minus the log of a mold's prior probability under noise, from the `cost` that the kernels gave it.
 
     `uses` has the column of each variable. A column's first use picks it from all that are left, and a later use picks
-    it from those in the formula. The order of the outer `terms` makes no difference, so it is not paid for.
+    it from those in the formula. The order of the outer terms makes no difference, so it is not paid for.
     """
     if not uses:
         return cost
+    columns, terms = library.columns, int(((nodes["parent"] == 0) & (nodes["span"] > 1)).sum())
     used = min(len(set(uses)), columns)
     choice = math.lgamma(columns + 1) - math.lgamma(columns - used + 1) + (len(uses) - used) * math.log(used)
     choice = max(choice - math.lgamma(terms + 1), 0.0)
-    return cost + choice - len(uses) * column_choice * math.log(columns) + settings.ANY_RELATION_COST
+    doubt = _doubt(setting_count)
+    cost += doubt * _coincidences(nodes) - len(uses) * library.prices.column_choice * math.log(columns)
+    # Any relation must clear a hurdle. On few settings, that is done by levelling the costs of the plainest formulas.
+    levelling = settings.LEVELLING * max(settings.PLAIN_COST - cost, 0.0)
+    return cost + choice + doubt * levelling + (1 - doubt) * settings.ANY_RELATION_COST
 
 
 def clean_score(error: float, exact: float, structure: float, constants: int, data: Dataset) -> Score:
@@ -54,7 +79,7 @@ def clean_score(error: float, exact: float, structure: float, constants: int, da
     # Below `exact`, the order of operations decides the error more than the formula does.
     misfit = len(data) / 2 * math.log(max(error, exact)) + math.log(min(error, exact))
     digits = -math.log(max(error, exact)) / 2
-    doubt = settings.EXACT_SETTINGS / (settings.EXACT_SETTINGS + data.setting_count)
+    doubt = _doubt(data.setting_count)
     return Score(misfit, structure, constants * max(min(digits + 1, settings.EXACT_CONSTANT_COST), digits * doubt, 0.0))
 
 
@@ -90,6 +115,7 @@ def noisy_score(
         return Score(math.inf)
     root = np.linalg.cholesky(precision)
     spread = np.linalg.inv(root).T
+    digits = np.maximum(np.log(np.linalg.svd(root, compute_uv=False)), settings.LEAST_CONSTANT_COST)
     leverages = np.square(information @ spread).sum(axis=1)
     variances = np.square(slopes @ spread / likelihood.deviation(values)[:, None]).sum(axis=1)
     variances[~np.isfinite(values + variances)] = math.inf
@@ -100,4 +126,5 @@ def noisy_score(
             "closer than the digits": risks.closer_than_digits(data, f),
             **named,
         }
-    return Score(misfit, structure, float(np.log(root.diagonal()).sum()), named)
+    share = 1 - settings.FEW_ROWS_DISCOUNT * _doubt(data.setting_count)
+    return Score(misfit, structure, share * float(digits.sum()), named)

@@ -8,6 +8,7 @@ from ufosym.search.proposers.local import add_shape, breed, grow_leader
 from ufosym.search.proposers.phases import follow_phase
 from ufosym.search.proposers.rational import fit_ratio
 from ufosym.search.proposers.refills import refill, try_argument, try_recurring_part
+from ufosym.search.proposers.stepwise import select_stepwise
 from ufosym.search.proposers.symmetry import search_groups
 from ufosym.search.proposers.waves import add_waves
 
@@ -21,6 +22,7 @@ PROPOSERS: dict[str, Proposer] = {
     "recurring part": try_recurring_part,
     "shape": add_shape,
     "break": add_break,
+    "stepwise": select_stepwise,
     "waves": add_waves,
     "phase": follow_phase,
     "ratio": fit_ratio,

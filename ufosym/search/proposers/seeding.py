@@ -64,12 +64,9 @@ def _long_forms(space: Workspace, data: IslandData) -> Iterator[np.ndarray]:
     yield from _products(space, data, whole_product(table, float(np.median(data.table.target))), 1, 4)
 
 
-def _trends(space: Workspace, data: IslandData) -> Iterator[np.ndarray]:
-    """Long sums, term by term, for a table that no law explains."""
-    table, banks = data.racing, data.banks(space)
-    for offered in (banks[:1], banks, [banks[0].monomials]):
-        yield from sums(space, whole_sum(table), offered, Beam(1, 22, data.rate, 2))
-    yield from products(space, whole_product(table), table, data.columns, banks[:1], Beam(1, 4, data.rate, 2))
+def _long_product(space: Workspace, data: IslandData) -> Iterator[np.ndarray]:
+    table = data.racing
+    return products(space, whole_product(table), table, data.columns, data.banks(space, 1), Beam(1, 4, data.rate, 2))
 
 
 def _one_shape(space: Workspace, data: IslandData) -> Iterator[np.ndarray]:
@@ -85,12 +82,9 @@ def _inside(outer: Outer, space: Workspace, data: IslandData) -> Iterator[np.nda
     whole = outer.subproblem(space.library, data.racing)
     if whole is None:
         return
-    if data.style.greedy:
-        yield from sums(space, whole, data.banks(space, 1), Beam(1, 14, data.rate, 2))
-    else:
-        others = np.setdiff1d(data.columns, [column for column, _ in outer.factor])
-        yield from polynomials(space, whole._replace(variables=space.library.variables[others]), data.racing)
-        yield from _sums_of_all_features(space, data, whole)
+    others = np.setdiff1d(data.columns, [column for column, _ in outer.factor])
+    yield from polynomials(space, whole._replace(variables=space.library.variables[others]), data.racing)
+    yield from _sums_of_all_features(space, data, whole)
 
 
 def stages(role: int, data: IslandData, library: Library) -> list[Stage]:
@@ -98,8 +92,8 @@ def stages(role: int, data: IslandData, library: Library) -> list[Stage]:
     if not len(data.columns):
         return [_monomial]
     first: list[Stage] = [_monomial, _one_shape] if library.shapes else [_monomial]
+    if data.style.greedy:
+        return [*first, _long_product] if role else [_monomial]
     if role == 2:
         return first + [partial(_inside, outer) for outer in outer_functions(library, data.table, data.columns)]
-    if data.style.greedy:
-        return [*first, _trends]
     return first + [_of_plain_features, _of_all_features, _long_forms] * (role < 2)
