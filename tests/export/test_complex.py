@@ -39,6 +39,12 @@ def test_real_results_stay_real():
         lambdify(w, sp.gamma(gain))
 
 
+def test_hankel_functions_and_spherical_harmonics():
+    u = sp.Symbol("u")
+    formulas = [sp.hankel1(0, u), sp.hankel2(1, u), sp.Ynm(2, 1, u, 2 * u)]
+    np.testing.assert_allclose(lambdify(u, formulas)(0.7), [complex(f.subs(u, 0.7).n()) for f in formulas], rtol=1e-13)
+
+
 def test_roots_of_a_cubic():
     roots = lambdify(a, sp.solve(s**3 - 3 * s + a, s), complex=True)(1.0)
     np.testing.assert_allclose(np.sort(roots), np.sort(np.roots([1, 0, -3, 1])), atol=1e-14)

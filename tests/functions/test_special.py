@@ -171,6 +171,11 @@ def test_orthogonal_polynomials(function, truth, parameters):
     check(function(x, *parameters, y), lambda n, u: truth(n, *parameters, u), degrees, points, rtol=1e-13)
 
 
+def test_negative_degrees_follow_sympy():
+    for function in (sp.legendre, sp.chebyshevt, sp.chebyshevu, sp.laguerre):
+        check(function(x, y), lambda n, u, f=function: mp.mpf(f(int(n), u)), [-1, -2, -6, 0], [0.3] * 4)
+
+
 def test_a_series_of_polynomials_keeps_its_digits():
     series = lambdify(x, sp.Sum(sp.legendre(y, x) / 2**y, (y, 0, 60)) + sp.chebyshevt(90, x, evaluate=False))
     assert series(0.95) == pytest.approx((1.25 - 0.95) ** -0.5 + np.cos(90 * np.arccos(0.95)), rel=1e-13)

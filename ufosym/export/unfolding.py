@@ -111,6 +111,10 @@ class Unfolding:
                 return _worked_out(node)
             case sp.Subs() | sp.RootSum():
                 return node.doit()
+            case sp.hankel1() | sp.hankel2():
+                return sp.besselj(*node.args) + (1 if node.func is sp.hankel1 else -1) * sp.I * sp.bessely(*node.args)
+            case sp.Ynm() if node.args[0].is_Integer and node.args[1].is_Integer:
+                return node.func(*node.args).expand(func=True)
             case sp.CRootOf() if not node.is_real:
                 return node.eval_approx(30)
         if getattr(node, "is_Matrix", False) or isinstance(node, ARRAY_SYMBOLS):

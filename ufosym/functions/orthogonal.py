@@ -16,12 +16,18 @@ def _term(let: Let, degree: sp.Expr, following: Callable[..., sp.Expr], start: P
     return cases((lambda: recurred(let, degree, start, following, most)[1], is_whole(degree) & (degree >= 0)))
 
 
+def _reflected(let: Let, degree: sp.Expr, shift: int) -> sp.Expr:
+    """The degree that stands for a negative one."""
+    return let(cases((-degree - shift, degree < 0), (degree, True)))
+
+
 def chebyshev_t(let: Let, n: sp.Expr, x: sp.Expr) -> sp.Expr:
-    return _term(let, n, lambda k, before, last: 2 * x * last - before, (x, sp.S.One))
+    return _term(let, _reflected(let, n, 0), lambda k, before, last: 2 * x * last - before, (x, sp.S.One))
 
 
 def chebyshev_u(let: Let, n: sp.Expr, x: sp.Expr) -> sp.Expr:
-    return _term(let, n, lambda k, before, last: 2 * x * last - before)
+    value = let(_term(let, _reflected(let, n, 2), lambda k, before, last: 2 * x * last - before))
+    return cases((value, n >= 0), (sp.S.Zero, sp.Eq(n, -1)), (-value, True))
 
 
 def hermite(let: Let, n: sp.Expr, x: sp.Expr) -> sp.Expr:
@@ -37,7 +43,8 @@ def associated_laguerre(let: Let, n: sp.Expr, a: sp.Expr, x: sp.Expr) -> sp.Expr
 
 
 def laguerre(let: Let, n: sp.Expr, x: sp.Expr) -> sp.Expr:
-    return associated_laguerre(let, n, sp.S.Zero, x)
+    value = let(associated_laguerre(let, _reflected(let, n, 1), sp.S.Zero, let(cases((-x, n < 0), (x, True)))))
+    return cases((sp.exp(x) * value, n < 0), (value, True))
 
 
 def gegenbauer(let: Let, n: sp.Expr, a: sp.Expr, x: sp.Expr) -> sp.Expr:
@@ -48,7 +55,7 @@ def gegenbauer(let: Let, n: sp.Expr, a: sp.Expr, x: sp.Expr) -> sp.Expr:
 
 
 def legendre(let: Let, n: sp.Expr, x: sp.Expr) -> sp.Expr:
-    return gegenbauer(let, n, sp.S.Half, x)
+    return gegenbauer(let, _reflected(let, n, 1), sp.S.Half, x)
 
 
 def associated_legendre(let: Let, n: sp.Expr, m: sp.Expr, x: sp.Expr) -> sp.Expr:
