@@ -165,23 +165,16 @@ class Computation:
         if not by:
             raise SettingError(f"A formula with no arguments has no {option}.")
         variables = [self.graph.emit("variable", self.first_reals[place]) for place in by]
-        rows: list[list[Any]] = jacobian(self.graph, self.values.registers, variables)
-        rows = self._second(rows, variables) if order == 2 else rows
+        slopes = jacobian(self.graph, self.values.registers, variables)
+        found = self._second(slopes, variables) if order == 2 else [{(k,): r for k, r in row.items()} for row in slopes]
         entries, start = [], 0  # For each output, the rows of its one or two parts.
         are_complex = [slot.is_complex for slot in self.values.slots for _ in range(slot.size)]
         is_any_complex = any(are_complex)
         for is_complex in are_complex:
             entries.append(range(start, start := start + 1 + is_complex))
-        zero, indices = self.graph.constant(0), Slot("", (len(by),) * order).indices()
-        kept = [
-            [k for k in range(len(indices)) if not is_sparse or any(rows[r][k] is not None for r in parts)]
-            for parts in entries
-        ]
-        rows = [
-            [zero if rows[r][k] is None else rows[r][k] for k in columns]
-            for parts, columns in zip(entries, kept)
-            for r in parts
-        ]
+        zero, every = self.graph.constant(0), [] if is_sparse else Slot("", (len(by),) * order).indices()
+        kept = [every or sorted({index for r in parts for index in found[r]}) for parts in entries]
+        rows = [[found[r].get(index, zero) for index in own] for parts, own in zip(entries, kept) for r in parts]
         guards = self._guards(rows, is_sparse) if may_branch and not is_any_complex else []
         rows = rows if guards else undefined_with(self.graph, self.values.registers, rows)
         registers = []
@@ -191,7 +184,7 @@ class Computation:
                 register for k in range(len(columns)) for register in [*(rows[r][k] for r in parts), *padding]
             ]
         if is_sparse:
-            pattern = [(output, *indices[k]) for output, columns in enumerate(kept) for k in columns]
+            pattern = [(output, *index) for output, own in enumerate(kept) for index in own]
             return Outputs((Slot("", (len(pattern),), is_any_complex),), registers, order, by, pattern, guards)
         shape = self._shape_of(by) * order
         slots = (replace(slot, shape=(*slot.shape, *shape)) for slot in self.values.slots)
@@ -211,11 +204,10 @@ class Computation:
             filled[slot] += len(row)
         return guards
 
-    def _second(self, rows: list[list[Any]], variables: Sequence[int]) -> list[list[Any]]:
+    def _second(self, rows: list[dict[int, int]], variables: Sequence[int]) -> list[dict[tuple[int, ...], int]]:
         """Each row's own slopes. One triangle serves for both, and the steps of the other are never needed."""
-        zero, count = self.graph.constant(0), len(variables)
-        slopes = jacobian(self.graph, [zero if slope is None else slope for row in rows for slope in row], variables)
-        return [
-            [slopes[row * count + max(j, k)][min(j, k)] for j in range(count) for k in range(count)]
-            for row in range(len(rows))
-        ]
+        slopes, found = iter(jacobian(self.graph, [slope for row in rows for slope in row.values()], variables)), []
+        for row in rows:
+            lower = {(j, k): slope for j in row for k, slope in next(slopes).items() if k <= j}
+            found.append(lower | {index[::-1]: slope for index, slope in lower.items()})
+        return found

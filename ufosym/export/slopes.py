@@ -229,16 +229,18 @@ def _cheapest_order(edges: Edges, is_reverse_likelier: bool) -> list[int]:
     return best
 
 
-def jacobian(graph: Graph, outputs: Sequence[int], variables: Sequence[int]) -> list[list[int | None]]:
-    """For each output, the register of its slope by each variable, or None where it does not depend on that."""
+def jacobian(graph: Graph, outputs: Sequence[int], variables: Sequence[int]) -> list[dict[int, int]]:
+    """For each output, the register of its slope by each variable that it depends on, by the variable's place."""
     writer = _Writer(graph)
     edges = _linearised(writer, outputs, variables)
     order = _cheapest_order(edges, len(outputs) <= len(variables))
     elimination = _Elimination(edges, writer.multiply, writer.add)
     for vertex in order:
         elimination.remove(vertex)
-    rows = [edges[-2 - k] for k in range(len(outputs))]
-    return [[writer.register(row[2 * v]) if 2 * v in row else None for v in variables] for row in rows]
+    places, rows = {2 * v: place for place, v in enumerate(variables)}, [edges[-2 - k] for k in range(len(outputs))]
+    return [
+        {places[vertex]: writer.register(row[vertex]) for vertex in sorted(row, key=places.__getitem__)} for row in rows
+    ]
 
 
 def _causes_of_nan(graph: Graph, results: Iterable[int]) -> tuple[dict[int, int], list[int]]:
@@ -292,8 +294,7 @@ def defined_call(graph: Graph, call: Call, operands: Sequence[int]) -> int:
     variables = [own.emit("variable", place) for place in range(len(operands))]
     value = result = own.inline(definition(SPECIAL[call.function], len(operands), call.known), variables)
     for place in call.places:
-        ((slope,),) = jacobian(own, [result], [variables[place]])
-        result = own.constant(0) if slope is None else slope
+        result = jacobian(own, [result], [variables[place]])[0].get(0, own.constant(0))
     result = own.emit("defined", value, result) if call.places else result
     places: dict[int, int] = {}
     for register, (name, inner, number) in Code(own, [result]).steps().items():
