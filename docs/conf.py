@@ -5,6 +5,7 @@ The sources are read where they lie, so that one link works both in the reposito
 
 import re
 import shutil
+from functools import cached_property
 from pathlib import Path
 
 import ufosym
@@ -13,15 +14,16 @@ DOCS = Path(__file__).parent
 SECTION = re.compile(r"^## `(ufosym[\w.]*)`$", re.MULTILINE)  # docs/api.md has one for each public module.
 
 project, release = "ufosym", ufosym.__version__
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "numpydoc"]
 include_patterns = ["index.md", "CONTRIBUTING.md", "CHANGELOG.md", "docs", "docs/**", "notebooks", "notebooks/*.ipynb"]
 html_theme, html_title, html_copy_source, html_show_copyright = "furo", "ufosym", False, False
 default_role, smartquotes = "literal", False
 myst_heading_anchors = 4
 nb_execution_mode = "off"  # The notebooks hold their outputs, and the tests run them.
-autodoc_default_options = {"members": True, "undoc-members": True, "inherited-members": "object,tuple,Exception"}
+autodoc_default_options = {"members": True, "undoc-members": True, "inherited-members": "object,tuple,BaseException"}
 autodoc_member_order, autodoc_typehints = "bysource", "none"
-napoleon_google_docstring, napoleon_use_ivar = False, True
+numpydoc_show_class_members, numpydoc_attributes_as_param_list = False, True
+toc_object_entries = False  # Copying them for every sidebar takes a quarter of the time, and docs/api.md lists them.
 
 
 def write_reference(app):
@@ -42,13 +44,14 @@ def link_names(app, page, source):
         source[0] = text
 
 
-def skip_foreign_members(app, owner, name, member, is_skipped, options):
-    """Methods that come from scikit-learn are documented there."""
+def skip_member(app, owner, name, member, is_skipped, options):
+    """A class's fields are in its docstring, and the methods that come from scikit-learn are documented there."""
+    is_field = owner != "module" and not (callable(member) or isinstance(member, property | cached_property))
     home = getattr(member, "__module__", None) or "ufosym"
-    return True if not home.startswith("ufosym") or name.endswith("_request") else None
+    return True if is_field or not home.startswith("ufosym") or name.endswith("_request") else None
 
 
 def setup(app):
     app.connect("builder-inited", write_reference)
     app.connect("source-read", link_names)
-    app.connect("autodoc-skip-member", skip_foreign_members)
+    app.connect("autodoc-skip-member", skip_member)
