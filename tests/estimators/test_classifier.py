@@ -14,6 +14,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from ufosym import Constraints, UFOClassifier, load, plot, save, to_python
 from ufosym.core.errors import DataError, LimitError, SettingError
+from ufosym.fitting.dataset import Dataset
+from ufosym.fitting.likelihoods import Binomial
 
 a, b = sp.symbols("a b")
 RNG = np.random.default_rng(0)
@@ -105,6 +107,17 @@ def test_columns_that_each_tell_a_little_do_as_well_as_in_logistic_regression():
         log_loss(y[300:], m.fit(X[:300], y[:300]).predict_proba(X[300:])) for m in (quick(), LogisticRegression())
     ]
     assert losses[0] < 1.03 * losses[1]
+
+
+def test_a_sample_keeps_a_rare_class_and_the_log_odds_of_the_whole_table():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(100_000)
+    data = Dataset(x[:, None], (x - 6 + rng.logistic(size=len(x)) > 0) * 1.0)
+    source, rows = Binomial().sampled(data, 2000, rng)
+    sample = source.take(rows)
+    assert 1800 < len(rows) <= 2000 and sample.y.sum() > 0.95 * data.y.sum()
+    fit = optimize.minimize(lambda c: Binomial().negative_log(sample, c[0] * x[rows] + c[1]), [0.0, 0.0])
+    assert fit.x == pytest.approx([1, -6], abs=0.2)
 
 
 def test_separable_classes_give_a_finite_and_sharp_formula():

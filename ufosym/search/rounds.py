@@ -68,9 +68,8 @@ class Search:
         self.whole = problem.data.without_copies() if isinstance(problem.likelihood, Noise) else problem.data
         variables = Variables(self.whole)
         self._library = library_for(problem, variables)
-        self.objective = self._clean(
-            Sample(self.whole, variables, self.whole.draw_rows(settings.SAMPLE_ROWS, self.rng))
-        )
+        self._source, rows = problem.likelihood.sampled(self.whole, settings.SAMPLE_ROWS, self.rng)
+        self.objective = self._clean(Sample(self._source, variables, rows))
         self._arrivals = list(self._library.from_json(state["molds"] if state else ()))
         for guess in problem.guesses:
             with suppress(UnsupportedError):  # The estimator still weighs it against the result.
@@ -331,7 +330,7 @@ class Search:
         least = 10 * EXACT * root_mean_square((multiplier * response)[objective.sample.rows])
         if objective.likelihood.has_known_noise:  # The worst misses would bias the sample. Only undefined rows join it.
             least = np.finfo(float).max
-        sample = objective.sample.enlarged(whole, np.abs(multiplier * (response - f)), least, self.rng)
+        sample = objective.sample.enlarged(self._source, np.abs(multiplier * (response - f)), least, self.rng)
         if sample is None:
             return False
         self._enlargements += 1

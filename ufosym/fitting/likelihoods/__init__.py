@@ -18,7 +18,7 @@ LOSSES: dict[str, Likelihood] = {
     "absolute": Noise(tail=Laplace()),
     "huber": Noise(tail=Huber()),
     "max": WorstCase(),
-    "poisson": Poisson(),
+    "poisson": Poisson(floor=0.0),
     "negative_binomial": NegativeBinomial(),
 }
 

@@ -103,6 +103,10 @@ class Likelihood(ABC):
         """Whether `information` only scales each row by its `precision`."""
         return True
 
+    def sampled(self, data: Dataset, count: int, rng: np.random.Generator) -> tuple[Dataset, np.ndarray]:
+        """The table as a fit to a sample must see it, and the places of at most `count` rows that stand for all."""
+        return data, data.draw_rows(count, rng)
+
     def from_squares(self, data: Dataset, squared_error: float, constants: int) -> "Likelihood | None":
         """As `fitted`, from the working problem's squared error alone. None if that is not enough."""
         return None

@@ -33,9 +33,13 @@ def _weights(data: Dataset) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Poisson(Likelihood):
-    """The formula is the mean count. The variance is `dispersion` times the mean, as in quasi-likelihood."""
+    """The formula is the mean count. The variance is `dispersion` times the mean, as in quasi-likelihood.
+
+    Intervals reach no lower than `floor`.
+    """
 
     dispersion: float = 1.0
+    floor: float = -math.inf
 
     def require_valid(self, data: Dataset) -> None:
         if data.y.min() < 0:
@@ -75,7 +79,7 @@ class Poisson(Likelihood):
 
     def learned(self, data: Dataset, f: np.ndarray, constants: int = 0) -> Likelihood:
         """Whole numbers get a true likelihood, unless they scatter less than any does."""
-        quasi, freedom = Poisson().fitted(data, f, constants), max(len(data) - constants, 1)
+        quasi, freedom = self.fitted(data, f, constants), max(len(data) - constants, 1)
         dispersion = quasi.dispersion / (1.0 if data.weight is None else float(data.weight.mean()))
         is_regular = dispersion < 0.5 and chdtr(freedom, freedom * dispersion) < _TOO_REGULAR
         return quasi if is_regular or (data.y % 1).any() else NegativeBinomial().fitted(data, f, constants)
@@ -93,6 +97,15 @@ class Poisson(Likelihood):
 
     def deviation(self, f: np.ndarray) -> np.ndarray:
         return np.sqrt(self.dispersion * self._variance(np.abs(f)))
+
+    def mean(self, f: np.ndarray) -> np.ndarray:
+        return np.maximum(f, self.floor)
+
+    def interval(
+        self, f: np.ndarray, curve_variance: np.ndarray, level: float, degrees_of_freedom: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        low, high = super().interval(f, curve_variance, level, degrees_of_freedom)
+        return self.mean(low), self.mean(high)
 
     def describe(self, data: Dataset) -> str:
         return f"that of counts, with a variance of {self.dispersion:.3g} times the mean"
@@ -117,6 +130,7 @@ class NegativeBinomial(Poisson):
     An excess is fitted only where it gains more than the nats that it takes to state.
     """
 
+    floor: float = 0.0
     excess: float = 0.0
 
     @property
@@ -125,9 +139,6 @@ class NegativeBinomial(Poisson):
 
     def _variance(self, mean: np.ndarray) -> np.ndarray:
         return mean * (1 + self.excess * mean)
-
-    def mean(self, f: np.ndarray) -> np.ndarray:
-        return np.maximum(f, 0.0)
 
     def negative_log(self, data: Dataset, f: np.ndarray) -> float:
         """Less that of a Poisson law whose means are y, so that with no excess it is half the deviance."""

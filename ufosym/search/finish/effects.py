@@ -22,7 +22,9 @@ _OWN, _NUMBERS = -2, -1  # The families of the formula's own terms, and of the c
 _FLAT, _LOOSEST, _FIRST, _STIFFEST = 1e-6, 0.05, 4.0, 1e6  # Precisions of the prior, for a term of unit variance.
 # Nats for saying that a family has effects, and how large. The columns cost more, as they lengthen a formula more.
 _LEVELS_COST, _NUMBERS_COST = 2.0, 4.0
-_SPARE = 0.6  # Nats that all dropped columns together may cost. Many that each cost little add up to much.
+# All dropped columns together may cost so many nats, or this share of the loss: many that cost little add up to much.
+_SPARE, _SPARE_SHARE = 0.6, 0.005
+_LEAST_COLUMN_LOSS = 2.0  # A column that is two standard deviations from zero always stays.
 _LEAST_LEVEL_LOSS = 0.5  # A level within one standard deviation of the rest merges with them.
 _MOST_STEPS, _SETTLED = 40, 0.01  # Of Newton's method, and the nats that a step must move.
 _MOST_COLUMNS, _MOST_BASES, _MOST_CELLS = 128, 8, 4_000_000  # These keep it to a fraction of a second.
@@ -107,7 +109,7 @@ class Blend:
 
     def prune(self, room: float) -> None:
         """Backward elimination, for as long as it costs little, or the added terms have more than `room` nodes."""
-        spare = _SPARE
+        spare = max(_SPARE, _SPARE_SHARE * self.cost)
         while len(self.terms) > 1:
             losses = np.where(self.families == _OWN, np.inf, self.weights**2 / self.covariance.diagonal() / 2)
             is_number = self.families == _NUMBERS
@@ -115,7 +117,7 @@ class Blend:
             is_cramped = is_number.any() and _TERM_NODES * is_number.sum() + len(self._shrunk) > room
             if levels.min() < _LEAST_LEVEL_LOSS:
                 self.drop([int(levels.argmin())])
-            elif is_cramped or numbers.min() < spare:
+            elif is_cramped or numbers.min() < min(spare, _LEAST_COLUMN_LOSS):
                 spare -= numbers.min()
                 self.drop([int(numbers.argmin())])
             else:
