@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_estimator
 
-from ufosym import Constraints, UFOClassifier, load, plot, save, to_python
+from ufosym import Constraints, Pool, UFOClassifier, load, plot, save, to_python
 from ufosym.core.errors import DataError, LimitError, SettingError
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import Binomial
@@ -147,6 +147,10 @@ def test_each_level_of_a_category_gets_its_own_log_odds():
     assert model.group_params_.index.tolist() == ["north", "south", "west"]
     assert np.diff(model.group_params_.iloc[:, 0]) == pytest.approx([2, 2], abs=0.9)
     assert "[site]" in str(model.expr_) and np.abs(model.predict_proba(table)[:, 1] - expit(truth)).mean() < 0.05
+
+
+def test_a_pool_of_whole_weights_gives_a_scorecard():
+    assert quick(pool=Pool([], w=[-4, -3, -2, -1, 1, 2, 3, 4])).fit(TABLE, A - 3 + LUCK > 0).expr_.subs(a, 3) == 0
 
 
 def test_priors_describe_the_log_odds():

@@ -54,8 +54,8 @@ class LinkedOutput:
     def _is_free(self, problem: Problem) -> bool:
         priors, categories = self.priors, problem.data.categories
         is_prescribed = any(part is not None for part in (priors.template, priors.units, priors.grammar))
-        needs_groups = group_columns(self.model) or sum(categories.values()) > _MOST_LEVELS
-        needs_groups = needs_groups or (categories and problem.admissible is not None)
+        needs_groups = bool(group_columns(self.model)) or sum(categories.values()) > _MOST_LEVELS
+        needs_groups = needs_groups or (bool(categories) and problem.admissible is not None)
         return not (is_prescribed or priors.guesses or problem.pool.is_restricted or needs_groups)
 
     def search(self, problem: Problem, stages: Stages) -> None:

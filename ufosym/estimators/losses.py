@@ -16,7 +16,7 @@ _NAMES = (*LOSSES, "quantile")
 LOSS = Rule(
     f"one of {', '.join(map(repr, _NAMES))}, or a formula in y and f", lambda value: isinstance(value, str | sp.Expr)
 )
-QUANTILE = Rule("a number between 0 and 1", lambda value: isinstance(value, Real) and 0 < value < 1).or_none()
+QUANTILE = Rule("a number between 0 and 1", lambda value: isinstance(value, Real) and 0 < float(value) < 1).or_none()
 
 
 @lru_cache(maxsize=32)

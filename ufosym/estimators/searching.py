@@ -214,7 +214,8 @@ class UFOSearch(UncertainModel):
         self.front_ = front_table(rows, Box.of(self))
         self.front_.insert(2, "score", scores)
         stops, gains = tuple(str(result.stop) for result in results), tuple(dict(result.gains) for result in results)
-        self.stop_, self.gains_ = (stops[0], gains[0]) if len(results) == 1 else (stops, gains)
+        self.stop_: Any = stops if len(stops) > 1 else stops[0]
+        self.gains_: Any = gains if len(gains) > 1 else gains[0]
         if len(problems) > 1:
             self.front_.insert(0, "output", outputs)
         self.select(self.selected_[0])

@@ -92,7 +92,7 @@ class Likelihood(ABC):
     @property
     def needs_own_weights(self) -> bool:
         """Whether one formula's working problem is too poor a guide to another's constants for it to be scored by."""
-        return False
+        return self.has_known_noise
 
     def unexplained(self, data: Dataset, f: np.ndarray) -> float | None:
         """The loss as a share of a constant's. None where the working problem's squared error serves for that."""

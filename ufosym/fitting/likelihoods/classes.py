@@ -62,10 +62,6 @@ class Binomial(Likelihood):
     def has_known_noise(self) -> bool:
         return True
 
-    @property
-    def needs_own_weights(self) -> bool:
-        return True
-
     def divided(self, data: Dataset, scale: np.ndarray) -> Dataset:
         if np.any(scale != 1):
             raise SettingError("Log-odds have no unit.")

@@ -199,10 +199,6 @@ class LogCounts(Likelihood):
     def has_known_noise(self) -> bool:
         return True
 
-    @property
-    def needs_own_weights(self) -> bool:
-        return True
-
     def mean(self, f: np.ndarray) -> np.ndarray:
         return np.exp(np.clip(f, -_LARGEST_LOG, _LARGEST_LOG))
 

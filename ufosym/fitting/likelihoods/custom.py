@@ -130,7 +130,7 @@ class FormulaLoss(Likelihood):
         with np.errstate(all="ignore"):
             curvatures = (self._at(y, f + reach)[0] - 2 * at + self._at(y, f - reach)[0]) / reach**2
             bending = np.mean(np.where(np.isfinite(curvatures), curvatures / secants, 1.0))
-            temperature = np.mean(np.nan_to_num(slopes**2 / secants, posinf=0.0)) / max(bending, 0.05) ** 2
+            temperature = np.mean(np.nan_to_num(slopes**2 / secants, posinf=0.0)) / max(float(bending), 0.05) ** 2
         temperature = max(float(temperature) * freedom, least**2 * float(secants.mean()), 1e-300)
         bias = float(residuals.mean())
         scatter = max(root_mean_square(residuals - bias) * math.sqrt(freedom), least)

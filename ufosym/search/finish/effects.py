@@ -84,7 +84,7 @@ class Blend:
             precision = freedoms[places].sum() / (self.weights[places] @ self.weights[places] + 1e-300)
             self.precisions[places] = min(max(precision, _LOOSEST), _STIFFEST)
 
-    def drop(self, places: Sequence[int] | np.ndarray) -> None:
+    def drop(self, places: np.ndarray) -> None:
         """Condition the posterior on these weights being zero."""
         kept = np.delete(np.arange(len(self.terms)), places)
         gain = np.linalg.solve(self.covariance[np.ix_(places, places)], self.covariance[places]).T
@@ -116,10 +116,10 @@ class Blend:
             numbers, levels = np.where(is_number, losses, np.inf), np.where(is_number, np.inf, losses)
             is_cramped = is_number.any() and _TERM_NODES * is_number.sum() + len(self._shrunk) > room
             if levels.min() < _LEAST_LEVEL_LOSS:
-                self.drop([int(levels.argmin())])
+                self.drop(levels.argmin(keepdims=True))
             elif is_cramped or numbers.min() < min(spare, _LEAST_COLUMN_LOSS):
                 spare -= numbers.min()
-                self.drop([int(numbers.argmin())])
+                self.drop(numbers.argmin(keepdims=True))
             else:
                 break
 
@@ -140,16 +140,13 @@ class Effects:
         self.problem, self.rows = problem, whole.draw_rows(count, np.random.default_rng(0))
         self.data = whole.take(self.rows)
         values = variables.values(self.data.X, places).T
-        self.families = np.array([c if (c := variables.columns[k]) in whole.categories else _NUMBERS for k in places])
+        families = np.array([c if (c := variables.columns[k]) in whole.categories else _NUMBERS for k in places])
         spreads = _spreads(values)
-        is_usable = spreads > 0
-        relevance = np.abs((self.data.y - self.data.y.mean()) @ values / np.where(is_usable, spreads, math.inf))
-        ranked = np.argsort(-np.where(self.families == _NUMBERS, relevance, 0.0), kind="stable")
-        kept = np.flatnonzero(
-            is_usable & ((self.families != _NUMBERS) | np.isin(range(len(places)), ranked[:_MOST_COLUMNS]))
-        )
+        relevance = np.abs((self.data.y - self.data.y.mean()) @ values / np.where(spreads, spreads, math.inf))
+        ranks = np.argsort(np.argsort(-relevance * (families == _NUMBERS), kind="stable"))
+        kept = np.flatnonzero((spreads > 0) & ((families != _NUMBERS) | (ranks < _MOST_COLUMNS)))
         self.terms = [variables.defined(variables.symbols[places[k]]) for k in kept]
-        self.values, self.families = values[:, kept], self.families[kept]
+        self.values, self.families = values[:, kept], families[kept]
 
     def _blend(self, expr: sp.Expr, with_effects: bool) -> Blend:
         terms = [sp.S.One, *(term.as_coeff_Mul()[1] for term in sp.Add.make_args(expr) if not term.is_number)]
@@ -168,7 +165,7 @@ class Effects:
 
     def best(self, result: Result, go_on: Callable[[], bool]) -> tuple[float, Blend]:
         """The score and the blend. Small effects may do better beside a shorter formula than the chosen one."""
-        chosen, options = result.chosen[1], []
+        chosen, options = result.chosen[1], list[tuple[float, Blend, sp.Expr]]()
         # Scores from a sample cannot be set against evidence from more rows.
         shorter = [expr for _, expr in result.front if size(expr) < size(chosen) and expr in result.scores]
         shorter = sorted(shorter, key=size)[:_MOST_BASES] if len(self.data) <= settings.SAMPLE_ROWS else []

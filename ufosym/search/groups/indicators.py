@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -108,4 +109,4 @@ def rewritten(result: Result, new: Mapping[sp.Expr, sp.Expr], fits: Mapping[sp.E
     """With the `new` formulas in place of the old, and with these `fits` behind them."""
     chosen, *front = ((error, new[expr]) for error, expr in (result.chosen, *result.front))
     scores = {new[expr]: score for expr, score in result.scores.items() if expr in new}
-    return GroupResult(**vars(result) | {"chosen": chosen, "front": front, "scores": scores, "fits": fits})
+    return replace(GroupResult(**vars(result)), chosen=chosen, front=front, scores=scores, fits=fits)
