@@ -65,7 +65,7 @@ class UFORegressor(UFOSearch, UncertainRegressor):
     norm, cost : str
         With a tolerance, as in `compress`: "max" or "rms", and "nodes", "constants" or "time".
     guesses : list of formulas, optional
-        Such as `["a*x/(b + x)"]`. They seed the search, and the result is never worse than a fitted guess.
+        Such as `["a*x/(b + x)"]`. They seed the search, and compete with its result by their score.
     template : formula, optional
         Such as `"f(T)*g(p, v) + c"`. It fixes the outer form, and unknown functions are holes to search.
     units : dict, optional

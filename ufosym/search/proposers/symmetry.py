@@ -30,7 +30,7 @@ _SOFTENING = 3.0  # The target is compressed by asinh beyond this many times its
 _NARROW = 3.5  # A column whose logarithm has a smaller range may be taken either way.
 _FLAT, _GAP = 0.015, 8.0  # A symmetry has slopes below this share of the steepest, and this far below the next.
 _ROUNDED = 0.12  # An exponent this near a multiple of one half is that.
-_LOGARITHMS = (True, False, True)  # Whether each attempt looks for products, or else for sums.
+_LOGARITHMS = (True, False)  # Whether each attempt looks for products, or else for sums.
 _TURN = 3e7  # The inner island's work.
 
 
@@ -168,4 +168,4 @@ def search_groups(race: Race) -> None:
     race.space.spent = spent + news.spent
     race.run(write(product(*factor, _restored(read(found.nodes), groups))) for found in news.found)
     if news.has_stalled or inner.is_exact:
-        race.notes["symmetry"] = None, attempts
+        race.notes["symmetry"] = None, 0

@@ -21,12 +21,12 @@ from ufosym.search.proposers.refills import functions_of
 _ROWS, FEWEST_ROWS = 1024, 60
 _BINS = 8192  # Along a phase. The periodogram is padded to twice as many, and reaches a third as many cycles.
 _FEWEST_CYCLES = 2.5  # The other proposers find slower waves.
-_SHARES = (0.96, 0.96, 0.96, 0.45, 0.18)  # Of the rows in a window. The last few of a reciprocal would fill its range.
+_SHARES = (0.96, 0.96, 0.45, 0.18)  # Of the rows in a window. The last few of a reciprocal would fill its range.
 _TAIL = 0.02  # Of the signal's values at each end, which are clipped.
 _CHEAPEST, _DRAWN, _BENT = 140, 60, 40  # Phases from the banks, and from each family with a fitted number.
 _LEAST_POWER = 19.0  # In units of chance, which passes 14 once among the million frequencies of a turn.
 _MOST_WAVES = 3
-_FROM_NOTHING = 0.35  # The odds that a turn starts from the target itself.
+_FROM_NOTHING = 0.3  # The odds that a later turn, like the first, starts from the target itself.
 _SMALLEST_LOG = -2.5  # Of a wave's size, beside its mean. Rows at a zero would otherwise rule.
 
 
@@ -147,7 +147,7 @@ def unshifted(library: Library, mold: np.ndarray) -> np.ndarray:
     return write(total(*(term(1.0, True, *map(factor, part.children)) for part in read(mold).children)))
 
 
-def _with_waves(race: Race, parent: np.ndarray | None) -> Iterator[np.ndarray]:
+def _with_waves(race: Race, parent: np.ndarray | None, share: float) -> Iterator[np.ndarray]:
     space, data, table = race.space, race.data, race.objective.table
     table = table.take(data.rng.permutation(table.rows)[:_ROWS])
     left = table.target if parent is None else table.target - space.values(parent, table.array)
@@ -157,7 +157,7 @@ def _with_waves(race: Race, parent: np.ndarray | None) -> Iterator[np.ndarray]:
         return
     logarithms = np.column_stack([np.ones(table.rows), *np.log(np.abs(table.inputs[columns]))])
     molds = _phases(race)
-    periodogram = _Periodogram(space.tabulate(molds, table.array), data.rng.choice(_SHARES))
+    periodogram = _Periodogram(space.tabulate(molds, table.array), share)
     base = write(total()) if parent is None else parent
     powers = solve(logarithms, size)[1:]
     fitted = logarithms @ solve(logarithms, size)
@@ -190,6 +190,8 @@ def add_waves(race: Race) -> None:
     """To nothing, or to a close fit. The first fit is on all of the island's rows, as an alias may suit a few."""
     if race.objective.table.rows >= FEWEST_ROWS and waves_of(race.library):
         rng = race.data.rng
-        parent = None if rng.random() < _FROM_NOTHING else race.archive.close_fit(rng.random() ** 0.5).nodes
-        fits = [race.space.refit(mold, race.data.table) for mold in list(_with_waves(race, parent))]
+        is_first, race.notes["waves"] = "waves" not in race.notes, True
+        share = _SHARES[0] if is_first else rng.choice(_SHARES)
+        parent = None if is_first or rng.random() < _FROM_NOTHING else race.archive.close_fit(rng.random() ** 0.5).nodes
+        fits = [race.space.refit(mold, race.data.table) for mold in list(_with_waves(race, parent, share))]
         race.run(unshifted(race.library, fit.nodes) for fit in fits if fit)
