@@ -127,7 +127,10 @@ def project(name, X, y, effort):
     host = sum(event[0] for event in trace.events)
     whole = host + sum(task["seconds"] for task in trace.tasks)
     gains = (f"{n} cores {whole / replayed(trace, n, serial_share, start_seconds):.2f}" for n in (2, 4, 8, 16))
-    print(f"{name:20}{whole:5.1f} s, of which the host {host / whole:.1%}: {', '.join(gains)}", flush=True)
+    print(f"{name:20}{whole:5.1f} s, of which the host {host / whole:.1%}: {', '.join(gains)}")
+    last = trace.events[-1][0]
+    rounds = (whole - last) / (replayed(trace, 16, serial_share, start_seconds) - last)
+    print(f"{'':20}without the {last:.2f} s of finishing the formulas, 16 cores {rounds:.2f}", flush=True)
     return trace, serial_share, start_seconds
 
 

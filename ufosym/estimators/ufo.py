@@ -50,7 +50,7 @@ class UFORegressor(UFOSearch, UncertainRegressor):
     max_time : float, optional
         Seconds to spend, in place of `effort`. Either way the search stops early when it is exact or at the noise.
     n_jobs : int or None, default=-1
-        Threads; -1 is one for each core.
+        Cores; -1 is all of them. A search that lasts starts worker processes.
     progress : bool, optional
         Show a bar with the best formula so far. By default, only in a terminal or a notebook.
     random_state : int, RandomState or None, default=None

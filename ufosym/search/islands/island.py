@@ -50,6 +50,7 @@ class Island:
     def __init__(self, race: Race, immigrants: list[np.ndarray], stages: list[Stage]) -> None:
         self.race, self._immigrants, self._stages = race, immigrants, stages
         self._idle = 0.0  # The work since its last gain.
+        self._overrun = 0.0  # By a long turn. It is taken off the next quota, so that all cores have equal loads.
         self._spent_by: dict[bool, dict[str, float]] = {exact: defaultdict(float) for exact in (False, True)}
 
     def advance(self, orders: Orders, stop: Callable[[], bool]) -> News:
@@ -60,13 +61,15 @@ class Island:
         race.objective = replace(orders.objective, bar=orders.bar)
         race.data.style = style.broadened() if orders.is_broad else style
         self._immigrants += orders.immigrants
+        quota = orders.quota - self._overrun * orders.is_broad
         space.spent, merit, was_exact = 0.0, race.archive.merit, race.is_exact
         with np.errstate(all="ignore"):
-            while race.is_exact == was_exact and space.spent < orders.quota:
-                self._take_turn(orders.quota, stop)
+            while race.is_exact == was_exact and space.spent < quota:
+                self._take_turn(quota, stop)
                 if stop():
                     break
             found = race.news()
+        self._overrun = max(space.spent - quota, 0.0)
         progress = settings.NOISY_PROGRESS if style.noisy else settings.CLEAN_PROGRESS
         self._idle = 0.0 if merit - race.archive.merit > progress else self._idle + space.spent
         return News(found, space.spent, self._idle >= settings.ISLAND_PATIENCE)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ufosym.search.islands.race import Race
 from ufosym.search.proposers.breaks import add_break
+from ufosym.search.proposers.compositions import compose
 from ufosym.search.proposers.local import add_shape, breed, grow_leader
 from ufosym.search.proposers.phases import follow_phase
 from ufosym.search.proposers.rational import fit_ratio
@@ -25,6 +26,7 @@ PROPOSERS: dict[str, Proposer] = {
     "stepwise": select_stepwise,
     "waves": add_waves,
     "phase": follow_phase,
+    "compose": compose,
     "ratio": fit_ratio,
     "symmetry": search_groups,
 }

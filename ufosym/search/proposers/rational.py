@@ -24,8 +24,8 @@ _ROWS, _ROWS_A_TERM, _HIGHEST_DEGREE = 320, 2.3, 7
 _TERMS, _FEW_TERMS = 130, 30  # Of a polynomial, and of one for which every function of the pool is tried.
 _FEW_VARIABLES, _MOST_VARIABLES, _FEWER = 4, 7, 0.3  # Between the first two, the odds of taking a close fit's.
 _CLIFF = 1000.0  # One more degree must cut the error by this much. An approximation gains less.
-_PLAIN_TARGET, _SQUARED_TARGET = 0.5, 0.15  # Odds. Otherwise any outermost function is undone.
-_PLAIN_ATOMS, _FROM_A_FIT, _JOINED = 0.4, 0.6, 0.25  # Odds, for the atoms that the polynomials are in.
+_PLAIN_TARGET, _SQUARED_TARGET = 0.45, 0.25  # Odds. Otherwise each outermost function is undone.
+_PLAIN_ATOMS, _FROM_A_FIT, _JOINED = 0.3, 0.6, 0.25  # Odds, for the atoms that the polynomials are in.
 _LONGEST_ATOM = 8
 
 
@@ -111,23 +111,28 @@ def _ratios(race: Race, table: Table, whole: Subproblem, atoms: list[Node], most
         last = error
 
 
+def _trials(race: Race, table: Table, variables: list[int]) -> list[tuple[Outer, list[Node], int]]:
+    """(what is undone, the atoms, the most terms). Where many are tried at once, each gets few terms."""
+    rng, plain, itself = race.data.rng, [*map(variable, variables)], Outer("identity", 1.0, 1.0)
+    if "ratio" not in race.notes:
+        race.notes["ratio"] = True
+        alike = ([_of(function, x) for x in variables] for function in race.library.proposed)
+        return [(itself, plain, _TERMS), *((itself, atoms, _FEW_TERMS) for atoms in alike)]
+    draw, outers = rng.random(), outer_functions(race.library, table, race.data.columns)
+    if draw < _PLAIN_TARGET:
+        return [(itself, _varied(race, variables), _TERMS)]
+    atoms = plain if rng.random() < _PLAIN_ATOMS else _varied(race, variables)
+    if draw < _PLAIN_TARGET + _SQUARED_TARGET:
+        return [(Outer("identity", 0.5, float(np.sign(table.target[0]))), atoms, _TERMS)]
+    return [(outer, atoms, _FEW_TERMS) for outer in outers if outer.function != "identity" or outer.factor]
+
+
 def fit_ratio(race: Race) -> None:
     """The first turn takes the target as it is, in the variables and then in each function of them all."""
-    data, table, variables = race.data, race.objective.table, _variables(race)
-    table, draw = table.take(data.rng.permutation(table.rows)[:_ROWS]), data.rng.random()
-    is_first, race.notes["ratio"] = "ratio" not in race.notes, True
-    outer = Outer("identity", 1.0, 1.0)
-    if draw > _PLAIN_TARGET and not is_first:
-        outers = outer_functions(race.library, table, data.columns)
-        outer = Outer("identity", 0.5, float(np.sign(table.target[0])))
-        outer = outer if draw < _PLAIN_TARGET + _SQUARED_TARGET else outers[data.rng.integers(len(outers))]
-    if not variables or (whole := outer.subproblem(race.library, table)) is None:
-        return
-    is_plain = is_first or (draw > _PLAIN_TARGET and data.rng.random() < _PLAIN_ATOMS)
-    molds = [
-        *_ratios(race, table, whole, [*map(variable, variables)] if is_plain else _varied(race, variables), _TERMS)
-    ]
-    for function in race.library.proposed if is_first and not molds else ():
-        molds += _ratios(race, table, whole, [_of(function, x) for x in variables], _FEW_TERMS)
-    if molds:
-        race.run(molds)
+    table, variables = race.objective.table, _variables(race)
+    table = table.take(race.data.rng.permutation(table.rows)[:_ROWS])
+    for outer, atoms, most in _trials(race, table, variables) if variables else ():
+        whole = outer.subproblem(race.library, table)
+        if whole and (molds := list(_ratios(race, table, whole, atoms, most))):
+            race.run(molds)
+            return

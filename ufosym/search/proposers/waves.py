@@ -187,11 +187,13 @@ def _with_waves(race: Race, parent: np.ndarray | None, share: float) -> Iterator
 
 
 def add_waves(race: Race) -> None:
-    """To nothing, or to a close fit. The first fit is on all of the island's rows, as an alias may suit a few."""
-    if race.objective.table.rows >= FEWEST_ROWS and waves_of(race.library):
-        rng = race.data.rng
-        is_first, race.notes["waves"] = "waves" not in race.notes, True
-        share = _SHARES[0] if is_first else rng.choice(_SHARES)
-        parent = None if is_first or rng.random() < _FROM_NOTHING else race.archive.close_fit(rng.random() ** 0.5).nodes
-        fits = [race.space.refit(mold, race.data.table) for mold in list(_with_waves(race, parent, share))]
-        race.run(unshifted(race.library, fit.nodes) for fit in fits if fit)
+    """To nothing, or to a close fit. The first turn narrows its window until it finds some."""
+    if race.objective.table.rows < FEWEST_ROWS or not waves_of(race.library):
+        return
+    rng, is_first, race.notes["waves"] = race.data.rng, "waves" not in race.notes, True
+    parent = None if is_first or rng.random() < _FROM_NOTHING else race.archive.close_fit(rng.random() ** 0.5).nodes
+    for share in (_SHARES[0], _SHARES[-1]) if is_first else [rng.choice(_SHARES)]:
+        if molds := list(_with_waves(race, parent, share)):
+            fits = [race.space.refit(mold, race.data.table) for mold in molds]  # On a few rows, an alias may fit.
+            race.run(unshifted(race.library, fit.nodes) for fit in fits if fit)
+            return
