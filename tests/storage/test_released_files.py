@@ -145,6 +145,8 @@ def assert_holds(now, then, where=""):
     """Whatever was shown then is shown now. A later version may show more."""
     if isinstance(then, dict):
         for key, part in then.items():
+            if "__regressor__" in key and key not in now:
+                continue  # A setting of scikit-learn's own model, which an older scikit-learn lacks.
             assert key in now, f"{where}/{key}"
             assert_holds(now[key], part, f"{where}/{key}")
     elif isinstance(then, list):
