@@ -179,8 +179,10 @@ def on_all_nodes(solved: Solved, data: Trajectories, smoothed: Smoothed, bounds:
     if known.data is data:
         return solved
     stretch = math.sqrt(data.usual_span / known.data.usual_span)
-    noise = TrajectoryNoise(data, smoothed.path, known.level, known.relative, known.disturbance * stretch)
+    noise = replace(known, data=data, path=smoothed.path, disturbance=known.disturbance * stretch, excess=0.0)
     whole = shoot(shot.flow, shot.values, smoothed.path, noise, bounds=bounds)
+    if whole and np.any(known.excess):
+        whole = shoot(shot.flow, whole.values, whole.path, noise.about(whole.path)[-1], bounds=bounds)
     if whole is None:
         raise DataError("The system that fits parts of the record cannot be integrated over all of it.")
     return replace(solved, shot=whole)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from ufosym.dynamics.smoothing import Smoothed
 from ufosym.dynamics.trajectories import Trajectories
@@ -16,7 +17,13 @@ _MOST_RELATIVE = 0.5
 _DISTURBANCE_COST = 4.0  # Nats, for each state that is taken to stray from its equation.
 _SMOOTH_EVIDENCE = 0.2  # Without measurement noise, misfits are smooth, and each is worth this share of a measurement.
 _INTEGRATION_SHARE = 0.01  # Of the noise, which the integrator's estimate of its error may reach.
-_FIRST_STEP, _LAST_STEP = 1.4, 0.1  # Of the search for the likeliest noise, in logarithms.
+_OUTLIER_MEDIANS, _OUTLIER_COST = (
+    6.0,
+    7.0,
+)  # An outlier misses by 6 times the median, or 4 deviations, and costs 7 nats.
+_FIRST_STRAY = 3e-3  # Of its usual change, by which a clean state is first taken to stray.
+_CEILING = 2.0  # A smooth curve fits to within the smoother's noise, so the measurements' cannot be much larger.
+_STEPS = (1.4, 0.5, 0.1)  # Of the search for the likeliest noise, in logarithms.
 
 
 def sizes_of(path: np.ndarray) -> np.ndarray:
@@ -31,7 +38,8 @@ class TrajectoryNoise:
 
     A measurement's deviation is the hypotenuse of `level`, and of `relative` times the value on the `path`. In a usual
     gap a state also strays from its equation by `disturbance`. That stands for what a system leaves out, and lets one
-    that is partly wrong follow a long or chaotic record. `trust` is below 1 for outliers.
+    that is partly wrong follow a long or chaotic record. The `typical` deviation stays below the `ceiling`.
+    An outlier has a deviation of its own, in `excess`.
     """
 
     data: Trajectories
@@ -39,19 +47,23 @@ class TrajectoryNoise:
     level: np.ndarray
     relative: np.ndarray
     disturbance: np.ndarray
-    trust: np.ndarray | float = 1.0
+    ceiling: np.ndarray | float = np.inf
+    excess: np.ndarray | float = 0.0
 
     @classmethod
-    def first(cls, data: Trajectories, smoothed: Smoothed, share: float) -> "TrajectoryNoise":
-        """With disturbances of this `share` of the smoother's noise, or of a clean state's usual change."""
+    def first(cls, data: Trajectories, smoothed: Smoothed, window: float) -> "TrajectoryNoise":
+        """The smoother's noise, with disturbances that make a state forget its past in `window` times its width."""
+        share = 1 / (window * max(smoothed.width, 1.0))
         noise = cls(data, smoothed.path, smoothed.level, smoothed.relative, np.zeros(len(data.states)))
         changes = sizes_of(smoothed.slopes) * data.usual_span
-        disturbance = np.where(smoothed.level > 0, noise.typical, 0.01 * changes) * share
+        disturbance = np.where(smoothed.level > 0, share * noise.typical, _FIRST_STRAY * changes)
         for position, velocity in data.velocities.items():
             if smoothed.level[position]:
                 disturbance[velocity] = disturbance[position] / data.usual_span * share
             disturbance[position] = 0.0
-        return replace(noise, disturbance=disturbance)
+        return replace(
+            noise, disturbance=disturbance, ceiling=np.where(smoothed.level, _CEILING * noise.typical, np.inf)
+        )
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -60,7 +72,7 @@ class TrajectoryNoise:
     @cached_property
     def _values(self) -> np.ndarray:
         """Near a zero crossing the path's own error counts too, or one row would decide the fit."""
-        return np.hypot(self.path, np.nan_to_num(self.data.y - self.path))
+        return np.hypot(self.path, np.where(self.excess, 0.0, np.nan_to_num(self.data.y - self.path)))
 
     @cached_property
     def deviations(self) -> np.ndarray:
@@ -73,13 +85,21 @@ class TrajectoryNoise:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return self.data.measured * self.trust / self.deviations
+        return self.data.measured / np.hypot(self.deviations, self.excess)
 
     @cached_property
     def ties(self) -> np.ndarray:
         data = self.data
         stretch = np.sqrt(data.usual_span / np.where(data.joined, data.spans, np.inf))
-        return stretch[:, None] / np.maximum(self.disturbance, _TIGHT * self.sizes)
+        return stretch[:, None] / np.maximum(self._disturbances, _TIGHT * self.sizes)
+
+    @cached_property
+    def _disturbances(self) -> np.ndarray:
+        """For each interval. They grow with the state as its measurements' noise does, but have no dips at zero."""
+        if not self.disturbance.any():
+            return self.disturbance
+        envelope = maximum_filter(self.deviations, (4, 1))[1:]
+        return self.disturbance * envelope / np.exp(np.log(envelope).mean(axis=0))
 
     @cached_property
     def anchors(self) -> np.ndarray:
@@ -112,53 +132,81 @@ class TrajectoryNoise:
     @cached_property
     def tolerance(self) -> np.ndarray:
         """For the integrator, shape (intervals, states)."""
-        allowed = np.hypot(self.deviations[1:], self.disturbance)
+        allowed = np.hypot(self.deviations[1:], self._disturbances)
         is_hidden = self.data.counts == 0
         allowed[:, is_hidden] = (self.innovations / self.sizes)[~is_hidden].min() * self.sizes[is_hidden]
         return np.maximum(_INTEGRATION_SHARE * allowed, 0.2 * EXACT * self.sizes)
 
     @property
     def cost(self) -> float:
-        return _DISTURBANCE_COST * np.count_nonzero(self.disturbance)
+        return _DISTURBANCE_COST * np.count_nonzero(self.disturbance) + _OUTLIER_COST * np.count_nonzero(self.excess)
 
-    def _with(self, name: str, state: int, value: float) -> "TrajectoryNoise":
-        values = getattr(self, name).copy()
-        values[state] = min(value, _MOST_RELATIVE) if name == "relative" else value
-        changed = replace(self, **{name: values})
-        vars(changed).update(sizes=self.sizes, _values=self._values)
-        return changed
+    def about(self, path: np.ndarray) -> list["TrajectoryNoise"]:
+        """The same noise about a new path, and also with lone measurements that lie far from it taken for outliers."""
+        plain = replace(self, path=path, excess=0.0)
+        misses = np.abs(self.data.y - path)
+        ratios = np.where(self.data.measured.any(axis=0), misses / plain.deviations, 0.0)
+        is_far = ratios > _OUTLIER_MEDIANS * np.maximum(np.nanmedian(ratios, axis=0), EXACT * self.sizes / self.typical)
+        # A run of large misses is a fault of the equations, unless one of them towers over its neighbours.
+        beside = maximum_filter(np.nan_to_num(ratios), footprint=[[1], [0], [1]], mode="constant")
+        is_far &= ratios > 2.5 * beside
+        return [plain, *[replace(plain, excess=np.where(is_far, misses, 0.0))] * bool(is_far.any())]
 
-    def likeliest(self, length: Callable[["TrajectoryNoise"], float]) -> "TrajectoryNoise":
-        """The noise nearby with the least `length`, by a compass search in which each part may also be absent."""
-        best, least = self, length(self) + self.cost
+    def changed(self, state: int, **values: float) -> "TrajectoryNoise":
+        parts = {name: getattr(self, name).copy() for name in values}
+        for name, value in values.items():
+            parts[name][state] = min(value, _MOST_RELATIVE) if name == "relative" else value
+        noise = replace(self, **parts)
+        vars(noise).update(sizes=self.sizes, _values=self._values)
+        return noise
 
-        def gains(noise: TrajectoryNoise) -> bool:
-            nonlocal best, least
-            if is_better := (total := length(noise) + noise.cost) < least - 0.05:
-                best, least = noise, total
-            return is_better
 
-        parts = [("disturbance", state) for state in self.data.unknown]
-        parts += [(name, state) for state in np.flatnonzero(self.data.counts) for name in ("relative", "level")]
-        for step in (_FIRST_STEP, 0.5, _LAST_STEP):
-            for name, state in parts:
-                if not getattr(best, name)[state]:
-                    if step == _LAST_STEP:
-                        continue
-                    seen = best.data.witness(state)
-                    unit = {"level": 1.0, "relative": 1 / self.sizes[state]}.get(
-                        name, self.sizes[state] / self.sizes[seen]
-                    )
-                    if not any(
-                        gains(best._with(name, state, share * unit * best.innovations[seen])) for share in (0.5, 0.05)
-                    ):
-                        continue
-                for move in (-step, step):
-                    before = best
-                    while gains(best._with(name, state, getattr(best, name)[state] * np.exp(move))):
-                        move *= 1.5
-                    if best is not before:
-                        break
-                least += 0.1  # A part that gains nothing goes.
-                least -= 0.0 if gains(best._with(name, state, 0.0)) else 0.1
-        return best
+class _Compass:
+    """A compass search for the likeliest noise, in which each part may also be absent."""
+
+    def __init__(self, noise: TrajectoryNoise, length: Callable[[TrajectoryNoise], float]) -> None:
+        self.best, self.length, self.least = noise, length, length(noise) + noise.cost
+
+    def gains(self, state: int, margin: float = 0.05, **values: float) -> bool:
+        noise = self.best.changed(state, **values)
+        if noise.typical[state] > max(
+            np.broadcast_to(noise.ceiling, noise.level.shape)[state], self.best.typical[state]
+        ):
+            return False
+        if is_better := (total := self.length(noise) + noise.cost) < self.least - margin:
+            self.best, self.least = noise, total
+        return is_better
+
+    def tries_one_kind(self, state: int) -> None:
+        """Level and proportional noise stand in for each other, which makes a ridge that single moves cannot follow."""
+        typical, unit = self.best.typical[state], self.best.changed(state, level=0.0, relative=0.1).typical[state] * 10
+        self.gains(state, level=typical, relative=0.0)
+        self.gains(state, level=0.0, relative=typical / unit)
+
+    def revives(self, name: str, state: int) -> bool:
+        noise, seen = self.best, self.best.data.witness(state)
+        unit = noise.innovations[seen] / noise.sizes[seen] * (1.0 if name == "relative" else noise.sizes[state])
+        return any(self.gains(state, **{name: share * unit}) for share in (0.5, 0.05))
+
+    def moves(self, name: str, state: int, step: float) -> None:
+        for move in (-step, step):
+            before = self.best
+            while self.gains(state, **{name: getattr(self.best, name)[state] * np.exp(move)}):
+                move *= 1.5
+            if self.best is not before:
+                break
+        self.gains(state, -0.05, **{name: 0.0})
+
+
+def likeliest(noise: TrajectoryNoise, length: Callable[[TrajectoryNoise], float]) -> tuple[float, TrajectoryNoise]:
+    """The least `length` plus cost near this noise, and the noise that has it."""
+    compass, measured = _Compass(noise, length), np.flatnonzero(noise.data.counts).tolist()
+    parts = [("disturbance", state) for state in noise.data.unknown]
+    parts += [(name, state) for state in measured for name in ("relative", "level")]
+    for step in _STEPS:
+        for state in measured if step == _STEPS[1] else ():
+            compass.tries_one_kind(state)
+        for name, state in parts:
+            if getattr(compass.best, name)[state] or (step > _STEPS[-1] and compass.revives(name, state)):
+                compass.moves(name, state, step)
+    return compass.least, compass.best

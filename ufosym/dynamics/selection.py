@@ -15,7 +15,7 @@ from ufosym.dynamics.smoothing import Smoothed
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.dynamics.weak_form import WeakForm
 
-_FIRST_DISTURBANCES = (0.3, 0.05)  # As shares of the noise. They give the first weak forms short and long windows.
+_WINDOWS = (0.5, 4.0)  # Of the first weak forms, in widths of the smoother.
 _FIRST_TRIED, _TRIED = 6, 6  # Proposals for each equation that are fitted to the trajectories.
 _REACH = 12.0  # Nats behind the best, within which a proposal is fitted and a system is varied further.
 _KEPT = 8  # Systems that are fitted again when the noise has changed.
@@ -43,7 +43,7 @@ class Selection:
         spend: Callable[[float], None],
     ) -> None:
         self.data, self.smoothed, self.allows, self.spend = data, smoothed, allows, spend
-        self.noise = TrajectoryNoise.first(data, smoothed, _FIRST_DISTURBANCES[0])
+        self.noise = TrajectoryNoise.first(data, smoothed, _WINDOWS[0])
         self.empty = Candidate(data, {state: {} for state in data.unknown})
         self.standings: list[Fitted] = []
         self._tried: set[tuple] = set()
@@ -101,8 +101,10 @@ class Selection:
     def start(self, dictionary: Dictionary) -> None:
         """From the weak form along the smoothed path, which assumes no equation."""
         path = self.smoothed.path
-        for share in _FIRST_DISTURBANCES[: 1 + bool(self.smoothed.level.any())]:
-            shot = Shot.at(self.empty.flow(), np.zeros(0), path, TrajectoryNoise.first(self.data, self.smoothed, share))
+        for window in _WINDOWS[: 1 + bool(self.smoothed.level.any())]:
+            shot = Shot.at(
+                self.empty.flow(), np.zeros(0), path, TrajectoryNoise.first(self.data, self.smoothed, window)
+            )
             assert shot is not None
             proposals = propose(self.empty, WeakForm(shot, self.smoothed), dictionary, self.data.unknown)
             proposals = {state: self._shortlist(state, found, _FIRST_TRIED) for state, found in proposals.items()}

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from ufosym.dynamics.chain import Chain
 from ufosym.dynamics.kernels.flows import STAGES, integrate_intervals
-from ufosym.dynamics.noise import TrajectoryNoise
+from ufosym.dynamics.noise import TrajectoryNoise, likeliest
 from ufosym.fitting.covariance import inverse_root
 from ufosym.fitting.likelihoods.spreads import Level, Proportional
 from ufosym.kernels.programs.evaluation import aligned_zeros, workspace
@@ -24,7 +24,8 @@ from ufosym.search.objective.score import Score
 _LANES = 32  # Intervals that share their steps. With more, one hard interval would slow many easy ones.
 _MOST_REJECTIONS = 4
 _CONVERGED = 0.02  # In nats.
-_LEAST_EFFECT = 0.2
+_LEAST_EFFECT = 0.2  # The least width of a weight's prior, as the effect of its term over that of the largest.
+_NOISE_GAIN = 2.0  # Nats. For less, the noise is left as it is.
 
 
 class Flow:
@@ -149,12 +150,15 @@ class Shot:
     def describe(self, state: int) -> str:
         """The noise of a measured state, in words."""
         noise = self.noise
-        if self.is_exact[state]:
-            return "none: the equation is exact"
         level, relative = float(noise.level[state]), float(noise.relative[state])
         words = Proportional(level / relative).describe(relative) if relative else Level().describe(level)
         stray = noise.disturbance[noise.data.velocities.get(state, state)]
-        return words + f"; between measurements the state strays from its equation by {stray:.3g}" * bool(stray)
+        words += f"; between measurements the state strays from its equation by {stray:.3g}" * bool(stray)
+        outliers = noise.data.t[np.broadcast_to(noise.excess, noise.data.y.shape)[:, state] > 0]
+        times = ", ".join(f"{time:g}" for time in outliers[:5]) + ", ..." * (len(outliers) > 5)
+        return ("none: the equation is exact" if self.is_exact[state] else words) + f"; outliers at t = {times}" * bool(
+            times
+        )
 
     def length(self, noise: TrajectoryNoise) -> float:
         """Minus the log marginal likelihood under other noise, to first order in the constants and the states."""
@@ -207,11 +211,13 @@ def shoot(
 def with_learned_noise(shot: Shot, bounds: np.ndarray | None = None, rounds: int = 4) -> Shot:
     """Alternates between the likeliest noise and the fit under it. The same shot comes back if nothing is gained."""
     for _ in range(rounds):
-        noise = replace(shot.noise, path=shot.path).likeliest(shot.length)
-        if shot.length(noise) + noise.cost > shot.length(shot.noise) + shot.noise.cost - 2.0:
+        length, noise = min(
+            (likeliest(start, shot.length) for start in shot.noise.about(shot.path)), key=lambda pair: pair[0]
+        )
+        if length > (before := shot.length(shot.noise) + shot.noise.cost) - _NOISE_GAIN:
             break
         refitted = shoot(shot.flow, shot.values, shot.path, noise, 25, bounds=bounds)
-        if refitted is None or refitted.length(noise) + noise.cost > shot.length(shot.noise) + shot.noise.cost:
+        if refitted is None or refitted.length(noise) + noise.cost > before:
             break
         shot = refitted
     return shot

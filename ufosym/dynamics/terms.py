@@ -21,6 +21,7 @@ _ODD_POWER_COST = 4.0  # Of a variable under a negative, fractional or free expo
 _DENOMINATOR_COST, _SUM_COST, _INNER_CONSTANT_COST, _SIGMOID_COST = 1.5, 0.7, 0.5, 2.5
 _FUNCTION_COSTS = {sp.sin: 2.2, sp.cos: 2.8, sp.log: 3.0, sp.exp: 3.5, sp.Abs: 4.0, sp.tanh: 4.5}
 _OTHER_FUNCTION_COST = 6.5
+_USUAL_COST, _INTRICACY = 8.0, 0.7  # Intricate terms are so many that each nat beyond the first 8 counts 1.7 times.
 SHARED_COST = 0.7  # Of a term that another equation has already.
 
 _MOST_MONOMIALS = 130
@@ -99,7 +100,8 @@ def cost_of(form: sp.Expr, variables: int) -> float:
     """Minus the log of a term's prior probability."""
     if form.is_number:
         return _CONSTANT_TERM_COST
-    return _TERM_COST + _cost(form, _DEGREE_COST + _CHOICE_SHARE * math.log(variables))
+    cost = _TERM_COST + _cost(form, _DEGREE_COST + _CHOICE_SHARE * math.log(variables))
+    return cost + _INTRICACY * max(cost - _USUAL_COST, 0.0)
 
 
 @lru_cache(maxsize=4096)

@@ -66,7 +66,7 @@ def fit_system(
     """`forms` are the right-hand sides of all states."""
     smoothed_whole = smooth(whole)
     data, smoothed = excerpt_of(whole, smoothed_whole)
-    noise, shots = TrajectoryNoise.first(data, smoothed, 0.3), []
+    noise, shots = TrajectoryNoise.first(data, smoothed, 0.5), []
     flow = flow_of(forms, parameters, noise, _MOST_STEPS)
     box = np.array([bounds.get(symbol, (-np.inf, np.inf)) for symbol in parameters]).reshape(-1, 2).T
     slopes = cache(lambda: _matching_slopes(forms, parameters, data, smoothed, bounds))
