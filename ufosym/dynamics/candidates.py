@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from ufosym.dynamics.shooting import Flow
+from ufosym.dynamics.shooting import Flow, Shot, cost_of_constants
 from ufosym.dynamics.terms import SHARED_COST, Term, cost_of
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.numerics.lowering import Assembler
+from ufosym.search.objective.score import Score
 
 Equation = Mapping[Term, float]
 
@@ -52,6 +53,12 @@ class Candidate:
         """Minus the log of its prior probability."""
         costs = {term: cost_of(term.form, len(self.data.variables)) for term in self.places}
         return sum(costs.values()) + SHARED_COST * (len(self.weighted) - len(costs))
+
+    def score(self, shot: Shot) -> Score:
+        holders = {term: state for state, term in self.weighted}
+        owners = [*(state for state, _ in self.weighted), *(holders[term] for term in self.places for _ in term.values)]
+        constants = cost_of_constants(shot.information, shot.values, np.array(owners), len(self.weighted))
+        return Score(shot.misfit, self.structure, constants)
 
     def replacing(self, equations: Mapping[int, Equation]) -> "Candidate":
         return Candidate(self.data, {**self.equations, **equations})

@@ -13,7 +13,6 @@ from ufosym.core.errors import DataError
 from ufosym.core.trees import size
 from ufosym.dynamics.candidates import Equation
 from ufosym.dynamics.finish import Solved, as_found, blows_up, flow_of, tidied
-from ufosym.dynamics.noise import TrajectoryNoise
 from ufosym.dynamics.proposals import Dictionary
 from ufosym.dynamics.selection import Selection
 from ufosym.dynamics.shooting import shoot, with_learned_noise
@@ -141,7 +140,7 @@ class _Discovery:
         exprs = [formulas[k][0] if k in formulas else data.states[data.velocities[k]] for k in range(len(data.states))]
         freed = [] if self.rules.pool.limited_kinds else [free_floats(sp.Tuple(*exprs))]
         for forms, values in [*freed, (exprs, {})]:
-            shot = shoot(flow_of(forms, list(values), noise), np.array([*values.values()]), self.smoothed.path, noise)
+            shot = shoot(flow_of(forms, list(values), data), np.array([*values.values()]), self.smoothed.path, noise)
             if shot is not None:
                 yield Solved(tuple(forms), tuple(values), with_learned_noise(shot), 0.0)
 
@@ -179,8 +178,10 @@ def on_all_nodes(solved: Solved, data: Trajectories, smoothed: Smoothed, bounds:
     if known.data is data:
         return solved
     stretch = math.sqrt(data.usual_span / known.data.usual_span)
-    noise = replace(known, data=data, path=smoothed.path, disturbance=known.disturbance * stretch, excess=0.0)
-    whole = shoot(shot.flow, shot.values, smoothed.path, noise, bounds=bounds)
+    path = smoothed.path.copy()
+    path[:, data.hidden] = shot.path[known.data.origins.searchsorted(np.arange(len(path)), "right") - 1][:, data.hidden]
+    noise = replace(known, data=data, path=path, disturbance=known.disturbance * stretch, excess=0.0)
+    whole = shoot(shot.flow, shot.values, path, noise, bounds=bounds)
     if whole and np.any(known.excess):
         whole = shoot(shot.flow, whole.values, whole.path, noise.about(whole.path)[-1], bounds=bounds)
     if whole is None:
@@ -191,8 +192,8 @@ def on_all_nodes(solved: Solved, data: Trajectories, smoothed: Smoothed, bounds:
 def excerpt_of(data: Trajectories, smoothed: Smoothed) -> tuple[Trajectories, Smoothed]:
     if len(data.t) <= _MOST_NODES:
         return data, smoothed
-    part, kept = data.excerpt(_MOST_NODES, max(int(smoothed.width / 2), 1))
-    return part, smoothed.excerpt(kept)
+    part = data.excerpt(_MOST_NODES, max(int(smoothed.width / 2), 1))
+    return part, smoothed.excerpt(part.origins)
 
 
 def discover_system(
@@ -205,6 +206,8 @@ def discover_system(
         with suppress(DataError):
             if discovery.passes(chosen := on_all_nodes(solved, data, smoothed)) and not blows_up(chosen):
                 return chosen, list(map(as_found, discovery.selection.standings[: 2 * _FINALISTS]))
+    if budget.interrupted:
+        raise KeyboardInterrupt
     raise DataError(
         "Every system that was tried blows up from the measured starts, or breaks a constraint. "
         "Loosen the constraints, or raise the effort."

@@ -11,10 +11,10 @@ from scipy.interpolate import PPoly
 
 from ufosym.core.errors import NoSolutionError
 from ufosym.core.trees import as_float
-from ufosym.dynamics.noise import TrajectoryNoise
 from ufosym.dynamics.selection import Fitted
 from ufosym.dynamics.shooting import Flow, Shot, shoot
 from ufosym.dynamics.simulation import simulate
+from ufosym.dynamics.trajectories import Trajectories
 from ufosym.fitting.covariance import unscaled_covariance
 from ufosym.fitting.simple_numbers import simplest_near
 from ufosym.numerics.lowering import lower
@@ -44,11 +44,8 @@ class Solved:
         return tuple(form.xreplace(numbers) for form in self.forms)
 
 
-def flow_of(
-    forms: Sequence[sp.Expr], parameters: Sequence[sp.Symbol], noise: TrajectoryNoise, steps: int = 400
-) -> Flow:
-    variables = noise.data.variables
-    return Flow(lower(forms, variables, dict.fromkeys(parameters, 1.0)), len(variables), steps)
+def flow_of(forms: Sequence[sp.Expr], parameters: Sequence[sp.Symbol], data: Trajectories, steps: int = 400) -> Flow:
+    return Flow(lower(forms, data.variables, dict.fromkeys(parameters, 1.0)), len(data.variables), steps)
 
 
 def _roundings(
@@ -100,8 +97,8 @@ def tidied(fitted: Fitted) -> Solved:
         kept = [k for k, symbol in enumerate(symbols) if any(form.has(symbol) for form in forms)]
         parameters = tuple(symbols[k] for k in kept)
         if not any(form.has(sp.zoo, sp.nan, sp.I) for form in forms):
-            refitted = shoot(flow_of(forms, parameters, shot.noise), values[kept], shot.path, shot.noise)
-            if refitted and (gain := saved - refitted.score(0.0).misfit + shot.score(0.0).misfit) > 0:
+            refitted = shoot(flow_of(forms, parameters, shot.noise.data), values[kept], shot.path, shot.noise)
+            if refitted and (gain := saved - refitted.misfit + shot.misfit) > 0:
                 return Solved(forms, parameters, refitted, found.total - gain, found.found)
     return found
 

@@ -7,21 +7,23 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from ufosym.dynamics.smoothing import Smoothed
+from ufosym.dynamics.smoothing import MOST_RELATIVE, Smoothed
 from ufosym.dynamics.trajectories import Trajectories
 
 EXACT = 2e-8  # Of a state's size. Integrators and stored digits seldom do better, so closer fits tie.
 _TIGHT = 0.05 * EXACT  # The least noise of either kind.
 _LEAST_LEVEL = 3e-3  # Proportional noise stops shrinking at this share of a state's size.
-_MOST_RELATIVE = 0.5
 _DISTURBANCE_COST = 4.0  # Nats, for each state that is taken to stray from its equation.
-_SMOOTH_EVIDENCE = 0.2  # Without measurement noise, misfits are smooth, and each is worth this share of a measurement.
+_SMOOTH_EVIDENCE = (
+    16  # Without noise a misfit is systematic, and is worth this many measurements however many there are.
+)
 _INTEGRATION_SHARE = 0.01  # Of the noise, which the integrator's estimate of its error may reach.
 _OUTLIER_MEDIANS, _OUTLIER_COST = (
     6.0,
     7.0,
 )  # An outlier misses by 6 times the median, or 4 deviations, and costs 7 nats.
 _FIRST_STRAY = 3e-3  # Of its usual change, by which a clean state is first taken to stray.
+_UNRELATED, _FAIR_PART, _EVEN = 0.25, 0.05, 0.5  # A correlation; a share of a change; a median over a root mean square.
 _CEILING = 2.0  # A smooth curve fits to within the smoother's noise, so the measurements' cannot be much larger.
 _STEPS = (1.4, 0.5, 0.1)  # Of the search for the likeliest noise, in logarithms.
 
@@ -49,6 +51,7 @@ class TrajectoryNoise:
     disturbance: np.ndarray
     ceiling: np.ndarray | float = np.inf
     excess: np.ndarray | float = 0.0
+    is_random: np.ndarray | bool = False  # For each state, whether it strays by chance, and not by a missing term.
 
     @classmethod
     def first(cls, data: Trajectories, smoothed: Smoothed, window: float) -> "TrajectoryNoise":
@@ -57,6 +60,7 @@ class TrajectoryNoise:
         noise = cls(data, smoothed.path, smoothed.level, smoothed.relative, np.zeros(len(data.states)))
         changes = sizes_of(smoothed.slopes) * data.usual_span
         disturbance = np.where(smoothed.level > 0, share * noise.typical, _FIRST_STRAY * changes)
+        disturbance[data.hidden] = 0.0
         for position, velocity in data.velocities.items():
             if smoothed.level[position]:
                 disturbance[velocity] = disturbance[position] / data.usual_span * share
@@ -75,9 +79,12 @@ class TrajectoryNoise:
         return np.hypot(self.path, np.where(self.excess, 0.0, np.nan_to_num(self.data.y - self.path)))
 
     @cached_property
+    def levels(self) -> np.ndarray:
+        return np.maximum(self.level, np.maximum(_TIGHT, _LEAST_LEVEL * self.relative) * self.sizes)
+
+    @cached_property
     def deviations(self) -> np.ndarray:
-        least = np.maximum(_TIGHT, _LEAST_LEVEL * self.relative) * self.sizes
-        return np.hypot(np.maximum(self.level, least), self.relative * self._values)
+        return np.hypot(self.levels, self.relative * self._values)
 
     @cached_property
     def typical(self) -> np.ndarray:
@@ -122,7 +129,7 @@ class TrajectoryNoise:
     def evidence(self) -> np.ndarray:
         """For each state, the count of independent measurements that its misfit is worth."""
         counts = self.data.counts
-        return np.where(self.is_clean, np.maximum(_SMOOTH_EVIDENCE * counts, np.minimum(counts, 20)), counts)
+        return np.where(self.is_clean & ~np.asarray(self.is_random), np.minimum(counts, _SMOOTH_EVIDENCE), counts)
 
     @cached_property
     def exact(self) -> np.ndarray:
@@ -152,10 +159,18 @@ class TrajectoryNoise:
         is_far &= ratios > 2.5 * beside
         return [plain, *[replace(plain, excess=np.where(is_far, misses, 0.0))] * bool(is_far.any())]
 
+    def judged_by(self, innovations: np.ndarray) -> "TrajectoryNoise":
+        """Straying counts as random where it is a fair part of each change, and unrelated to the one before."""
+        correlation = (innovations[1:] * innovations[:-1]).sum(axis=0) / (np.square(innovations).sum(axis=0) + 1e-300)
+        changes = sizes_of(np.diff(self.path, axis=0)[self.data.joined])
+        is_even = np.median(np.abs(innovations), axis=0) > _EVEN * sizes_of(innovations)
+        is_random = is_even & (np.abs(correlation) < _UNRELATED) & (self.innovations > _FAIR_PART * changes)
+        return replace(self, is_random=is_random)
+
     def changed(self, state: int, **values: float) -> "TrajectoryNoise":
         parts = {name: getattr(self, name).copy() for name in values}
         for name, value in values.items():
-            parts[name][state] = min(value, _MOST_RELATIVE) if name == "relative" else value
+            parts[name][state] = min(value, MOST_RELATIVE) if name == "relative" else value
         noise = replace(self, **parts)
         vars(noise).update(sizes=self.sizes, _values=self._values)
         return noise
@@ -201,7 +216,7 @@ class _Compass:
 def likeliest(noise: TrajectoryNoise, length: Callable[[TrajectoryNoise], float]) -> tuple[float, TrajectoryNoise]:
     """The least `length` plus cost near this noise, and the noise that has it."""
     compass, measured = _Compass(noise, length), np.flatnonzero(noise.data.counts).tolist()
-    parts = [("disturbance", state) for state in noise.data.unknown]
+    parts = [("disturbance", state) for state in noise.data.unknown if state not in noise.data.hidden]
     parts += [(name, state) for state in measured for name in ("relative", "level")]
     for step in _STEPS:
         for state in measured if step == _STEPS[1] else ():

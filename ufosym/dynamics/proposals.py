@@ -67,7 +67,9 @@ def _ranked(
             if np.abs(triangle.diagonal()[:-1]).min() > 1e-9:
                 weights = -solve_triangular(triangle[:-1, :-1], triangle[:-1, -1], check_finite=False)
                 error = max(triangle[-1, -1] ** 2, least / lengths[-1] ** 2)
-                digits = cost_of_constants(triangle[:-1, :-1] * math.sqrt(evidence / error), weights, 0 * subset)
+                digits = cost_of_constants(
+                    triangle[:-1, :-1] * math.sqrt(evidence / error), weights, 0 * subset, len(subset)
+                )
                 score = evidence / 2 * math.log(error * lengths[-1] ** 2) + digits + costs[subset].sum()
                 weights *= lengths[-1] / lengths[subset]
                 yield Proposal(score, {terms[k]: weight for k, weight in zip(subset.tolist(), weights.tolist())})

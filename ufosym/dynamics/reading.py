@@ -119,11 +119,12 @@ def read_record(
     return Record(runs, state_names, input_names)
 
 
-def require_enough(record: Record, names: Sequence[str]) -> None:
+def require_enough(record: Record, names: Sequence[str], may_hide: bool) -> None:
     if not names:
         raise DataError("X has no columns. It needs one for each state.")
     if min(np.isfinite(run.states).any(axis=1).sum() for run in record.runs) < 2:
         raise DataError("Each trajectory needs measurements at two times at least.")
     for name, count in zip(names, sum(np.isfinite(run.states).sum(axis=0) for run in record.runs)):
-        if count < _FEWEST_VALUES:
-            raise DataError(f"The state {name} has {count} measured values, and needs at least {_FEWEST_VALUES}.")
+        if count < _FEWEST_VALUES and (count or not may_hide):
+            hint = " Only typed equations may have a state with none." * (not count)
+            raise DataError(f"The state {name} has {count} measured values, and needs at least {_FEWEST_VALUES}.{hint}")

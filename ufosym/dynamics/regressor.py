@@ -136,7 +136,7 @@ class ODERegressor(SymbolicEstimator):
         record = read_record(t, X, inputs)
         self._name_columns(record)
         self.time_name_ = str(getattr(t[0] if isinstance(t, list | tuple) else t, "name", None) or "t")
-        require_enough(record, [state.name for state in self._measured])
+        require_enough(record, [state.name for state in self._measured], may_hide=self.equations is not None)
         with np.errstate(all="ignore"), one_blas_thread():
             chosen, rivals = self._sought(record, started) if self.equations is None else (self._typed(record), [])
         self._keep(chosen, rivals)
@@ -224,7 +224,7 @@ class ODERegressor(SymbolicEstimator):
             "stderr_": dict(zip(names, np.sqrt(covariance.diagonal()).tolist())),
             "covariance_": pd.DataFrame(covariance, names, names),
             "starts_": full.path[[run.start for run in full.noise.data.runs]],
-            "noise_": {state.name: shot.describe(k) for k, state in enumerate(self._measured)},
+            "noise_": {state.name: shot.describe(k) for k, state in enumerate(self._measured) if data.counts[k]},
         }
 
     def select(self, row: int) -> Self:
@@ -322,7 +322,7 @@ class ODERegressor(SymbolicEstimator):
         wanted, first = (self.n_features_in_, len(self.inputs_)), record.runs[0]
         if (counts := (first.states.shape[1], first.inputs.shape[1])) != wanted:
             raise DataError(f"The system's counts of measured states and of inputs are {wanted}, not {counts}.")
-        require_enough(record, [state.name for state in self._measured])
+        require_enough(record, [state.name for state in self._measured], may_hide=True)
         with np.errstate(all="ignore"):
             data = self._trajectories(record)
             starts = likeliest_starts(self.expr_, data)
@@ -337,7 +337,8 @@ class ODERegressor(SymbolicEstimator):
     def score(self, t: Any, X: Any, inputs: Any = None) -> float:
         """The share of the measurements' variance that `solutions` explains, as a mean over the states."""
         _, measured, solved = (np.concatenate(parts) for parts in zip(*self.solutions(t, X, inputs)))
-        return float(np.mean([r2_score(y[np.isfinite(y)], f[np.isfinite(y)]) for y, f in zip(measured.T, solved.T)]))
+        columns = zip(measured.T, solved.T, np.isfinite(measured).T)
+        return float(np.mean([r2_score(y[known], f[known]) for y, f, known in columns if known.any()]))
 
     def printed_digits(self) -> dict[float, int]:
         """Each constant is shown to the second digit of its standard error, and to four digits at least."""

@@ -72,8 +72,7 @@ class Selection:
 
     def _enter(self, system: Candidate, shot: Shot | None) -> None:
         if shot is not None:
-            system = system.with_values(shot.values)
-            total = shot.score(system.structure, [state for state, _ in system.weighted]).total
+            total, system = system.score(shot).total, system.with_values(shot.values)
             twins = [other for other in self.standings if other.system.key == system.key]
             is_sound = len(system.values) == len(shot.values) and total < min(
                 [math.inf, *(twin.total for twin in twins)]
@@ -87,7 +86,7 @@ class Selection:
     def review(self) -> None:
         """Learn the noise from the best system, and if it has changed, judge the leaders anew."""
         while self.standings and self._reviewed != self.best.system.key:
-            leaders, best = self.standings[1:_KEPT], self.best
+            leaders, best = self._rivals(), self.best
             self._reviewed, best.shot.flow.spent = best.system.key, 0.0
             shot = with_learned_noise(best.shot)
             if shot is not best.shot:
@@ -97,6 +96,12 @@ class Selection:
                 for other in leaders:
                     self.consider(other.system, shot.path)
             self.spend(best.shot.flow.spent)
+
+    def _rivals(self) -> list[Fitted]:
+        """The runners-up, and the best of a few smaller sizes, which other noise may favour."""
+        by_size = {len(fitted.shot.values): fitted for fitted in reversed(self.standings)}
+        smaller = sorted((size for size in by_size if size < len(self.best.shot.values)), reverse=True)
+        return [*self.standings[1:_KEPT], *(by_size[size] for size in smaller[: _KEPT // 2])]
 
     def start(self, dictionary: Dictionary) -> None:
         """From the weak form along the smoothed path, which assumes no equation."""

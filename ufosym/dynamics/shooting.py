@@ -5,7 +5,6 @@ record. The states are eliminated along the chain, which leaves a small problem 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -19,7 +18,6 @@ from ufosym.fitting.covariance import inverse_root
 from ufosym.fitting.likelihoods.spreads import Level, Proportional
 from ufosym.kernels.programs.evaluation import aligned_zeros, workspace
 from ufosym.numerics.lowering import Program
-from ufosym.search.objective.score import Score
 
 _LANES = 32  # Intervals that share their steps. With more, one hard interval would slow many easy ones.
 _MOST_REJECTIONS = 4
@@ -60,14 +58,21 @@ def triangle_of(columns: np.ndarray) -> np.ndarray:
     return np.triu(upper)
 
 
-def cost_of_constants(information: np.ndarray, values: np.ndarray, owners: np.ndarray) -> float:
-    """By Laplace's method. A constant's prior is as wide as itself, and a weight's is also wide enough for its term to
-    matter beside the others of its equation. Otherwise a term would be the cheaper, the less it did.
+def cost_of_constants(information: np.ndarray, values: np.ndarray, owners: np.ndarray, weights: int) -> float:
+    """By Laplace's method. `owners` has each constant's equation, and the first few constants are `weights` of terms.
+
+    A constant's prior is as wide as itself, and also wide enough for it to matter beside the largest term of its
+    equation. Otherwise a term would be the cheaper the less it did, and a curve the cheaper the straighter it was.
     """
-    widths, lengths = np.abs(values), np.linalg.norm(information[:, : len(owners)], axis=0) + 1e-150
-    largest = np.max((owners == owners[:, None]) * widths[: len(owners)] * lengths, axis=1, initial=0.0)
-    widths[: len(owners)] = np.maximum(widths[: len(owners)], _LEAST_EFFECT * largest / lengths)
-    return float(np.log1p(np.linalg.svd(information * widths, compute_uv=False) ** 2).sum()) / 2
+    lengths = np.concatenate(
+        [np.linalg.norm(information[:, :weights], axis=0), np.abs(information.diagonal()[weights:])]
+    )
+    effects = np.abs(values) * lengths
+    least = _LEAST_EFFECT * np.max((owners[:weights] == owners[:, None]) * effects[:weights], axis=1, initial=0.0)
+    widths = np.abs(values)
+    widths[:weights] = np.maximum(effects, least)[:weights] / (lengths[:weights] + 1e-150)
+    shortfalls = np.maximum(np.log1p((least / 2) ** 2) - np.log1p(effects**2), 0.0)[weights:]
+    return float(np.log1p(np.linalg.svd(information * widths, compute_uv=False) ** 2).sum() + shortfalls.sum()) / 2
 
 
 class Shot:
@@ -138,19 +143,18 @@ class Shot:
         covariance[undetermined, undetermined] = np.inf
         return covariance
 
-    def score(self, structure: float, owners: Sequence[int] = ()) -> Score:
-        """As in the search, the noise's scale is profiled out, and the constants are integrated out.
-
-        The first constants are the weights of terms, in the equations that `owners` lists.
-        """
-        misfit = float(self.noise.evidence @ np.log(self.variances)) / 2
-        misfit += self.chain.log_root * float(self.noise.evidence.sum() / self.noise.data.counts.sum())
-        return Score(misfit, structure, cost_of_constants(self.information, self.values, np.array(owners)))
+    @property
+    def misfit(self) -> float:
+        """As in the search, the noise's scale is profiled out."""
+        evidence = self.noise.evidence
+        return float(
+            evidence @ np.log(self.variances) / 2 + self.chain.log_root * evidence.sum() / self.noise.data.counts.sum()
+        )
 
     def describe(self, state: int) -> str:
         """The noise of a measured state, in words."""
         noise = self.noise
-        level, relative = float(noise.level[state]), float(noise.relative[state])
+        level, relative = float(noise.levels[state]), float(noise.relative[state])
         words = Proportional(level / relative).describe(relative) if relative else Level().describe(level)
         stray = noise.disturbance[noise.data.velocities.get(state, state)]
         words += f"; between measurements the state strays from its equation by {stray:.3g}" * bool(stray)
@@ -159,6 +163,11 @@ class Shot:
         return ("none: the equation is exact" if self.is_exact[state] else words) + f"; outliers at t = {times}" * bool(
             times
         )
+
+    @cached_property
+    def total_length(self) -> float:
+        """It compares fits of one system under different noise."""
+        return self.length(self.noise) + self.noise.cost
 
     def length(self, noise: TrajectoryNoise) -> float:
         """Minus the log marginal likelihood under other noise, to first order in the constants and the states."""
@@ -214,10 +223,11 @@ def with_learned_noise(shot: Shot, bounds: np.ndarray | None = None, rounds: int
         length, noise = min(
             (likeliest(start, shot.length) for start in shot.noise.about(shot.path)), key=lambda pair: pair[0]
         )
-        if length > (before := shot.length(shot.noise) + shot.noise.cost) - _NOISE_GAIN:
+        if length > shot.total_length - _NOISE_GAIN:
             break
+        noise = noise.judged_by(shot.eliminated(noise, shot.pushes).rest[:, :, 0])
         refitted = shoot(shot.flow, shot.values, shot.path, noise, 25, bounds=bounds)
-        if refitted is None or refitted.length(noise) + noise.cost > before:
+        if refitted is None or refitted.total_length > shot.total_length:
             break
         shot = refitted
     return shot

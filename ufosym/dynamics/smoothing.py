@@ -18,6 +18,7 @@ _DEGREE = 7
 _CLEAN = 3e-4  # With less noise than this share of a state's spread, interpolation gives the better slopes.
 _LOG_WIDTHS = (-1.5, 5.0)  # The range of the log of the smoother's width, in gaps.
 _LEAST_SIZE = 0.02  # Of a state's root mean square: proportional noise is first taken to be no less than at this size.
+MOST_RELATIVE = 0.5  # More noise than this share of the value would explain any data by themselves.
 _VAGUE = 1e-7  # The weight of the prior on a trajectory's start, against that of a measurement.
 
 
@@ -40,7 +41,8 @@ class Smoothed:
     def excerpt(self, kept: np.ndarray) -> "Smoothed":
         twice = kept[:-1] + kept[1:]
         middles = np.where(twice[:, None] % 2, self.middles[twice // 2], self.path[twice // 2])
-        return replace(self, path=self.path[kept], middles=middles, slopes=self.slopes[kept], doubts=self.doubts[kept])
+        rows = {name: getattr(self, name)[kept] for name in ("path", "slopes", "doubts")}
+        return replace(self, middles=middles, width=self.width / float(np.median(np.diff(kept))), **rows)
 
 
 class _Curve(NamedTuple):
@@ -108,7 +110,7 @@ def _smoothed(data: Trajectories, y: np.ndarray) -> _Curve:
         derivatives = values * np.array([np.ones(len(log)), first, second + first**2])
         doubts = curve.doubts * np.hypot(values[::2], least)
         curves.append(_Curve(length, derivatives, doubts, curve.level * least, curve.level, curve.width))
-    return min(curves, key=lambda curve: curve.length)
+    return min((curve for curve in curves if curve.relative <= MOST_RELATIVE), key=lambda curve: curve.length)
 
 
 def _interpolating_spline(data: Trajectories, y: np.ndarray, curve: _Curve, order: int) -> _Curve:

@@ -47,6 +47,7 @@ class Trajectories:
     joined: np.ndarray
     drive: np.ndarray
     velocities: Mapping[int, int] = field(default_factory=dict)
+    origins: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # An excerpt's nodes in the whole.
 
     @classmethod
     def of(
@@ -79,6 +80,11 @@ class Trajectories:
     def unknown(self) -> list[int]:
         """The states whose equations are sought."""
         return [k for k in range(len(self.states)) if k not in self.velocities]
+
+    @property
+    def hidden(self) -> list[int]:
+        """The states of which nothing was measured, nor a position whose velocity they are."""
+        return [k for k in range(len(self.states)) if not self.counts[self.witness(k)]]
 
     def witness(self, state: int) -> int:
         """The measured state in which an error of this one's equation shows first."""
@@ -117,8 +123,8 @@ class Trajectories:
         before, after = (self.points(states[1:], share)[:, len(self.states) :] for share in (0.0, 1.0))
         return np.hstack([states, np.vstack([before, after[-1:]])])
 
-    def excerpt(self, most: int, stride: int) -> tuple["Trajectories", np.ndarray]:
-        """About `most` nodes, and their places: every `stride`th at most, in windows if those are still too many."""
+    def excerpt(self, most: int, stride: int) -> "Trajectories":
+        """About `most` nodes: every `stride`th at most, in windows if those are still too many."""
         stride = 1 if self.drivers else min(stride, -(-len(self.t) // most))
         kept = np.hstack([np.arange(run.start, run.stop, stride) for run in self.runs])
         places = np.arange(len(kept))
@@ -128,4 +134,4 @@ class Trajectories:
         kept, run = kept[places], np.append(0, np.cumsum(~self.joined))
         joined = (np.diff(places) == 1) & (np.diff(run[kept]) == 0)
         drive = np.ascontiguousarray(self.drive[:, kept[:-1]])
-        return replace(self, t=self.t[kept], y=self.y[kept], joined=joined, drive=drive), kept
+        return replace(self, t=self.t[kept], y=self.y[kept], joined=joined, drive=drive, origins=kept)
