@@ -13,11 +13,11 @@ from ufosym.core.errors import DataError
 from ufosym.core.trees import size
 from ufosym.dynamics.candidates import Equation
 from ufosym.dynamics.finish import Solved, as_found, blows_up, flow_of, tidied
-from ufosym.dynamics.proposals import Dictionary
+from ufosym.dynamics.proposals import WEIGHT_COST, Dictionary
 from ufosym.dynamics.selection import Selection
 from ufosym.dynamics.shooting import shoot, with_learned_noise
 from ufosym.dynamics.smoothing import Smoothed, smooth
-from ufosym.dynamics.terms import Term, is_plain, listed_terms, terms_of
+from ufosym.dynamics.terms import Term, cost_of, is_plain, listed_terms, terms_of
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.estimators.priors import Priors, Stages, plain_guesses
 from ufosym.fitting.budget import Budget
@@ -25,16 +25,16 @@ from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import LOSSES
 from ufosym.fitting.parameters import free_floats
 from ufosym.mold.pool import Pool
-from ufosym.priors.constraints import Constraints
+from ufosym.priors.constraints import Admissible, Constraints
 from ufosym.search.problem import Problem
 from ufosym.search.settings import WORK_PER_EFFORT
 
 _MOST_NODES = 1600  # Systems are chosen on so many. The finalists are then fitted to all.
 _SEARCH_ROWS = 200
 # Shares of the effort. Smoothed slopes show little detail, so a long search of them would only fit their errors.
-_FIRST_SHARE, _CLEAN_SEARCH_SHARE, _NOISY_SEARCH_SHARE = 0.35, 0.4, 0.1
+_FIRST_SHARE, _CLEAN_SEARCH_SHARE, _BRIEF_SEARCH_SHARE = 0.35, 0.4, 0.1
 _FINALISTS, _FINALIST_MARGIN = 5, 6.0  # Systems that are tidied, and the nats by which they may trail the best.
-_FEW_TERMS = 4  # An exact polynomial of more terms may only stand in for a shorter formula.
+_SHORT_COST = 16.0  # Nats. The search seldom beats an equation that explains the data for less.
 _LARGEST_PROPOSAL = 60  # Nodes. The search's larger formulas are approximations.
 _size = lru_cache(maxsize=4096)(size)
 
@@ -115,7 +115,8 @@ class _Discovery:
         found = {}
         for state in states:
             problem, priors = self.problems[state], self.priors[state]
-            priors = replace(priors, seeds=tuple(plain_guesses(problem.admissible) if problem.admissible else ()))
+            if isinstance(problem.admissible, Admissible):
+                priors = replace(priors, seeds=tuple(plain_guesses(problem.admissible)))
             result = priors.search(problem, Stages(self.budget.part(share / len(states)), seed, threads))
             formulas = (expr for _, expr in result.front if size(expr) <= _LARGEST_PROPOSAL)
             guessed = (guess.fitted(problem, problem.likelihood) for guess in priors.guesses)
@@ -144,6 +145,11 @@ class _Discovery:
             if shot is not None:
                 yield Solved(tuple(forms), tuple(values), with_learned_noise(shot), 0.0)
 
+    def _is_long(self, state: int) -> bool:
+        """Whether an equation of the best system costs so much that it may only stand in for a shorter one."""
+        terms, count = self.selection.best.system.equations[state], len(self.data.variables)
+        return sum(cost_of(term.form, count) + WEIGHT_COST * (1 + len(term.values)) for term in terms) > _SHORT_COST
+
     def ranked(self, seed: int, threads: int) -> Iterator[Solved]:
         """Systems in the order in which they should be preferred."""
         selection, unknown, formulas = self.selection, self.data.unknown, {}
@@ -153,13 +159,14 @@ class _Discovery:
         with self.stage(_FIRST_SHARE):
             # Low products go first. Among all terms, odd ones would fit the errors of the smoothed path.
             for plain in (True, False):
-                if selection.inexact() or max(map(len, selection.best.system.equations.values())) > _FEW_TERMS:
+                if selection.inexact() or any(map(self._is_long, unknown)):
                     selection.start(dictionary := self.dictionary(plain))
                     selection.improve(dictionary)
-        wanted = [k for k in unknown if k in selection.inexact() or self.priors[k].guesses]
+        unexplained = selection.unexplained()
+        wanted = [k for k in unknown if k in unexplained or self._is_long(k) or self.priors[k].guesses]
         if wanted and (self.budget.has_time or not selection.standings):
-            is_clean = selection.noise.is_clean.any() or not self.smoothed.level.any()
-            formulas = self.search(wanted, _CLEAN_SEARCH_SHARE if is_clean else _NOISY_SEARCH_SHARE, seed, threads)
+            is_clean = unexplained and (selection.noise.is_clean.any() or not self.smoothed.level.any())
+            formulas = self.search(wanted, _CLEAN_SEARCH_SHARE if is_clean else _BRIEF_SEARCH_SHARE, seed, threads)
             with self.stage(self.budget.unallotted):
                 self.adopt(formulas)
                 selection.review()
@@ -182,7 +189,7 @@ def on_all_nodes(solved: Solved, data: Trajectories, smoothed: Smoothed, bounds:
     path[:, data.hidden] = shot.path[known.data.origins.searchsorted(np.arange(len(path)), "right") - 1][:, data.hidden]
     noise = replace(known, data=data, path=path, disturbance=known.disturbance * stretch, excess=0.0)
     whole = shoot(shot.flow, shot.values, path, noise, bounds=bounds)
-    if whole and np.any(known.excess):
+    if whole:  # The smoothed path follows the noise a little, and weights taken from it would bias the constants.
         whole = shoot(shot.flow, whole.values, whole.path, noise.about(whole.path)[-1], bounds=bounds)
     if whole is None:
         raise DataError("The system that fits parts of the record cannot be integrated over all of it.")

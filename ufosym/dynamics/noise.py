@@ -13,7 +13,7 @@ from ufosym.dynamics.trajectories import Trajectories
 EXACT = 2e-8  # Of a state's size. Integrators and stored digits seldom do better, so closer fits tie.
 _TIGHT = 0.05 * EXACT  # The least noise of either kind.
 _LEAST_LEVEL = 3e-3  # Proportional noise stops shrinking at this share of a state's size.
-_DISTURBANCE_COST = 4.0  # Nats, for each state that is taken to stray from its equation.
+_DISTURBANCE_COST = 8.0  # Nats, for each state that is taken to stray from its equation.
 _SMOOTH_EVIDENCE = (
     16  # Without noise a misfit is systematic, and is worth this many measurements however many there are.
 )

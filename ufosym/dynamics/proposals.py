@@ -14,8 +14,8 @@ from ufosym.dynamics.weak_form import WeakForm, best_subsets
 from ufosym.numerics.lowering import Assembler, Program
 
 _BEAM, _MOST_TERMS = 80, 9
-_EXAMINED = 8  # Subsets of each size that are scored in full.
-_WEIGHT_COST, _INNER_COST = 2.5, 1.5  # Usual prices of the digits of a weight and of an inner constant, in nats.
+_EXAMINED = 10  # Subsets of each size that are scored in full.
+WEIGHT_COST, _INNER_COST = 2.5, 1.5  # Usual prices of the digits of a weight and of an inner constant, in nats.
 _HEAD_START = 3.0  # In the beam, for a term that the equation has already, so that small changes are not crowded out.
 
 
@@ -56,7 +56,7 @@ def _ranked(
     lengths = np.linalg.norm(columns, axis=0) + 1e-150
     units, places = columns / lengths, {term.form: k for k, term in enumerate(terms)}
     kinds = np.array([places[term.form] for term in terms])
-    steering = costs + _WEIGHT_COST - _HEAD_START * favoured
+    steering = costs + WEIGHT_COST - _HEAD_START * favoured
     yield Proposal(evidence / 2 * math.log(max(lengths[-1] ** 2, least)), {})
     if not terms:
         return
@@ -114,9 +114,10 @@ def propose(
             is_kept = np.array([term in curved for term in terms])
             rest = _without(table, np.hstack([slopes[:, [*adapting, *moving]], table[:, :-1][:, is_kept]]))
             rest[:, :-1][:, is_kept] = 0.0
-            price = costs[is_kept].sum() + _WEIGHT_COST * len(curved)
+            price = costs[is_kept].sum() + WEIGHT_COST * len(curved)
             found += [
-                Proposal(score + price, curved | more) for score, more in _ranked(rest, terms, costs, favoured, *sizes)
+                Proposal(score + price, {**curved, **more})
+                for score, more in _ranked(rest, terms, costs, favoured, *sizes)
             ]
         proposals[state] = sorted(found, key=lambda proposal: proposal.score)
         form.shot.flow.spent += 8e6 * (1 + bool(curved)) + columns.size * 30.0

@@ -124,7 +124,7 @@ def require_enough(record: Record, names: Sequence[str], may_hide: bool) -> None
         raise DataError("X has no columns. It needs one for each state.")
     if min(np.isfinite(run.states).any(axis=1).sum() for run in record.runs) < 2:
         raise DataError("Each trajectory needs measurements at two times at least.")
-    for name, count in zip(names, sum(np.isfinite(run.states).sum(axis=0) for run in record.runs)):
+    for name, count in zip(names, np.isfinite(np.vstack([run.states for run in record.runs])).sum(axis=0)):
         if count < _FEWEST_VALUES and (count or not may_hide):
             hint = " Only typed equations may have a state with none." * (not count)
             raise DataError(f"The state {name} has {count} measured values, and needs at least {_FEWEST_VALUES}.{hint}")

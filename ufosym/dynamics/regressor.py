@@ -38,6 +38,7 @@ from ufosym.priors.constraints import Constraints
 _MOST_VARIABLES = 24  # Of a system that is sought. The work grows as the fourth power of their number.
 _FINISHING_SHARE = 0.15  # Of max_time.
 _DIGITS = 4
+_SMALL = 1e-3  # Below this share of its usual size, a state is solved to an absolute error.
 
 
 class Solution(NamedTuple):
@@ -274,12 +275,17 @@ class ODERegressor(SymbolicEstimator):
         if not ((gaps := np.diff(times)) > 0).all() and not (gaps < 0).all():
             raise DataError("The times must all rise, or all fall.")
         drivers = [*self._read_drivers(times, inputs), *[float] * (self.time_ in self.symbols_)]
-        sizes = np.array([np.abs(self.ranges_[state.name]).max() for state in self.states_])
+        sizes = np.abs(self.state_ranges).max(axis=1)
         sizes = np.where(start == 0, sizes, np.minimum(np.abs(start), np.where(sizes > 0, sizes, np.inf)))
         # With inputs, a long step could pass over a pulse.
         longest = float(np.median(np.abs(gaps))) if self.inputs_ and len(gaps) else np.inf
-        options = {"method": method, "rtol": rtol, "atol": 1e-3 * rtol * np.where(sizes > 0, sizes, 1.0)}
-        return simulate(self.expr_, self.symbols_, times, start, drivers, max_step=longest, **options)
+        options: dict[str, Any] = {"rtol": rtol, "atol": _SMALL * rtol * np.where(sizes > 0, sizes, 1.0)}
+        return simulate(self.expr_, self.symbols_, times, start, drivers, method=method, max_step=longest, **options)
+
+    @property
+    def state_ranges(self) -> np.ndarray:
+        """The least and the greatest fitted value of each state, shape (states, 2)."""
+        return np.array([(self.ranges_ or {})[state.name] for state in self.states_])
 
     def _read_start(self, start: Any) -> np.ndarray:
         names = [state.name for state in self.states_]

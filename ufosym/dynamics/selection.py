@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +17,11 @@ from ufosym.dynamics.weak_form import WeakForm
 
 _WINDOWS = (0.5, 4.0)  # Of the first weak forms, in widths of the smoother.
 _FIRST_TRIED, _TRIED = 6, 6  # Proposals for each equation that are fitted to the trajectories.
+_CURVES_TRIED = 4
 _REACH = 12.0  # Nats behind the best, within which a proposal is fitted and a system is varied further.
 _KEPT = 8  # Systems that are fitted again when the noise has changed.
 _PATIENCE = 3  # Systems that are varied in a row without gain, before the best is accepted.
+_NEAR_NOISE = 1.2
 _HOPELESS = 40.0  # Nats of misfit behind the best, at which a fit is given up.
 
 
@@ -43,12 +45,12 @@ class Selection:
         spend: Callable[[float], None],
     ) -> None:
         self.data, self.smoothed, self.allows, self.spend = data, smoothed, allows, spend
-        self.noise = TrajectoryNoise.first(data, smoothed, _WINDOWS[0])
+        self.noise = self._first = TrajectoryNoise.first(data, smoothed, _WINDOWS[0])
         self.empty = Candidate(data, {state: {} for state in data.unknown})
         self.standings: list[Fitted] = []
         self._tried: set[tuple] = set()
         self._varied: set[tuple] = set()
-        self._reviewed: tuple = ()
+        self._reviewed: set[tuple] = set()
 
     @property
     def best(self) -> Fitted:
@@ -57,6 +59,12 @@ class Selection:
     def inexact(self) -> list[int]:
         """The equations that the best system does not meet exactly."""
         return [k for k in self.data.unknown if not (self.standings and self.best.shot.is_exact[self.data.witness(k)])]
+
+    def unexplained(self) -> list[int]:
+        """The equations whose misfit is neither rounding nor the noise that the smoother found."""
+        noise, seen = self.noise, self.data.witness
+        is_noise = (noise.typical < _NEAR_NOISE * self._first.typical) & (self.smoothed.level > 0)
+        return [k for k in self.inexact() if not (self.standings and is_noise[seen(k)]) or noise.disturbance[k]]
 
     def consider(self, system: Candidate, path: np.ndarray, again: bool = False) -> bool:
         """Fit a system, unless it has been. Returns whether it was new."""
@@ -85,17 +93,28 @@ class Selection:
 
     def review(self) -> None:
         """Learn the noise from the best system, and if it has changed, judge the leaders anew."""
-        while self.standings and self._reviewed != self.best.system.key:
-            leaders, best = self._rivals(), self.best
-            self._reviewed, best.shot.flow.spent = best.system.key, 0.0
-            shot = with_learned_noise(best.shot)
-            if shot is not best.shot:
-                self.noise, self.standings, self._tried, self._varied = shot.noise, [], {best.system.key}, set()
-                self._enter(best.system, shot)
-                self.standings = self.standings or [best._replace(total=math.inf)]
-                for other in leaders:
+        while self.standings and self.best.system.key not in self._reviewed:
+            self._reviewed.add(self.best.system.key)
+            known, (source, shot) = [self.best, *self._rivals()], self._learned(self.best)
+            # Any missing term looks like a disturbance. So the closest fit may show that there is none.
+            if shot.noise.disturbance.any() and self.smoothed.level.any():
+                closest = min(self.standings, key=lambda fitted: fitted.shot.misfit)
+                if closest is not source:
+                    rival, its_shot = self._learned(closest)
+                    if its_shot.total_length + rival.system.structure < shot.total_length + source.system.structure:
+                        source, shot = rival, its_shot
+            if shot.noise is not self.noise:
+                self.noise, self.standings, self._tried, self._varied = shot.noise, [], {source.system.key}, set()
+                self._enter(source.system, shot)
+                self.standings = self.standings or [source._replace(total=math.inf)]
+                for other in known:
                     self.consider(other.system, shot.path)
-            self.spend(best.shot.flow.spent)
+
+    def _learned(self, fitted: Fitted) -> tuple[Fitted, Shot]:
+        before = fitted.shot.flow.spent
+        shot = with_learned_noise(fitted.shot)
+        self.spend(shot.flow.spent - before)
+        return fitted, shot
 
     def _rivals(self) -> list[Fitted]:
         """The runners-up, and the best of a few smaller sizes, which other noise may favour."""
@@ -111,8 +130,8 @@ class Selection:
                 self.empty.flow(), np.zeros(0), path, TrajectoryNoise.first(self.data, self.smoothed, window)
             )
             assert shot is not None
-            proposals = propose(self.empty, WeakForm(shot, self.smoothed), dictionary, self.data.unknown)
-            proposals = {state: self._shortlist(state, found, _FIRST_TRIED) for state, found in proposals.items()}
+            ranked = propose(self.empty, WeakForm(shot, self.smoothed), dictionary, self.data.unknown)
+            proposals = {state: self._shortlist(state, found, _FIRST_TRIED) for state, found in ranked.items()}
             for rank in range(_FIRST_TRIED):
                 equations = {state: found[min(rank, len(found) - 1)] for state, found in proposals.items() if found}
                 self.consider(self.empty.replacing(equations), path)
@@ -160,9 +179,15 @@ class Selection:
     def _vary(self, parent: Fitted, state: int, proposals: Sequence[Proposal]) -> None:
         is_new = [parent.system.replacing({state: equation}).key not in self._tried for _, equation in proposals]
         near = [p for p, new in zip(proposals, is_new) if new and p.score < proposals[0].score + _REACH]
-        for equation in self._shortlist(state, near, _TRIED):
-            self.consider(parent.system.replacing({state: equation}), parent.shot.path)
         equation = parent.system.equations[state]
+        # Constants inside a term come from a coarse grid, so its sums may be far better than they are ranked.
+        curved: dict[object, Equation] = {}
+        for _, other in compress(proposals, is_new):
+            for term in other if len(other) <= len(equation) else ():
+                if term.values and term not in equation:
+                    curved.setdefault(term.form, other)
+        for other in [*self._shortlist(state, near, _TRIED), *islice(curved.values(), _CURVES_TRIED)]:
+            self.consider(parent.system.replacing({state: other}), parent.shot.path)
         for gone in equation if len(equation) > 1 else ():
             fewer = {term: weight for term, weight in equation.items() if term is not gone}
             self.consider(parent.system.replacing({state: fewer}), parent.shot.path)

@@ -34,7 +34,8 @@ def _matching_slopes(
     """All equations against the smoothed slopes, as one table, so that they may share parameters."""
     tables = {state: slopes_table(data, smoothed, state) for state in data.unknown}
     X = np.vstack([np.column_stack([table.X, np.full(len(table), state)]) for state, table in tables.items()])
-    weight = np.hstack([table.weight / (np.mean(table.weight * table.y**2) or 1.0) for table in tables.values()])
+    pairs = [(np.asarray(table.weight), table.y) for table in tables.values()]
+    weight = np.hstack([own / (np.mean(own * y**2) or 1.0) for own, y in pairs])
     stacked = Dataset(X, np.hstack([table.y for table in tables.values()]), (*data.variables, _EQUATION), weight)
     # As a sum of terms, each with a switch, the weights stay outer weights, which are solved directly.
     switches = {state: sp.Piecewise((1, sp.Eq(_EQUATION, state)), (0, True)) for state in tables}

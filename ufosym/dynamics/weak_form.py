@@ -69,7 +69,7 @@ def best_subsets(
     """
     count, marks = len(costs), np.random.default_rng(0).integers(1 << 55, size=kinds.max() + 1)[kinds]
     rows, chosen = np.zeros((1, 0, count + 1)), np.zeros((1, 0), int)
-    squares, overlaps, sizes, history = gram.diagonal()[None], gram[-1:], [], []
+    squares, overlaps, sizes, history = gram.diagonal()[None], gram[-1:], list[np.ndarray](), list[float]()
     while len(sizes) < most and (len(history) < 3 or min(history[-2:]) < min(history[:-2])):
         is_new = squares[:, :-1] > 1e-12
         errors = squares[:, -1:] - overlaps[:, :-1] ** 2 / np.where(is_new, squares[:, :-1], 1.0)

@@ -46,16 +46,18 @@ def trajectories(model: ODERegressor, t: Any, X: Any, inputs: Any = None, *, ax:
 
 def _flow(ax: Axes, model: ODERegressor, places: list[int], held: Mapping[Any, float] | None) -> None:
     """Streamlines and equilibria over the measured range."""
-    ends = np.array([model.ranges_[state.name] for state in model.states_])
+    ends = model.state_ranges
     ends += _MARGIN * np.where(np.ptp(ends, axis=1) > 0, np.ptp(ends, axis=1), 1.0)[:, None] * [-1, 1]
-    law, axes = read_system(model, held, False).law, [np.linspace(*ends[k], _GRID) for k in places]
+    law, axes = read_system(model, held, False).law, [np.linspace(ends[k, 0], ends[k, 1], _GRID) for k in places]
     grid = np.meshgrid(*axes)
     rates = evaluate(law, law.inputs, np.column_stack([grid[places.index(k)].ravel() for k in range(2)]))
-    arrows = (np.ma.masked_invalid(rates[:, k].reshape(_GRID, _GRID)) for k in places)
-    ax.streamplot(*axes, *arrows, color="0.6", linewidth=0.6, density=0.9, arrowsize=0.8, zorder=0)
+    u, v = (np.ma.masked_invalid(rates[:, k].reshape(_GRID, _GRID)) for k in places)
+    ax.streamplot(axes[0], axes[1], u, v, color="0.6", linewidth=0.6, density=0.9, arrowsize=0.8, zorder=0)
     for rest in equilibria(model, dict(zip(model.states_, map(tuple, ends))), inputs=held):
         fill = canvas.ink() if rest.stability == "stable" else "none"
-        ax.scatter(*rest.point[places], s=45, facecolors=fill, edgecolors=canvas.ink(), zorder=4)
+        ax.scatter(
+            rest.point[places[0]], rest.point[places[1]], s=45, facecolors=fill, edgecolors=canvas.ink(), zorder=4
+        )
 
 
 def phase_plane(
@@ -93,7 +95,7 @@ def phase_plane(
         _flow(ax, model, places, held)
     for k, solution in enumerate([] if X is None else model.solutions(t, X, inputs, points=_CURVE_POINTS)):
         if max(places) < model.n_features_in_:
-            canvas.dots(ax, *solution.measured[:, places].T, f"C{k}")
+            canvas.dots(ax, solution.measured[:, places[0]], solution.measured[:, places[1]], f"C{k}")
         ax.plot(*solution.states[:, places].T, color=f"C{k}")
     ax.set(xlabel=canvas.literal(model.states_[places[0]]), ylabel=canvas.literal(model.states_[places[1]]))
     return ax
