@@ -8,12 +8,14 @@ python benchmarks/groups.py diamonds                           ggplot2's diamond
 import argparse
 import re
 import time
+import warnings
 import zlib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import sympy as sp
+from sklearn.exceptions import ConvergenceWarning
 
 from ufosym import FormulaRegressor, UFORegressor, lambdify, parse
 from ufosym.core.substitution import substitute
@@ -119,5 +121,6 @@ if __name__ == "__main__":
     parser.add_argument("--every", type=int, default=1)
     parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--seed", type=int, default=0)
+    warnings.simplefilter("ignore", ConvergenceWarning)  # A refitted form may have a constant to spare.
     arguments = parser.parse_args()
     globals()[arguments.command](arguments)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import sympy as sp
 from matplotlib.figure import Figure
 
 import ufosym
@@ -12,6 +13,8 @@ from ufosym import FormulaRegressor
 from ufosym.core.errors import DataError
 from ufosym.estimators.display import rounded_text
 from ufosym.methods import MARSRegressor
+from ufosym.search.finish.origins import around_origin
+from ufosym.syntax.printing import as_text
 
 NOISE = np.random.default_rng(0).standard_normal(200)
 YEARS = pd.DataFrame({"year": np.linspace(1960, 2020, 200)})
@@ -90,3 +93,20 @@ def test_the_legend_does_not_cover_the_front():
     ax = ufosym.plot.front(MARSRegressor().fit(x, np.sin(x.x)), ax=Figure(layout="constrained").subplots())
     ax.figure.draw_without_rendering()
     assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())
+
+
+def test_a_negative_exponential_of_years_is_printed_as_it_stands():
+    table = pd.DataFrame({"year": np.linspace(1990, 2004, 30)})
+    model = FormulaRegressor("c + a*exp(b*(year - 2000))").fit(table, 9 - 3 * np.exp(0.5 * (table.year - 2000)))
+    assert "3.0*exp(0.5*(year - 2000))" in model.summary() and "(year - 2000)" in as_text(model.expr_)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["7.6e-16*exp(0.0197*x) + 271.0", "0.0125*x**2 - 48.2*x + 46718.0", "2.8*cos(6.284*x - 27.9)/(1.5*x - 2900.0)"],
+)
+def test_a_formula_around_its_origin_keeps_its_values_and_has_modest_constants(formula):
+    x, u = sp.symbols("x u")
+    moved = around_origin(expr := sp.sympify(formula), x, u, sp.Integer(1980))
+    assert not moved.has(x) and all(1e-2 < abs(number) < 1e3 for number in moved.atoms(sp.Float))
+    assert float(moved.subs(u, 11.3)) == pytest.approx(float(expr.subs(x, 1991.3)), rel=1e-9)

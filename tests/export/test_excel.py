@@ -1,11 +1,13 @@
 import math
 import re
 
+import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 from openpyxl.formula import Tokenizer
 
-from ufosym import to_excel
+from ufosym import FormulaRegressor, to_excel
 from ufosym.core.errors import LimitError, SettingError
 from ufosym.core.routine import Routine
 
@@ -50,3 +52,12 @@ def test_repetition_past_the_limit_is_shared_by_let():
     assert eval(result, names) == want
     with pytest.raises(LimitError, match="Excel"):
         to_excel(recurrence(200))
+
+
+@pytest.mark.parametrize(
+    ("labels", "listed"), [([3, 1, 2], "{1,2,3}"), (['say "a*"', "NA(),", "b)"], '{"NA(),","b)","say ""a*"""}')]
+)
+def test_a_category_is_read_by_its_label(labels, listed):
+    table = pd.DataFrame({"x": [1.0, 2.0] * 3, "g": np.repeat(labels, 2)})
+    formula = to_excel(FormulaRegressor("a[g]*x").fit(table, table.x * np.repeat([2, 3, 4], 2)))
+    assert formula.count("B2") == formula.count(f"EXACT(B2,{listed})") > 0 and Tokenizer(formula).items

@@ -10,11 +10,11 @@ from typing import Any
 
 import pandas as pd
 import sympy as sp
-from sympy.printing.str import StrPrinter
 
 from ufosym.core.display import USUAL_DIGITS, Categories, Digits, label_in, latex, rounded_number
 from ufosym.core.routine import Routine, expressions, is_readable
 from ufosym.estimators.ranges import Box, Deviation
+from ufosym.syntax.printing import AsWrittenPrinter
 
 _MOST_ROWS = 100
 
@@ -127,7 +127,7 @@ def front_text(model: Any, row: int) -> str:
     return rounded_text(expr, box.digits(expr, [_level(error)]), box.categories)
 
 
-class _RoundingPrinter(StrPrinter):
+class _RoundingPrinter(AsWrittenPrinter):
     def __init__(self, digits: Digits, categories: Categories) -> None:
         super().__init__()
         self.digits, self.categories = digits, categories

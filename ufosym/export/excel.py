@@ -1,12 +1,15 @@
 """`to_excel`. A spreadsheet's error values spread as NaN does, so each operation is one of Excel's own functions."""
 
+import datetime
 import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
+from ufosym.core.routine import expressions
 from ufosym.export.graph import Code, Graph, Step
 from ufosym.export.slopes import without_calls
 from ufosym.export.source.printing import ATOM, LIBM, OPERATORS, PRODUCT, Text, bracketed, joined
@@ -15,6 +18,8 @@ from ufosym.export.subject import read
 LONGEST_FORMULA = 8192
 _DEEPEST_CALL = 64
 _MOST_NAMES = 126
+_LONGEST_TEXT = 255
+_CODE = re.compile(r"\b_code\d+")
 _CELL = re.compile(r"(([\w.]+|'[^'\[\]|]+')!)?(\$?[A-Za-z]{1,3}\$?\d+|[A-Za-z_][\w.]*)")
 _FUNCTIONS = {name: name.upper() for name in (*LIBM, "abs", "sign", "mod", "min", "max", "gamma", "power")}
 _FUNCTIONS |= {"log": "LN", "floor": "INT", "loggamma": "GAMMALN", "select": "IF"}
@@ -111,6 +116,34 @@ def _formula(graph: Graph, output: int, cells: Sequence[str], share: bool) -> st
     return formula if fits else None
 
 
+def _label(value: object) -> str:
+    if isinstance(value, datetime.date):
+        from openpyxl.utils.datetime import to_excel as serial_number
+
+        return _label(serial_number(value))
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return _number(float(value))[0]
+    text = str(value).upper() if isinstance(value, bool) else str(value)
+    if len(text) > _LONGEST_TEXT or not text.isprintable():
+        raise UnsupportedError(f"An Excel formula cannot hold the label {value!r}.")
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _code(cell: str, labels: Sequence[object]) -> str:
+    """The place of a cell's value among the labels, or -1. MATCH would ignore case, and read * as a wildcard."""
+    listed, places = ",".join(map(_label, labels)), ",".join(str(k + 1) for k in range(len(labels)))
+    return f"(SUMPRODUCT(EXACT({cell},{{{listed}}})*{{{places}}})-1)"
+
+
+def _with_codes(formula: str | None, codes: Mapping[str, str]) -> str | None:
+    """With the text of each code in place of its name, or if that is too long, with the names defined by LET."""
+    if formula is None or not (used := dict.fromkeys(name for name in _CODE.findall(formula) if name in codes)):
+        return formula
+    bindings = "".join(f"{name},{codes[name]}," for name in used)
+    options = (_CODE.sub(lambda name: codes.get(name[0], name[0]), formula), f"=LET({bindings}{formula[1:]})")
+    return next((option for option in options if len(option) <= LONGEST_FORMULA), None)
+
+
 def _cells(names: Sequence[str], cells: Sequence[str] | Mapping[Any, str] | None) -> list[str]:
     if cells is None:
         from openpyxl.utils import get_column_letter
@@ -130,7 +163,8 @@ def _cells(names: Sequence[str], cells: Sequence[str] | Mapping[Any, str] | None
 def to_excel(expr: Any, args: Any = None, *, cells: Sequence[str] | Mapping[Any, str] | None = None) -> str:
     """An Excel formula. The arguments are in A2, B2, ... unless `cells` lists or maps them.
 
-    Several outputs are separated by tabs, so that they paste into neighbouring cells.
+    Several outputs are separated by tabs, so that they paste into neighbouring cells. The cell of a model's
+    categorical column holds its label.
 
     >>> to_excel("exp(-x^2) + log(y)")
     '=EXP(-POWER(A2,2))+LN(B2)'
@@ -140,11 +174,16 @@ def to_excel(expr: Any, args: Any = None, *, cells: Sequence[str] | Mapping[Any,
         raise UnsupportedError("A formula that holds I is not supported in Excel.")
     routine, formulas = subject.routine, []
     references = _cells([str(symbol) for symbol in routine.inputs], cells)
+    codes = {}
+    for place, symbol in enumerate(routine.inputs):
+        if str(symbol) in subject.categories and any(tree.has(symbol) for tree in expressions(routine)):
+            codes[f"_code{place}"] = _code(references[place], subject.categories[str(symbol)])
+            references[place] = f"_code{place}"
     lowered = _PlainGraph(routine.inputs)
     graph, outputs = without_calls(Code(lowered, lowered.run(routine)))
     for output in outputs:
         formula = _formula(graph, output, references, False) or _formula(graph, output, references, True)
-        if formula is None:
+        if (formula := _with_codes(formula, codes)) is None:
             raise LimitError(
                 f"The formula is too long for Excel, which allows {LONGEST_FORMULA} characters and {_MOST_NAMES} names."
             )

@@ -58,7 +58,8 @@ def contributions(model: Any, X: Any, *, output: int = 0, ax: Axes | None = None
     steps += tuple((sp.Symbol(name), table.as_piecewise()) for name, table in tables.items())
     values = evaluate(Routine(symbols, steps, terms), symbols, rows)
     order = np.argsort(-np.nan_to_num(values).std(axis=0), kind="stable")
-    shown = [(canvas.formula_label(terms[k], width=36), values[:, k]) for k in order[:_MOST_TERMS]]
+    indexed = model if tables else None
+    shown = [(canvas.formula_label(terms[k], 36, indexed), values[:, k]) for k in order[:_MOST_TERMS]]
     if len(rest := order[_MOST_TERMS:]):
         shown.append((f"{len(rest)} more terms", values[:, rest].sum(axis=1)))
     ax, jitter = canvas.axis(ax), 0.44 * (np.arange(len(rows)) * 0.618034 % 1 - 0.5)  # The golden ratio spreads evenly.

@@ -8,7 +8,17 @@ from ufosym.core.trees import split_index
 from ufosym.syntax.dialects import DIALECTS
 
 
-class _Printer(StrPrinter):
+class AsWrittenPrinter(StrPrinter):
+    """sympy multiplies out a factor after a negative number, so `-3*exp(0.5*(x - 2000))` would show 1e-434."""
+
+    def _print_Mul(self, product: sp.Mul) -> str:
+        weight, rest = product.as_coeff_Mul()
+        if rest.func is sp.exp and weight < 0 and weight is not sp.S.NegativeOne:
+            return "-" + super()._print_Mul(sp.Mul(-weight, rest, evaluate=False))
+        return super()._print_Mul(product)
+
+
+class _Printer(AsWrittenPrinter):
     def _print_Exp1(self, _: sp.Expr) -> str:
         return "exp(1)"
 

@@ -4,11 +4,15 @@ import math
 import time
 from itertools import pairwise
 
+import numpy as np
+import sympy as sp
+
 from ufosym.core.errors import DataError
 from ufosym.core.trees import size
 from ufosym.fitting.front import Front
 from ufosym.search import settings
 from ufosym.search.finish.tidying import Tidier
+from ufosym.search.objective.risks import odd_exponents
 from ufosym.search.problem import Result, Scored, Stop
 from ufosym.search.rounds import Search
 from ufosym.search.workspace import Candidate
@@ -45,6 +49,11 @@ def _thinned(ranked: list[Candidate]) -> list[Candidate]:
     return list(dict.fromkeys((*ranked[:3], *members)))[: settings.MOST_ROWS]
 
 
+def _has_odd_exponent(formula: sp.Expr) -> bool:
+    """Such as `1e-130*year**40`, which nobody would choose from the front."""
+    return bool(odd_exponents(np.array([float(power.exp) for power in formula.atoms(sp.Pow) if power.exp.is_Float])))
+
+
 def finish(search: Search, deadline: float, stop: Stop) -> Result:
     """Past the deadline, the front is cut short."""
     search.conclude(hurried=deadline < math.inf)
@@ -62,7 +71,7 @@ def finish(search: Search, deadline: float, stop: Stop) -> Result:
     for member in _thinned(ranked):
         if member is not candidate and (len(front) < settings.FEWEST_ROWS - 1 or time.perf_counter() < deadline):
             formula = tidier.formula(member)
-            if tidier.allows(formula):
+            if tidier.allows(formula) and not (objective.noise and _has_odd_exponent(formula)):
                 has_time = time.perf_counter() < deadline - _ROUNDING_TIME * bool(front)
                 error, expr = tidier.finished(
                     tidier.rounded(formula) if member.size < settings.SHORT and has_time else formula

@@ -18,6 +18,7 @@ from ufosym.mold.conversion import from_sympy, to_sympy
 from ufosym.mold.tree import read
 from ufosym.numerics.evaluation import evaluate, fitting_table
 from ufosym.numerics.intervals import enclose
+from ufosym.search.finish.origins import around_origin
 from ufosym.search.finish.short_forms import with_short_numbers
 from ufosym.search.finish.sigmoids import with_centred_sigmoids
 from ufosym.search.objective.noise import working_table
@@ -83,8 +84,17 @@ class Tidier:
         level = substitute(form, dict(zip(fitting.parameters, map(as_float, fitting.level(values)))))
         return level if self.allows(level) else expr
 
+    def _around_origins(self, expr: sp.Expr) -> sp.Expr:
+        moved, symbols = expr, self.variables.symbols
+        for raw, twin in self.variables.twins.items():
+            origin = symbols[raw] - self.variables.centred[symbols[twin]]
+            moved = around_origin(moved, symbols[raw], symbols[twin], origin)
+        return moved if moved is expr or self.allows(moved) else expr
+
     def finished(self, expr: sp.Expr) -> Scored:
         """The error is infinite unless every row has a value."""
+        if self.objective.noise and self.problem.admissible is None and not self.problem.pool.is_restricted:
+            expr = self._around_origins(expr)
         if self.objective.noise and self.problem.admissible is None and expr.has(sp.exp):
             has_tanh = any(entry.name == "tanh" for entry in self.problem.pool.entries)
             centred = with_centred_sigmoids(expr, self.variables, has_tanh)

@@ -51,7 +51,7 @@ class Proposal(NamedTuple):
         if symbol in self.model.anchored:
             return self.fixed(symbol, sp.Integer(round(self.values.shared[symbol])))
         varying = {key: value for key, value in self.model.varying.items() if key != symbol}
-        return Proposal(replace(self.model, varying=varying), self.values).without_idle_anchors()
+        return Proposal(replace(self.model, varying=varying), self.values).tidied()
 
     def fixed(self, symbol: sp.Symbol, number: sp.Expr) -> "Proposal":
         """Other constants may go with it, if it is 0."""
@@ -61,25 +61,24 @@ class Proposal(NamedTuple):
         parameters, anchored = (
             [key for key in keys if key in present] for keys in (self.model.parameters, self.model.anchored)
         )
-        return Proposal(GroupModel(form, tuple(parameters), varying, anchored), self.values).without_idle_anchors()
+        return Proposal(GroupModel(form, tuple(parameters), varying, anchored), self.values).tidied()
 
-    def without_idle_anchors(self) -> "Proposal":
-        """An anchored table takes over a shared constant beside it: `c + a[g]` is `a[g]`. A lone offset is set free."""
+    def tidied(self) -> "Proposal":
+        """A table takes over a shared constant beside it, so `c + a[g]` is `a[g]`. A lone offset loses its anchor."""
         model, values = self.model, self.values
         nodes = list(sp.preorder_traversal(model.form))
-        for symbol in model.anchored:
-            kind = sp.Mul if values.shared[symbol] else sp.Add
-            beside = {part for node in nodes if node.func is kind and symbol in node.args for part in node.args}
-            partners = [other for other in model.parameters if other in beside and other != symbol]
-            freed = replace(model, anchored=[other for other in model.anchored if other != symbol])
-            if not partners and kind is sp.Add:
-                return Proposal(freed, values).without_idle_anchors()
-            for partner in partners:
-                if partner not in model.varying and nodes.count(partner) == nodes.count(symbol):
-                    join = partial(np.multiply if kind is sp.Mul else np.add, values.shared[partner])
-                    shared = {**values.shared, symbol: values.shared[partner]}
-                    tables = {key: join(table) if key == symbol else table for key, table in values.tables.items()}
-                    return Proposal(freed, GroupValues(shared, tables)).fixed(partner, kind.identity)
+        for node in (node for node in nodes if node.is_Add or node.is_Mul):
+            own = [symbol for symbol in model.parameters if symbol in node.args and nodes.count(symbol) == 1]
+            tables = sorted(model.varying.keys() & own, key=lambda symbol: (symbol in model.anchored, symbol.name))
+            for symbol in tables[:1]:
+                freed = replace(model, anchored=[other for other in model.anchored if other != symbol])
+                for partner in (other for other in own if other not in tables):
+                    join = partial(np.multiply if node.is_Mul else np.add, values.shared[partner])
+                    shared = {**values.shared, symbol: float(join(values.shared[symbol]))}
+                    moved = {key: join(table) if key == symbol else table for key, table in values.tables.items()}
+                    return Proposal(freed, GroupValues(shared, moved)).fixed(partner, node.identity)
+                if symbol in model.anchored and node.is_Add and len(set(node.args) & set(model.parameters)) == 1:
+                    return Proposal(freed, values).tidied()
         return self
 
     def extended(self, form: sp.Expr, symbol: sp.Symbol, value: float, anchored: bool = False) -> "Proposal":
