@@ -74,7 +74,7 @@ def fronts(options):
         model = UFORegressor(max_time=options.seconds, n_jobs=1, random_state=options.seed)
         model.fit(table.iloc[:, :-1], table.iloc[:, -1])
         print(path.stem)
-        for size, error, expr in model.front_.itertuples(index=False):
+        for size, error, expr in model.front_[["size", "error", "expr"]].itertuples(index=False):
             short = expr.xreplace({number: sp.Float(number, 4) for number in expr.atoms(sp.Float)})
             print(f"  {'*' if expr == model.expr_ else ' '} {size:3} {error:9.3g}  {short}", flush=True)
 

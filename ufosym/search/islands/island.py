@@ -63,25 +63,27 @@ class Island:
         self._immigrants += orders.immigrants
         quota = orders.quota - self._overrun * orders.is_broad
         space.spent, merit, was_exact = 0.0, race.archive.merit, race.is_exact
+        race.is_late = stop
         with np.errstate(all="ignore"):
             while race.is_exact == was_exact and space.spent < quota:
-                self._take_turn(quota, stop)
+                self._take_turn(quota)
                 if stop():
                     break
             found = race.news()
+        race.is_late = bool  # An island must stay picklable.
         self._overrun = max(space.spent - quota, 0.0)
         progress = settings.NOISY_PROGRESS if style.noisy else settings.CLEAN_PROGRESS
         self._idle = 0.0 if merit - race.archive.merit > progress else self._idle + space.spent
         return News(found, space.spent, self._idle >= settings.ISLAND_PATIENCE)
 
-    def _take_turn(self, quota: float, stop: Callable[[], bool]) -> None:
+    def _take_turn(self, quota: float) -> None:
         race, space = self.race, self.race.space
         if self._immigrants:
             race.proposer, molds, self._immigrants = "migration", self._immigrants[-_MOST_IMMIGRANTS:], []
             race.run(molds)
         elif self._stages and not race.is_exact:
             race.proposer = "seed"
-            race.run(self._stages.pop(0)(space, race.data), loosen=True, stop=stop)
+            race.run(self._stages.pop(0)(space, race.data), loosen=True)
         elif not (race.archive.members and len(race.data.columns)):
             space.spent += quota
         else:  # The proposer that is furthest behind its share of the work.

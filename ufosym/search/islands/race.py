@@ -39,6 +39,7 @@ class Race:
         self.turns: Counter[Node] = Counter()
         self.notes: dict[str, Any] = {}  # What a proposer keeps between its turns, under its own name.
         self.proposer = ""
+        self.is_late: Callable[[], bool] = bool  # During a turn, whether the search must end.
         self._seen = np.zeros(1 << 16, np.int64)
         self._leaders: Front[Candidate] = Front()
         self._short: Front[Candidate] = Front()  # By size.
@@ -60,9 +61,9 @@ class Race:
     def is_exact(self) -> bool:
         return bool(self.archive.envelope[-1] <= math.log(self.data.table.exact))
 
-    def run(self, molds: Iterable[np.ndarray], loosen: bool = False, stop: Callable[[], bool] = bool) -> None:
+    def run(self, molds: Iterable[np.ndarray], loosen: bool = False) -> None:
         """Race molds whose numbers start near their best. With `loosen`, most start with every coefficient free."""
-        molds = list(takewhile(lambda _: not (self.archive.members and stop()), molds))
+        molds = list(takewhile(lambda _: not (self.archive.members and self.is_late()), molds))
         for mold in molds if loosen and not self.data.style.greedy else ():
             if self.data.rng.random() < settings.LOOSE_SHARE:
                 mold["free"] |= mold["kind"] == TERM

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import sympy as sp
@@ -45,6 +45,13 @@ def refitted(
     f = space.values(candidate.nodes, sample.inputs)
     _, f = reweighted(likelihood, sample.data, f, solve, candidate.parameters, rounds, tolerance=0.3)
     return candidate, f
+
+
+def _argument(space: Workspace, nodes: np.ndarray, inputs: np.ndarray, at: int) -> np.ndarray:
+    """The values of the sum inside one block."""
+    space.spent += 1e5
+    is_held = space.load([write(total(*read(nodes, at).children))])
+    return space.tabulate(space.molds[:1], inputs)[0] if is_held else np.zeros(inputs.shape[1])
 
 
 @dataclass(frozen=True)
@@ -150,11 +157,11 @@ class Objective:
 
     def has_pole(self, space: Workspace, candidate: Candidate) -> bool:
         space.spent += 1e4 * len(candidate.nodes)
-        return not is_defined(candidate.nodes, self.library, self._box)
+        sampled = partial(_argument, space, candidate.nodes, self.sample.all_over)
+        return not is_defined(candidate.nodes, self.library, self._box, sampled)
 
     def _arguments(self, space: Workspace, nodes: np.ndarray, names: tuple[str, ...]) -> Iterable[np.ndarray]:
         """The argument of each use of these functions, on the sample's rows."""
         for at in np.flatnonzero(nodes["kind"] == BLOCK).tolist():
-            is_named = self.library.functions[nodes["index"][at]].name in names
-            if is_named and space.load([write(total(*read(nodes, at).children))]):
-                yield space.tabulate(space.molds[:1], self.sample.inputs)[0]
+            if self.library.functions[nodes["index"][at]].name in names:
+                yield _argument(space, nodes, self.sample.inputs, at)

@@ -14,6 +14,7 @@ from ufosym.numerics import intervals
 from ufosym.numerics.intervals import Enclosure, Interval
 
 _U = sp.Symbol("u")
+_MARGIN = 0.005  # Of a sampled range, for what the points have missed.
 _ZERO, _ONE = Interval(0.0, 0.0), Interval(1.0, 1.0)
 
 
@@ -31,8 +32,26 @@ def _power(base: Interval, exponent: float) -> Interval:
     return intervals.power(base, Interval(exponent, exponent))
 
 
-def is_defined(nodes: np.ndarray, library: Library, ranges: Sequence[Interval]) -> bool:
-    """What intervals cannot show counts as false. `ranges` are those of the variables."""
+def _applied(library: Library, index: int, argument: Interval, exponent: float) -> Interval:
+    is_function = index != IDENTITY and index < library.first_variable
+    value = _enclosure(library.functions[index])(argument) if is_function else argument
+    return value if exponent == 1 else _power(value, exponent)
+
+
+def _repeats_a_variable(nodes: np.ndarray, at: int) -> bool:
+    inside = nodes[at : at + nodes["span"][at]]
+    variables = inside["index"][inside["kind"] == VARIABLE].tolist()
+    return len(set(variables)) < len(variables)
+
+
+def is_defined(
+    nodes: np.ndarray, library: Library, ranges: Sequence[Interval], sampled: Callable[[int], np.ndarray]
+) -> bool:
+    """`ranges` are those of the variables, and `sampled` gives a block's argument at points all over their box.
+
+    Intervals overstate a sum that repeats a variable: they take `a**2 - 2*a*b*cos(c) + b**2` to be negative in places.
+    The sampled range of such a sum is used in their place. Only a root may come right up to zero.
+    """
     rows = nodes[["kind", "index", "parent", "number"]].tolist()
     values = [_ONE if kind == TERM else _ZERO for kind, *_ in rows]
     for at in range(len(rows) - 1, 0, -1):
@@ -42,12 +61,10 @@ def is_defined(nodes: np.ndarray, library: Library, ranges: Sequence[Interval]) 
                 low, high = sorted((number * value.low, number * value.high)) if number else (0.0, 0.0)
                 values[parent] = intervals.add(values[parent], Interval(low, high))
             continue
-        if kind == VARIABLE:
-            value = ranges[index - library.first_variable]
-        elif index != IDENTITY:
-            value = _enclosure(library.functions[index])(value)
-        if number != 1:
-            value = _power(value, number)
+        value = _applied(library, index, ranges[index - library.first_variable] if kind == VARIABLE else value, number)
+        if not value.defined and _repeats_a_variable(nodes, at) and np.isfinite(seen := sampled(at)).all():
+            margin = 0.0 if index == IDENTITY and number > 0 else _MARGIN * float(np.ptp(seen))
+            value = _applied(library, index, Interval(float(seen.min()) - margin, float(seen.max()) + margin), number)
         if not value.defined:
             return False
         if rows[parent][2]:

@@ -116,6 +116,15 @@ class Sample:
         return np.hstack([self.inputs, self.variables.values(probes(self.data))])
 
     @cached_property
+    def all_over(self) -> np.ndarray:
+        """The inputs at points all over the box around the rows, many of them on its faces and corners."""
+        low, high = np.transpose(self.variables.ranges).reshape(2, -1, 1)
+        shares = np.random.default_rng(0).uniform(
+            -0.5, 1.5, (max(self.variables.columns, default=0) + 1, settings.PROBES)
+        )
+        return low + shares.clip(0, 1)[self.variables.columns] * (high - low)
+
+    @cached_property
     def is_survey(self) -> bool:
         """Whether the inputs were observed and not set. An experiment varies its inputs independently."""
         X, count = self.data.X[:, np.ptp(self.data.X, axis=0) > 0], self.data.setting_count

@@ -5,7 +5,7 @@ leave-one-out error (PRESS), and the one that gains most for its size is taken.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -84,12 +84,12 @@ class _Selection:
     def _press(self, residual: np.ndarray, leverages: np.ndarray) -> float:
         return math.log(np.square(residual / (1 - np.minimum(leverages, 0.999))).sum() + 1e-300)
 
-    def forward(self, room: float) -> None:
+    def forward(self, room: float, is_late: Callable[[], bool]) -> None:
         """Add terms until they have more than `room` nodes, or none pays."""
         features, weight, target = self.features, self.subproblem.weight, self.subproblem.target
         basis, squares = np.linalg.qr(self._columns())[0].T, np.square(features.values)
         left: dict[Term, np.ndarray] = {}  # By parent: of each product, the squared length outside the basis.
-        while self.size <= room and len(basis) < min(len(target) // 3, settings.STEPWISE_TERMS):
+        while self.size <= room and len(basis) < min(len(target) // 3, settings.STEPWISE_TERMS) and not is_late():
             residual, leverages = target - basis @ target @ basis, np.square(basis).sum(axis=0)
             shorter = (t[:k] + t[k + 1 :] for t in self.terms for k in range(len(t)))
             parents = list(dict.fromkeys([(), *(t for t in self.terms if len(t) < settings.MOST_FACTORS), *shorter]))
@@ -146,7 +146,7 @@ def _sums(race: Race, subproblem: Subproblem, table: Table, room: int) -> Iterat
     """A term that was taken early may be needless later, so the selection overshoots and is pruned, twice."""
     selection = _Selection(subproblem, _features(race, table), race.data.rate * settings.LEAST_TERM_GAIN)
     for least in (settings.PRUNED_SHARE * room, 0.0):
-        selection.forward(room / settings.PRUNED_SHARE)
+        selection.forward(room / settings.PRUNED_SHARE, race.is_late)
         yield from selection.backward(room, least)
     race.space.spent += selection.spent
 
