@@ -23,7 +23,7 @@ from ufosym import UFOClassifier, UFORegressor
 from ufosym.core.trees import size
 from ufosym.estimators.display import rounded_text
 
-# (R package or "sklearn", table, target). The search was tuned on the first five alone.
+# (R package or "sklearn", table, target). Of these ten, only the first five were looked at while tuning.
 TABLES = {
     "tuned": [
         ("sklearn", "breast_cancer", "target"),
@@ -50,6 +50,7 @@ RULES = [
     "8*a/b**2 - 3",
     "4*sin(2*a) + 2*b - 6",
     "a*b/c - 3",
+    "3*(a - b - 0.5 - abs(a + b - 5.5))",  # a > 3 and b < 2.5
 ]
 
 

@@ -28,6 +28,7 @@ _LEAST_COLUMN_LOSS = 2.0  # A column that is two standard deviations from zero a
 _LEAST_LEVEL_LOSS = 0.5  # A level within one standard deviation of the rest merges with them.
 _MOST_STEPS, _SETTLED = 40, 0.01  # Of Newton's method, and the nats that a step must move.
 _MOST_COLUMNS, _MOST_BASES, _MOST_CELLS = 128, 8, 4_000_000  # These keep it to a fraction of a second.
+_DENSE_CREDIT = 2.5  # Nats for each effective constant, at most. Found from the held-out loss on small, wide tables.
 _TERM_NODES = 3
 
 
@@ -83,6 +84,12 @@ class Blend:
         for places in self._shrunk:
             precision = freedoms[places].sum() / (self.weights[places] @ self.weights[places] + 1e-300)
             self.precisions[places] = min(max(precision, _LOOSEST), _STIFFEST)
+
+    def credit(self, data: Dataset) -> float:
+        """In nats. Where few rows are in doubt, the best of many short formulas was lucky, and a dense fit is safer."""
+        freedom = float(np.sum(1 - self.precisions * self.covariance.diagonal(), where=self.families == _NUMBERS))
+        loss = max(self.likelihood.negative_log(data, self.f), 1.0)
+        return _DENSE_CREDIT * freedom**2 / (freedom + loss)
 
     def drop(self, places: np.ndarray) -> None:
         """Condition the posterior on these weights being zero."""
@@ -175,7 +182,7 @@ class Effects:
             plain, blend = self._blend(expr, False), self._blend(expr, True)
             blend = blend if blend.cost < plain.cost else plain
             score = result.scores.get(expr, min(result.scores.values(), default=0.0)) + blend.cost - plain.cost
-            options.append((score, blend, expr))
+            options.append((score - blend.credit(self.data), blend, expr))
         score, blend, expr = min(options, key=lambda option: option[0])
         blend.prune(self.problem.max_size - size(expr) - 2)
         blend.fit(self.data)
