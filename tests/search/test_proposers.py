@@ -36,6 +36,8 @@ def after_turns(name, X, y, turns, pool=None):
         ("phase", "2*sin(2.1*(x0 - 1.3)*(x1 + 0.6)) + x0**2"),
         ("ratio", "(x0**2 + 2*x0*x1 - x2)/(1 + x0*x2 + x1**2*x2 + x2**3/2)"),
         ("ratio", "sqrt((1 + x0*x1**2)/(x0**2 + 2*x1 + x0*x1 + 3))"),
+        ("peaks", "exp(-2000*(x0 - 1.5)**2) + 0.6*exp(-900*(x0 - 2.4)**2) + 0.1"),
+        ("peaks", "x0*exp(-30*(x2 - x0*x1)**2)"),
         ("compose", "1.1*x0*sin(1.9*atan(0.8*x1))"),
         ("symmetry", "x0*x1/x2*log(1 + x3*x4/(x5*x6))"),
     ],

@@ -6,6 +6,7 @@ from ufosym.search.islands.race import Race
 from ufosym.search.proposers.breaks import add_break
 from ufosym.search.proposers.compositions import compose
 from ufosym.search.proposers.local import add_shape, breed, grow_leader
+from ufosym.search.proposers.peaks import add_peaks
 from ufosym.search.proposers.phases import follow_phase
 from ufosym.search.proposers.rational import fit_ratio
 from ufosym.search.proposers.refills import refill, try_argument, try_recurring_part
@@ -27,6 +28,7 @@ PROPOSERS: dict[str, Proposer] = {
     "waves": add_waves,
     "phase": follow_phase,
     "compose": compose,
+    "peaks": add_peaks,
     "ratio": fit_ratio,
     "symmetry": search_groups,
 }

@@ -21,7 +21,7 @@ _ROWS_A_NUMBER, _GROWTH, _MOST_ROWS = 2.6, 1.45, 640  # Of the patch.
 _RADIANS = (0.4, 2.5)  # The range of a start's standard deviation over the first patch.
 
 
-def _monomials(variables: list[int], degree: int, least: int = 0) -> list[list[Node]]:
+def monomials(variables: list[int], degree: int, least: int = 0) -> list[list[Node]]:
     picks = (pick for k in range(least, degree + 1) for pick in combinations_with_replacement(variables, k))
     return [[variable(*power) for power in Counter(pick).items()] for pick in picks]
 
@@ -31,10 +31,8 @@ def _starts(race: Race, variables: list[int], inputs: np.ndarray, distances: np.
     data, library, rng = race.data, race.library, race.data.rng
     factors = whole_powers(data.table, data.columns) if rng.random() < 0.4 else ()
     amplitude = [variable(int(library.variables[column]), power) for column, power in factors]
-    bends = _monomials(variables, rng.choice(_DEGREES[len(variables)]), least=2)
-    trend = _monomials(
-        variables, 0 if amplitude or len(variables) > 2 and rng.random() < 0.6 else rng.choice([0, 2, 2])
-    )
+    bends = monomials(variables, rng.choice(_DEGREES[len(variables)]), least=2)
+    trend = monomials(variables, 0 if amplitude or len(variables) > 2 and rng.random() < 0.6 else rng.choice([0, 2, 2]))
     rows = int(_ROWS_A_NUMBER * (len(bends) + len(trend) + len(variables) + 2))
     patch = inputs[:, np.argsort(distances)[:rows]]
     slopes = rng.normal(size=(_STARTS, len(variables))) / np.ptp(inputs, axis=1)
