@@ -14,7 +14,7 @@ from ufosym.core.errors import DataError
 from ufosym.core.trees import size
 from ufosym.estimators.checkpoints import Memory
 from ufosym.fitting.budget import Budget
-from ufosym.fitting.likelihoods import Likelihood
+from ufosym.fitting.likelihoods import LOSSES, Likelihood
 from ufosym.fitting.local import Fitting
 from ufosym.fitting.multistart import find_constants
 from ufosym.fitting.parameters import free_floats, with_values
@@ -29,6 +29,7 @@ from ufosym.search.objective.score import short_of_exact
 from ufosym.search.problem import Problem, Result, Scored
 
 _GROUPS_SHARE = 0.6
+_PLAIN_STARTS = 4  # A line and an exponential have one minimum.
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Guess:
     parameters: tuple[sp.Symbol, ...]
     start: dict[sp.Symbol, float] = field(default_factory=dict)
     bounds: dict[sp.Symbol, tuple[float, float]] = field(default_factory=dict)
+    starts: int = 200
 
     @classmethod
     def of(cls, expr: sp.Expr, parameters: list[sp.Symbol]) -> "Guess":
@@ -48,7 +50,7 @@ class Guess:
 
     def fitted(self, problem: Problem, likelihood: Likelihood) -> sp.Expr | None:
         fitting = Fitting(self.form, self.parameters, problem.data, likelihood, self.bounds)
-        values = find_constants(fitting, self.start)
+        values = find_constants(fitting, self.start, starts=self.starts)
         return None if values is None else with_values(self.form, dict(zip(fitting.parameters, values)))
 
 
@@ -64,7 +66,7 @@ def plain_guesses(admissible: Admissible) -> list[Guess]:
     guesses = [Guess(level + line, (level, *slopes.values()), {}, bounds)]
     if admissible.constraints.positive:
         guesses.append(Guess(level * sp.exp(line), (level, *slopes.values()), {}, bounds | {level: (1e-100, math.inf)}))
-    return guesses
+    return [replace(guess, starts=_PLAIN_STARTS) for guess in guesses]
 
 
 @dataclass(frozen=True)
@@ -198,7 +200,8 @@ class Priors:
         """The result scores no worse than a fitted guess, and fits no worse than the one that `stages` remembers."""
         memory, judge = stages.memory, _Judge(problem)
         guessed = [self._fitted(guess, judge) for guess in self.guesses]
-        seeds = [expr for seed in self.seeds if (expr := seed.fitted(problem, judge.likelihood)) is not None]
+        rough = LOSSES["squared"] if judge.likelihood.is_open else judge.likelihood  # A start need not learn the noise.
+        seeds = [expr for seed in self.seeds if (expr := seed.fitted(problem, rough)) is not None]
         resumed = memory.formulas if self.template else []  # Other searches find theirs in the state.
         derivations = dict(zip(memory.formulas, memory.derivations))
         try:

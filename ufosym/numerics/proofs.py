@@ -33,7 +33,7 @@ def is_defined_between(expr: sp.Expr, symbols: Sequence[sp.Symbol], X: np.ndarra
 def has_shape(expr: sp.Expr, box: Box, directions: dict[sp.Symbol, int], least: float) -> bool:
     """Whether the formula is proved to be defined, at least `least`, and never to go against a direction (1 or -1)."""
     return (
-        not _has_counterexample(expr, box, directions, least)
+        not has_counterexample(expr, box, directions, least)
         and _holds(lambda enclose: enclose(expr).defined and enclose(expr).low >= least, expr, box)
         and all(_never_turns(expr, symbol, way, box) for symbol, way in directions.items())
     )
@@ -49,7 +49,7 @@ def _walks(columns: int, directions: tuple[tuple[int, int], ...]) -> np.ndarray:
     return shares
 
 
-def _has_counterexample(expr: sp.Expr, box: Box, directions: dict[sp.Symbol, int], least: float) -> bool:
+def has_counterexample(expr: sp.Expr, box: Box, directions: dict[sp.Symbol, int], least: float) -> bool:
     """This turns most formulas away at a tenth of a proof's cost."""
     shares = _walks(len(box), tuple((list(box).index(symbol), way) for symbol, way in directions.items()))
     low, high = np.reshape(list(box.values()), (-1, 2)).T

@@ -84,7 +84,7 @@ def discover(
                     search.advance(run, work)
                 if not stop:
                     search.read_news(run)
-                    if search.check_constraints():
+                    while search.check_constraints():
                         search.advance(run)
                         search.read_news(run)
             result = engine.finish(search, end, stop or (Stop.EXACT if search.is_exact else Stop.BUDGET))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +83,7 @@ class Search:
         self._has_checked_rows = False
         self._misfit_at_last_review = math.inf
         self._unread: list[_Round] = []
+        self._verdicts: dict[Candidate, bool] = {}
         self._scheduler = Scheduler(islands, self.objective, self.rng, founder)
 
     def _clean(self, sample: Sample) -> Objective:
@@ -195,7 +197,7 @@ class Search:
             )
         else:
             return None
-        checks = (self._check_single_rows, self.check_on_all_rows, self.check_constraints)
+        checks = (self._check_single_rows, self.check_on_all_rows, partial(self.check_constraints, 1))
         return None if idle < patience or any(check() for check in checks) else reason
 
     def _check_single_rows(self) -> bool:
@@ -339,16 +341,23 @@ class Search:
         self._restart(replace(self._scheduler.clean, test=objective.test))
         return True
 
-    def check_constraints(self) -> bool:
-        """From now on test every formula, if the best one fails the user's test. Returns whether that is so."""
-        test = self.problem.admissible
-        if test is None or self.objective.test is not None:
+    def check_constraints(self, leaders: int = settings.PROVED_LEADERS) -> bool:
+        """From now on test every formula, if the best one fails the user's test. Returns whether that is so.
+
+        A test may have a quick `screen` that needs no proofs. That is tried first, and serves while any of the
+        `leaders` passes in full.
+        """
+        test, is_first = self.problem.admissible, self.objective.test is None
+        if test is None or self.objective.test is test:
             return False
-        if self.standings and self.objective.passes(self.standings.best, test):
-            return False
+        for leader in self.standings.leaders[: 1 if is_first else leaders]:
+            if leader not in self._verdicts:
+                self._verdicts[leader] = self.objective.passes(leader, test)
+            if self._verdicts[leader]:
+                return False
         self._arrivals += [*self._starts, *self._molds()]
         self._scheduler.bind(everyone=self.is_exact)
-        self._restart(replace(self.objective, test=test))
+        self._restart(replace(self.objective, test=getattr(test, "screen", test) if is_first else test))
         return True
 
     def _restart(self, objective: Objective) -> None:

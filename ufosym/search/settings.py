@@ -17,6 +17,7 @@ QUOTA_GROWTH = 1 / 8  # A round adds this share of the work so far.
 QUICK_WORK = 7e8  # Most laws are found within this much. After it, islands search more broadly.
 BROAD_ISLANDS = 16  # At the default effort, after the quick phase. One seed must give one answer on any machine.
 ISLAND_PATIENCE = 1.2e9  # An island that gains nothing for this long gives way to a new one.
+PROVED_LEADERS = 3  # While one of so many is proved to keep to the constraints, other formulas are only screened.
 UNCONSTRAINED_SHARE = 0.4  # Of the budget. Until then constraints are tested only on a formula that would be returned.
 
 # The rows and columns.
