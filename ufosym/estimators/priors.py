@@ -29,7 +29,7 @@ from ufosym.search.objective.score import short_of_exact
 from ufosym.search.problem import Problem, Result, Scored
 
 _GROUPS_SHARE = 0.6
-_PLAIN_STARTS = 4  # A line and an exponential have one minimum.
+_STARTS, _FOOTHOLD_STARTS = 200, 4  # A line and an exponential have one minimum.
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Guess:
     parameters: tuple[sp.Symbol, ...]
     start: dict[sp.Symbol, float] = field(default_factory=dict)
     bounds: dict[sp.Symbol, tuple[float, float]] = field(default_factory=dict)
-    starts: int = 200
+    is_foothold: bool = False
 
     @classmethod
     def of(cls, expr: sp.Expr, parameters: list[sp.Symbol]) -> "Guess":
@@ -50,7 +50,7 @@ class Guess:
 
     def fitted(self, problem: Problem, likelihood: Likelihood) -> sp.Expr | None:
         fitting = Fitting(self.form, self.parameters, problem.data, likelihood, self.bounds)
-        values = find_constants(fitting, self.start, starts=self.starts)
+        values = find_constants(fitting, self.start, starts=_FOOTHOLD_STARTS if self.is_foothold else _STARTS)
         return None if values is None else with_values(self.form, dict(zip(fitting.parameters, values)))
 
 
@@ -66,7 +66,7 @@ def plain_guesses(admissible: Admissible) -> list[Guess]:
     guesses = [Guess(level + line, (level, *slopes.values()), {}, bounds)]
     if admissible.constraints.positive:
         guesses.append(Guess(level * sp.exp(line), (level, *slopes.values()), {}, bounds | {level: (1e-100, math.inf)}))
-    return [replace(guess, starts=_PLAIN_STARTS) for guess in guesses]
+    return [replace(guess, is_foothold=True) for guess in guesses]
 
 
 @dataclass(frozen=True)
@@ -201,13 +201,15 @@ class Priors:
         memory, judge = stages.memory, _Judge(problem)
         guessed = [self._fitted(guess, judge) for guess in self.guesses]
         rough = LOSSES["squared"] if judge.likelihood.is_open else judge.likelihood  # A start need not learn the noise.
-        seeds = [expr for seed in self.seeds if (expr := seed.fitted(problem, rough)) is not None]
+        seeds = {expr: seed for seed in self.seeds if (expr := seed.fitted(problem, rough)) is not None}
+        plain = self.template is None and self.units is None and self.grammar is None
+        footholds = tuple(expr for expr, seed in seeds.items() if plain and seed.is_foothold)
         resumed = memory.formulas if self.template else []  # Other searches find theirs in the state.
         derivations = dict(zip(memory.formulas, memory.derivations))
+        starts = (*guessed, *(seed for seed in seeds if seed not in footholds), *resumed)
         try:
-            result = self._run(replace(problem, guesses=(*guessed, *seeds, *resumed)), stages, judge, derivations)
+            result = self._run(replace(problem, guesses=starts, footholds=footholds), stages, judge, derivations)
         except DataError:  # Refitting took every start out of the constraints, so the starts are all there is.
-            plain = self.template is None and self.units is None and self.grammar is None
             small = [seed for seed in seeds if plain and size(seed) <= problem.max_size]
             if not (rows := [judge.scored(expr) for expr in (*guessed, *small) if judge.allows(expr)]):
                 raise

@@ -79,7 +79,7 @@ def discover(
                     if on_checkpoint and search.spent > saved_at + settings.CHECKPOINT_WORK:
                         saved_at = search.spent
                         on_checkpoint(search.state() | {"spent": search.spent + earlier})
-                    if done > settings.UNCONSTRAINED_SHARE:
+                    if done > search.free_share:
                         search.check_constraints()
                     search.advance(run, work)
                 if not stop:

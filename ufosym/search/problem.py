@@ -19,7 +19,11 @@ Scored = tuple[float, sp.Expr]  # A formula after its error, in the loss's own t
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows to explain. `guesses` are fitted formulas, whose Floats stay free. Results pass `admissible`."""
+    """Rows to explain. `guesses` are fitted formulas, whose Floats stay free. Results pass `admissible`.
+
+    `footholds` are formulas that pass it. They join the search only once that test is enforced, so that until then it
+    takes the very steps of a free search.
+    """
 
     data: Dataset
     likelihood: Likelihood = LOSSES["auto"]
@@ -27,6 +31,7 @@ class Problem:
     max_size: int = 100
     guesses: tuple[sp.Expr, ...] = ()
     admissible: Callable[[sp.Expr], bool] | None = None
+    footholds: tuple[sp.Expr, ...] = ()
 
     def with_pool_limits(self) -> "Problem":
         """With the pool's costs and its limits on nesting as a part of `admissible`."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -35,7 +35,8 @@ _SAME_WEIGHTS = 0.15  # A spread in the log of the ratio of two sets of weights,
 
 def library_for(problem: Problem, variables: Variables) -> Library:
     """The pool's functions and shapes, and any others that the guesses hold."""
-    lows, held = [low for low, _ in variables.ranges], [f for guess in problem.guesses for f in functions_in(guess)]
+    lows = [low for low, _ in variables.ranges]
+    held = [f for guess in (*problem.guesses, *problem.footholds) for f in functions_in(guess)]
     signs, zeros = [low >= 0 for low in lows], [low == 0 for low in lows]
     pool, columns = problem.pool, len(lows) - len(variables.twins)
     return Library(pool.entries, signs, held, shapes_of(pool), zeros, columns, settings.surcharges(pool))
@@ -72,10 +73,8 @@ class Search:
         self._source, rows = problem.likelihood.sampled(self.whole, settings.SAMPLE_ROWS, self.rng)
         self.objective = self._clean(Sample(self._source, variables, rows))
         self._arrivals = list(self._library.from_json(state["molds"] if state else ()))
-        for guess in problem.guesses:
-            with suppress(UnsupportedError):  # The estimator still weighs it against the result.
-                self._arrivals.append(write(from_sympy(guess, variables.symbols, self._library)))
-        self._starts = self._arrivals.copy()
+        self._arrivals += self._as_molds(problem.guesses)
+        self._starts = [*self._arrivals, *self._as_molds(problem.footholds)]
         self.standings = Standings()
         self.gains: dict[str, float] = defaultdict(float)
         self.spent = self._spent_at_last_gain = self._spent_at_last_review = 0.0
@@ -85,6 +84,11 @@ class Search:
         self._unread: list[_Round] = []
         self._verdicts: dict[Candidate, bool] = {}
         self._scheduler = Scheduler(islands, self.objective, self.rng, founder)
+
+    def _as_molds(self, formulas: Iterable[sp.Expr]) -> Iterator[np.ndarray]:
+        for formula in formulas:
+            with suppress(UnsupportedError):  # The estimator still weighs it against the result.
+                yield write(from_sympy(formula, self.objective.sample.variables.symbols, self._library))
 
     def _clean(self, sample: Sample) -> Objective:
         problem = self.problem
@@ -340,6 +344,12 @@ class Search:
         self._scheduler.dismiss(everyone=True)
         self._restart(replace(self._scheduler.clean, test=objective.test))
         return True
+
+    @property
+    def free_share(self) -> float:
+        """Of the budget, for which constraints are tested only on a formula that would be returned."""
+        is_close = self.standings and self.standings.least_error < settings.ROUGH_ERROR and not self._has_been_flat
+        return settings.LAW_UNCONSTRAINED_SHARE if is_close else settings.UNCONSTRAINED_SHARE
 
     def check_constraints(self, leaders: int = settings.PROVED_LEADERS) -> bool:
         """From now on test every formula, if the best one fails the user's test. Returns whether that is so.

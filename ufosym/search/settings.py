@@ -19,6 +19,7 @@ BROAD_ISLANDS = 16  # At the default effort, after the quick phase. One seed mus
 ISLAND_PATIENCE = 1.2e9  # An island that gains nothing for this long gives way to a new one.
 PROVED_LEADERS = 3  # While one of so many is proved to keep to the constraints, other formulas are only screened.
 UNCONSTRAINED_SHARE = 0.4  # Of the budget. Until then constraints are tested only on a formula that would be returned.
+LAW_UNCONSTRAINED_SHARE = 0.8  # The same where the fits are close and still gaining, so that a law may be near.
 
 # The rows and columns.
 SAMPLE_ROWS = 2048
