@@ -21,6 +21,7 @@ from ufosym.export.subject import Subject
 from ufosym.numerics.tables import as_table
 
 Selection: TypeAlias = bool | str | sp.Basic | Sequence[Any]  # All the arguments, none, or some by symbol or name.
+Rows = list[dict[tuple[int, ...], int]]  # For each output, the register of its derivative by these places.
 
 
 class Guard(NamedTuple):
@@ -166,7 +167,8 @@ class Computation:
             raise SettingError(f"A formula with no arguments has no {option}.")
         variables = [self.graph.emit("variable", self.first_reals[place]) for place in by]
         slopes = jacobian(self.graph, self.values.registers, variables)
-        found = self._second(slopes, variables) if order == 2 else [{(k,): r for k, r in row.items()} for row in slopes]
+        found: Rows = [{(place,): slope for place, slope in row.items()} for row in slopes]
+        found = self._second(slopes, variables) if order == 2 else found
         entries, start = [], 0  # For each output, the rows of its one or two parts.
         are_complex = [slot.is_complex for slot in self.values.slots for _ in range(slot.size)]
         is_any_complex = any(are_complex)
@@ -204,10 +206,12 @@ class Computation:
             filled[slot] += len(row)
         return guards
 
-    def _second(self, rows: list[dict[int, int]], variables: Sequence[int]) -> list[dict[tuple[int, ...], int]]:
+    def _second(self, rows: list[dict[int, int]], variables: Sequence[int]) -> Rows:
         """Each row's own slopes. One triangle serves for both, and the steps of the other are never needed."""
-        slopes, found = iter(jacobian(self.graph, [slope for row in rows for slope in row.values()], variables)), []
+        slopes, found = iter(jacobian(self.graph, [slope for row in rows for slope in row.values()], variables)), Rows()
         for row in rows:
-            lower = {(j, k): slope for j in row for k, slope in next(slopes).items() if k <= j}
+            lower: dict[tuple[int, ...], int] = {
+                (j, k): slope for j in row for k, slope in next(slopes).items() if k <= j
+            }
             found.append(lower | {index[::-1]: slope for index, slope in lower.items()})
         return found

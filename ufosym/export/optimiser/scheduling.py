@@ -71,8 +71,8 @@ class _Scheduler:
             return self._multiply(*map(self._factor, self.factor_pairs[item]))
         node, power = self.powers[item]
         if power < 0 and node in self.inverse_roots:
-            base, exponent = self.forms.nodes[node].parts
-            inverse = self.graph.emit("power", self.scaled(base), self.graph.constant(-exponent[1]))
+            radicand, exponent = self.forms.nodes[node].parts
+            inverse = self.graph.emit("power", self.scaled(radicand), self.graph.constant(-exponent[1]))
             return self.graph.whole_power(inverse, -power)
         base = (
             self.registers[node]
