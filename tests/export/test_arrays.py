@@ -142,6 +142,23 @@ def test_own_routines(build):
         to_python(formula, functions={"g": "print(1) or g"})
 
 
+def test_own_functions_in_lambdify():
+    g, functions = sp.Function("g"), {"g": [lambda u, v: u * v, lambda u, v: v, lambda u, v: u]}
+    f = lambdify([x, y], g(g(x, 2), y + 1) + g(x, x), functions=functions, gradient=True)
+    value, slopes = f([1, 2], [[3], [4]])
+    assert value.tolist() == [[9, 20], [11, 24]] and slopes[:, 0, 1].tolist() == [12, 4] and f(1, 3)[0] == 9
+    with pytest.raises(ZeroDivisionError):
+        lambdify(g(x), functions={g: lambda u: 1 // 0})(1)
+    with pytest.raises(SettingError, match="Python function"):
+        lambdify(g(x), functions={g: "my_g"})
+
+
+def test_slopes_by_a_matrix_have_its_axes(build):
+    _, slopes = lambdify([P], P * P, gradient=P)(p)
+    assert np.array_equal(slopes, np.einsum("ik,lj->ijkl", np.eye(2), p) + np.einsum("ik,jl->ijkl", p, np.eye(2)))
+    assert "out(2, 2, 2, 2)" in to_fortran(P.I, gradient=P, verify=True)
+
+
 def every_back_end(build, formula, points):
     functions = [build(to_c(formula), "c", "-O0").f, build(to_fortran(formula, bind_c=True), "f90", "-O0").f]
     for function in functions:

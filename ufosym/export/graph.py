@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
+from ufosym.core.errors import SettingError
 from ufosym.core.routine import Routine
 from ufosym.functions.primitives import ALGORITHMS, REDUCTIONS, Definition, Known, definition
 from ufosym.kernels.programs.program import FIXED
@@ -34,6 +35,16 @@ class Call(NamedTuple):
     function: str
     places: tuple[int, ...] = ()
     known: Known = ()
+
+
+def own_routine(routines: Mapping[str, Sequence[Any]], call: Call, arity: int) -> Any:
+    """`routines` lists for each of the user's functions its routine, and then perhaps those of its slopes."""
+    if call.places and (len(call.places) > 1 or len(routines[call.function]) != 1 + arity):
+        raise SettingError(
+            f"The slopes of {call.function} need routines too. In functions, list its routine and then one for "
+            "its slope by each argument. Second derivatives are not supported."
+        )
+    return routines[call.function][call.places[0] + 1 if call.places else 0]
 
 
 class Graph(Assembler):

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from ufosym.core.errors import UnsupportedError
 from ufosym.export.graph import COMPARISONS, SPECIAL, Call, Code, Graph, Step
 from ufosym.functions.primitives import DERIVATIVES, PRIMITIVES, Definition, definition
 
@@ -307,8 +306,6 @@ def without_calls(code: Code) -> Code:
     """With the steps of each special function in place of the call, for back ends that have no helper routines."""
 
     def inline(graph: Graph, step: Step) -> int:
-        if step.name == "own":
-            raise UnsupportedError(f"{step.number.function} is not supported here.")
         return defined_call(graph, step.number, step.operands) if step.name == "special" else graph.add(step)
 
     while any(step.name == "special" for step in code.steps().values()):

@@ -13,6 +13,7 @@ import numpy as np
 
 from ufosym.core.errors import LimitError, SettingError
 from ufosym.export.compiled.arrays import Loop
+from ufosym.export.compiled.callbacks import Callbacks, Functions, own_functions
 from ufosym.export.compiled.calls import as_array, packer, quick_call, unpacked
 from ufosym.export.computation import Computation, Selection, is_switch
 from ufosym.export.names import Namer
@@ -28,6 +29,7 @@ class _Settings(NamedTuple):
     hessian: Selection
     sparse: bool
     complex: Selection
+    functions: Functions
     optimize: bool
     n_jobs: int
 
@@ -36,7 +38,7 @@ class _Variant:
     """The formula for one choice of which arguments are complex."""
 
     def __init__(self, subject: Subject, settings: _Settings) -> None:
-        computation = Computation(subject, settings.complex, is_optimised=settings.optimize)
+        computation = Computation(subject, settings.complex, settings.functions, is_optimised=settings.optimize)
         self.slots, self.is_complex, self.parts = computation.arguments, computation.is_complex, [computation.values]
         for order, selection in enumerate((settings.gradient, settings.hessian), 1):
             if not is_switch(selection) or selection:
@@ -44,6 +46,8 @@ class _Variant:
         if settings.sparse and len(self.parts) == 1:
             raise SettingError("sparse describes slopes. Ask for those with gradient or hessian.")
         code, inputs = without_calls(computation.code(self.parts)), sum(slot.reals for slot in self.slots)
+        self.callbacks = Callbacks(code, inputs, settings.functions, settings.n_jobs) if settings.functions else None
+        code, inputs = (self.callbacks.code, self.callbacks.inputs) if self.callbacks else (code, inputs)
         if inputs + len(code.results) > MOST_OPERANDS:
             raise LimitError(f"lambdify takes at most {MOST_OPERANDS} arguments, values and slopes together.")
         self.loop, self.pack = Loop(code, inputs, settings.n_jobs), packer(subject, self.parts)
@@ -53,7 +57,7 @@ class _Variant:
         columns: list[np.ndarray] = []
         for slot, arrays in zip(self.slots, arguments):
             columns += [part for array in arrays for part in (array.real, array.imag)] if slot.is_complex else arrays
-        return self.pack(self.loop.run(columns))
+        return self.pack(self.loop.run(self.callbacks.with_results(columns) if self.callbacks else columns))
 
 
 class _GeneralCall:
@@ -114,7 +118,7 @@ class CompiledFormula:
         general = _GeneralCall(subject, layouts, settings)
         self._variant = variant = general.first
         self.__call__: Callable[..., Any] = general
-        if not any(slot.is_complex for slot in variant.slots):
+        if not variant.callbacks and not any(slot.is_complex for slot in variant.slots):
             self.__call__ = quick_call(
                 variant.loop, variant.slots, None if variant.is_single else variant.pack, general
             )
@@ -153,6 +157,8 @@ class CompiledFormula:
     @cached_property
     def scalar(self) -> Any:
         """A Numba function of numbers, for `@njit` code. Several results come as one flat tuple."""
+        if self._variant.callbacks:
+            raise SettingError("Compiled code cannot call the Python functions that were given in functions.")
         return self._variant.loop.replay.scalar(self._variant.is_single)
 
     @cached_property
@@ -181,6 +187,7 @@ def lambdify(
     hessian: Selection = False,
     sparse: bool = False,
     complex: Selection = False,
+    functions: Mapping[Any, Any] | None = None,
     optimize: bool = True,
     n_jobs: int = -1,
 ) -> CompiledFormula:
@@ -201,6 +208,8 @@ def lambdify(
         Give only the derivatives that are not always zero. `gradient_pattern` and `hessian_pattern` list their places.
     complex : bool, or the arguments that are complex
         Compute in complex arithmetic, as is done anyway for a formula that holds I. Any argument may then be complex.
+    functions : dict, optional
+        For a function's name, your own Python function of arrays; or a list of that and one for each of its slopes.
     optimize : bool
         Share roots, reciprocals and factors.
     n_jobs : int
@@ -220,5 +229,7 @@ def lambdify(
         args, expr = None, args
     subject = read(expr, args)
     return CompiledFormula(
-        subject, _layouts(subject, args), _Settings(gradient, hessian, sparse, complex, optimize, int(n_jobs))
+        subject,
+        _layouts(subject, args),
+        _Settings(gradient, hessian, sparse, complex, own_functions(functions), optimize, int(n_jobs)),
     )

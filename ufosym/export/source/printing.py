@@ -10,7 +10,7 @@ import numpy as np
 
 from ufosym.core.errors import SettingError, check_choice
 from ufosym.export.computation import Guard, Outputs, witnesses_of
-from ufosym.export.graph import Call, Code
+from ufosym.export.graph import Call, Code, own_routine
 from ufosym.export.names import Namer, identifier
 from ufosym.export.slots import Slot
 from ufosym.export.source.helpers import COMPOSITES, helper_code
@@ -197,13 +197,7 @@ class SourcePrinter:
         raise NotImplementedError
 
     def _own(self, call: Call, arity: int) -> str:
-        routines = self.own[call.function]
-        if call.places and (len(call.places) > 1 or len(routines) != 1 + arity):
-            raise SettingError(
-                f"The slopes of {call.function} need routines too. In functions, list its routine and then one for "
-                "its slope by each argument. Second derivatives are not supported."
-            )
-        name = routines[call.places[0] + 1 if call.places else 0]
+        name = own_routine(self.own, call, arity)
         if self.called.setdefault(name, arity) != arity:
             raise SettingError(f"{name} is called with {self.called[name]} arguments and with {arity}.")
         return name
