@@ -28,7 +28,6 @@ SHARED_COST = 0.7  # Of a term that another equation has already.
 _MOST_MONOMIALS = 130
 _FEW_VARIABLES = 5  # With more, functions of a variable are not multiplied by the other variables.
 _FASTEST_TURN = 1.5  # Radians from node to node, beyond which a sine of a state would only fit the noise.
-_STEEP = 3.5  # The starting exponent of a dose in a steep saturation.
 _MOST_CONSTANTS = 8
 CONSTANTS = tuple(sp.Symbol(f"inner constant {k}") for k in range(_MOST_CONSTANTS))
 
@@ -128,8 +127,8 @@ def _shapes(x: sp.Symbol, values: np.ndarray, names: set[str]) -> Iterator[tuple
     if low > 0:
         yield from ((Term(form), True) for form in [1 / x, *[sp.log(x)] * ("log" in names)])
         yield from ((Term(x**a, (power,)), False) for power in (0.3, 0.75, 1.4))
-        steep = 1 / (x**b + a)
-        yield from ((Term(steep, (half**_STEEP, _STEEP)), False) for half in largest * np.geomspace(0.06, 0.8, 8))
+        for power, half in product((3, 4), largest * np.geomspace(0.08, 0.8, 5)):
+            yield Term(1 / (x**power + a), (half**power,)), False
         yield from [(Term(sp.sqrt(x)), False)] * ("sqrt" in names)
     for half in largest * np.array([0.03, 0.12, 0.4, 1.2]):
         if low > -0.01 * largest:
