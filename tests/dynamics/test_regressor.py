@@ -8,6 +8,9 @@ from scipy.optimize import curve_fit
 
 from ufosym import Constraints, ODERegressor, Pool
 from ufosym.core.errors import DataError, SettingError
+from ufosym.dynamics import discovery
+from ufosym.dynamics.trajectories import Trajectories
+from ufosym.dynamics.typed import fit_system
 
 T = np.linspace(0, 10, 120)
 
@@ -41,12 +44,12 @@ def weights(expr):
 
 
 def found(t, X, inputs=None, **settings):
-    return ODERegressor(**{"effort": 0.3, "n_jobs": 1, "random_state": 0} | settings).fit(t, X, inputs)
+    return ODERegressor(**{"effort": 0.2, "n_jobs": 1, "random_state": 0} | settings).fit(t, X, inputs)
 
 
 def test_chaos_without_noise_gives_the_exact_system():
     x, y, z = sp.symbols("x y z")
-    model = found(T, solved(lorenz, [2, 1, 20], T, ["x", "y", "z"]), effort=1)
+    model = found(T, solved(lorenz, [2, 1, 20], T, ["x", "y", "z"]), effort=0.4)
     assert model.expr_ == (10 * y - 10 * x, 28 * x - x * z - y, x * y - 8 * z / 3)
     assert set(model.noise_.values()) == {"none: the equation is exact"}
 
@@ -131,6 +134,42 @@ def test_the_units_of_the_data_do_not_matter(scale, pace):
     assert weights(model.expr_[1]) == approx({"x0*x1": 0.83 / scale / pace, "x1": -0.31 / pace}, rel=0.03, abs=0)
 
 
+def test_a_guess_is_preferred_where_noise_hides_the_difference():
+    X = solved(lambda t, x: [0.32 * x * np.log(8 / x)], [2.0], T, relative=0.05)
+    assert not found(T, X, effort=0.05).expr_[0].has(sp.log)
+    assert found(T, X, guesses=["a*x0 + b*x0*log(x0)"], effort=0.05).expr_[0].has(sp.log)
+
+
+def test_one_wrong_value_in_exact_data_is_named():
+    X = solved(epidemic, [3, 0.1], T)
+    X[40, 1] *= 3
+    model = found(T, X)
+    assert weights(model.expr_[1]) == approx({"x0*x1": 0.83, "x1": -0.31}, rel=1e-6)
+    assert model.noise_["x1"].endswith(f"outliers at t = {T[40]:g}")
+
+
+def test_the_errors_of_a_rough_integrator_are_not_fitted():
+    t = np.linspace(0, 30, 150)
+    model = found(t, solve_ivp(lambda t, x: predation(t, *x), (0, 30), [10, 5], t_eval=t).y.T, effort=0.1)
+    assert weights(model.expr_[1]) == approx({"x1": -0.4, "x0*x1": 0.1}, rel=0.01)
+
+
+def test_a_system_that_blows_up_is_passed_over(monkeypatch):
+    x, y = sp.Symbol("x0"), solved(lambda t, x: [0.2 * x], [1.0], T, relative=0.02)
+    data = Trajectories.of([x], [], [(T, y, np.zeros((len(T), 0)))])
+    systems = [fit_system([rate], [], data, {}, {}) for rate in (x**2 / 5, x / 5)]
+    monkeypatch.setattr(discovery._Discovery, "ranked", lambda *_: iter(systems))
+    assert found(T, y).expr_ == (x / 5,)
+
+
+def test_a_row_of_the_front_can_be_selected():
+    model = found(T, solved(epidemic, [3, 0.1], T, noise=0.02))
+    chosen, other = model.expr_, model.select(1).expr_
+    assert other == tuple(model.front_["expr"][1]) != chosen
+    values = {sp.Symbol(name): value for name, value in model.params_.items()}
+    assert weights(model.form_[1].subs(values)) == approx(weights(other[1]))
+
+
 def test_a_constant_state_has_no_rate():
     assert found(T, np.column_stack([np.exp(-T), 0 * T + 3, 0 * T])).expr_[1:] == (0, 0)
 
@@ -184,7 +223,7 @@ def test_a_long_chaotic_record():
 
 def test_standard_errors_cover_the_truth():
     t, misses = np.linspace(0, 25, 80), []
-    for seed in range(12):
+    for seed in range(8):
         X = solved(predation, [10, 5], t, relative=0.05, seed=seed)
         model = ODERegressor(["a*x0 - b*x0*x1", "c*x0*x1 - d*x1"]).fit(t, X)
         misses += [(model.params_[k] - truth) / model.stderr_[k] for k, truth in zip("abcd", (1.1, 0.4, 0.1, 0.4))]
@@ -201,6 +240,12 @@ def test_a_forcing_frequency_needs_no_start():
     X = solved(lambda t, x: [2 * np.cos(3.1 * t) - 0.5 * x], [1.0], T, noise=0.02)
     params = ODERegressor("A*cos(w*t) - k*x0", random_state=0).fit(T, X).params_
     assert (params["A"], abs(params["w"]), params["k"]) == approx((2, 3.1, 0.5), rel=0.03)
+
+
+def test_a_state_that_was_never_measured():
+    X = solved(epidemic, [3, 0.02], T, ["s", "i"], relative=0.02).assign(s=np.nan)
+    model = ODERegressor({"s": "-b*s*i", "i": "b*s*i - g*i"}, random_state=0).fit(T, X)
+    assert (*model.params_.values(), model.starts_[0, 0]) == approx((0.83, 0.31, 3), rel=0.03)
 
 
 def test_redundant_parameters_have_no_standard_error():

@@ -21,10 +21,12 @@ class Candidate:
     """`equations` go by the state's place. A term that stands in several has its structure and constants only once.
 
     Its constants are in this order: the weights, equation by equation, and then those inside each distinct term.
+    `guessed` holds the forms of the terms in the user's guesses, which are as cheap as shared ones.
     """
 
     data: Trajectories
     equations: Mapping[int, Equation]
+    guessed: frozenset[sp.Expr] = frozenset()
 
     @cached_property
     def weighted(self) -> list[tuple[int, Term]]:
@@ -48,10 +50,13 @@ class Candidate:
         weights = [self.equations[state][term] for state, term in self.weighted]
         return np.array([*weights, *(value for term in self.places for value in term.values)])
 
+    def cost(self, term: Term) -> float:
+        return SHARED_COST if term.form in self.guessed else cost_of(term.form, len(self.data.variables))
+
     @property
     def structure(self) -> float:
         """Minus the log of its prior probability."""
-        costs = {term: cost_of(term.form, len(self.data.variables)) for term in self.places}
+        costs = {term: self.cost(term) for term in self.places}
         return sum(costs.values()) + SHARED_COST * (len(self.weighted) - len(costs))
 
     def score(self, shot: Shot) -> Score:
@@ -61,14 +66,14 @@ class Candidate:
         return Score(shot.misfit, self.structure, constants)
 
     def replacing(self, equations: Mapping[int, Equation]) -> "Candidate":
-        return Candidate(self.data, {**self.equations, **equations})
+        return Candidate(self.data, {**self.equations, **equations}, self.guessed)
 
     def with_values(self, values: np.ndarray) -> "Candidate":
         terms = {term: Term(term.form, tuple(values[places].tolist())) for term, places in self.places.items()}
         equations: dict[int, dict[Term, float]] = {state: {} for state in self.equations}
         for (state, term), weight in zip(self.weighted, values.tolist()):
             equations[state][terms[term]] = weight
-        return Candidate(self.data, equations)
+        return Candidate(self.data, equations, self.guessed)
 
     def flow(self) -> Flow:
         data, assembler, columns = self.data, Assembler(self.data.variables), iter(range(len(self.weighted)))

@@ -17,7 +17,7 @@ from ufosym.dynamics.proposals import WEIGHT_COST, Dictionary
 from ufosym.dynamics.selection import Selection
 from ufosym.dynamics.shooting import shoot, with_learned_noise
 from ufosym.dynamics.smoothing import Smoothed, smooth
-from ufosym.dynamics.terms import Term, cost_of, is_plain, listed_terms, terms_of
+from ufosym.dynamics.terms import Term, is_plain, listed_terms, terms_of
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.estimators.priors import Priors, Stages, plain_guesses
 from ufosym.fitting.budget import Budget
@@ -29,12 +29,13 @@ from ufosym.priors.constraints import Admissible, Constraints
 from ufosym.search.problem import Problem
 from ufosym.search.settings import WORK_PER_EFFORT
 
-_MOST_NODES = 1600  # Systems are chosen on so many. The finalists are then fitted to all.
+_MOST_NODES = 1600  # Systems are chosen on so many. The chosen one is then fitted to all.
 _SEARCH_ROWS = 200
 # Shares of the effort. Smoothed slopes show little detail, so a long search of them would only fit their errors.
 _FIRST_SHARE, _CLEAN_SEARCH_SHARE, _BRIEF_SEARCH_SHARE = 0.35, 0.4, 0.1
 _FINALISTS, _FINALIST_MARGIN = 5, 6.0  # Systems that are tidied, and the nats by which they may trail the best.
 _SHORT_COST = 16.0  # Nats. The search seldom beats an equation that explains the data for less.
+_APPROXIMATION_COST = 25.0  # A dearer one may be an approximation, even if it is exact along the path.
 _LARGEST_PROPOSAL = 60  # Nodes. The search's larger formulas are approximations.
 _size = lru_cache(maxsize=4096)(size)
 
@@ -62,8 +63,10 @@ class _Discovery:
         self.data, self.smoothed, self.rules, self.budget = data, smoothed, rules, budget
         self.problems = {state: self._problem(state) for state in data.unknown}
         self.priors = {state: rules.priors.get(state, Priors()) for state in data.unknown}
-        self.proposed: dict[int, list[Term]] = {state: [] for state in data.unknown}
-        self.selection = Selection(data, smoothed, self.allows, lambda work: None)
+        self.chosen: dict[int, sp.Expr] = {}  # By the search, for the smoothed slopes.
+        self.guesses = {state: self._guesses(state) for state in data.unknown}
+        guessed = frozenset(term.form for exprs in self.guesses.values() for expr in exprs for term in terms_of(expr))
+        self.selection = Selection(data, smoothed, self.allows, guessed)
         self.terms = {state: self._listed_for(state) for state in data.unknown}
 
     def _problem(self, state: int) -> Problem:
@@ -71,6 +74,12 @@ class _Discovery:
         test = None if constraints is None else constraints.bind(table.symbols, table.X, table.y)
         loss = LOSSES["squared" if self.smoothed.level[self.data.witness(state)] else "auto"]
         return Problem(table, loss, self.rules.pool, self.rules.max_size, admissible=test)
+
+    def _guesses(self, state: int) -> list[sp.Expr]:
+        """Fitted to the smoothed slopes. The search refuses any that has no value there."""
+        problem = self.problems[state]
+        fitted = (guess.fitted(problem, problem.likelihood) for guess in self.priors[state].guesses)
+        return [expr for expr in fitted if expr is not None]
 
     @cached_property
     def _listed(self) -> list[Term]:
@@ -118,9 +127,9 @@ class _Discovery:
             if isinstance(problem.admissible, Admissible):
                 priors = replace(priors, seeds=tuple(plain_guesses(problem.admissible)))
             result = priors.search(problem, Stages(self.budget.part(share / len(states)), seed, threads))
+            self.chosen[state] = result.chosen[1]
             formulas = (expr for _, expr in result.front if size(expr) <= _LARGEST_PROPOSAL)
-            guessed = (guess.fitted(problem, problem.likelihood) for guess in priors.guesses)
-            found[state] = list(dict.fromkeys([result.chosen[1], *guessed, *formulas]))
+            found[state] = list(dict.fromkeys([*self.guesses[state], result.chosen[1], *formulas]))
         return found
 
     def adopt(self, formulas: Mapping[int, Sequence[sp.Expr]]) -> None:
@@ -135,38 +144,43 @@ class _Discovery:
         for state, own in equations.items():
             selection.substitute(state, own, again=True)
 
-    def as_searched(self, formulas: Mapping[int, Sequence[sp.Expr]]) -> Iterator[Solved]:
+    def as_searched(self) -> Iterator[Solved]:
         """The search's own choice, with its constants refitted if the pool lets them move, and then as it is."""
         data, noise = self.data, self.selection.noise
-        exprs = [formulas[k][0] if k in formulas else data.states[data.velocities[k]] for k in range(len(data.states))]
+        exprs = [
+            self.chosen[k] if k in self.chosen else data.states[data.velocities[k]] for k in range(len(data.states))
+        ]
         freed = [] if self.rules.pool.limited_kinds else [free_floats(sp.Tuple(*exprs))]
         for forms, values in [*freed, (exprs, {})]:
             shot = shoot(flow_of(forms, list(values), data), np.array([*values.values()]), self.smoothed.path, noise)
             if shot is not None:
                 yield Solved(tuple(forms), tuple(values), with_learned_noise(shot), 0.0)
 
-    def _is_long(self, state: int) -> bool:
-        """Whether an equation of the best system costs so much that it may only stand in for a shorter one."""
-        terms, count = self.selection.best.system.equations[state], len(self.data.variables)
-        return sum(cost_of(term.form, count) + WEIGHT_COST * (1 + len(term.values)) for term in terms) > _SHORT_COST
+    def _cost(self, state: int) -> float:
+        """Of an equation of the best system, with a usual price for each constant."""
+        system = self.selection.best.system
+        return sum(system.cost(term) + WEIGHT_COST * (1 + len(term.values)) for term in system.equations[state])
 
     def ranked(self, seed: int, threads: int) -> Iterator[Solved]:
         """Systems in the order in which they should be preferred."""
-        selection, unknown, formulas = self.selection, self.data.unknown, {}
+        selection, unknown = self.selection, self.data.unknown
         if self.rules.pool.is_restricted:  # Sums of terms with free weights are outside such a pool.
-            yield from self.as_searched(self.search(unknown, _CLEAN_SEARCH_SHARE, seed, threads))
+            self.search(unknown, _CLEAN_SEARCH_SHARE, seed, threads)
+            yield from self.as_searched()
             return
         with self.stage(_FIRST_SHARE):
             # Low products go first. Among all terms, odd ones would fit the errors of the smoothed path.
             for plain in (True, False):
-                if selection.inexact() or any(map(self._is_long, unknown)):
+                if selection.inexact() or max(map(self._cost, unknown)) > _SHORT_COST:
                     selection.start(dictionary := self.dictionary(plain))
                     selection.improve(dictionary)
         unexplained = selection.unexplained()
-        wanted = [k for k in unknown if k in unexplained or self._is_long(k) or self.priors[k].guesses]
+        wanted = [k for k in unknown if k in unexplained or self._cost(k) > _SHORT_COST or self.priors[k].guesses]
         if wanted and (self.budget.has_time or not selection.standings):
-            is_clean = unexplained and (selection.noise.is_clean.any() or not self.smoothed.level.any())
-            formulas = self.search(wanted, _CLEAN_SEARCH_SHARE if is_clean else _BRIEF_SEARCH_SHARE, seed, threads)
+            is_clean = selection.noise.is_clean.any() or not self.smoothed.level.any()
+            is_open = unexplained or any(self._cost(k) > _APPROXIMATION_COST for k in wanted)
+            share = _CLEAN_SEARCH_SHARE if is_clean and is_open else _BRIEF_SEARCH_SHARE
+            formulas = self.search(wanted, share, seed, threads)
             with self.stage(self.budget.unallotted):
                 self.adopt(formulas)
                 selection.review()
@@ -175,8 +189,8 @@ class _Discovery:
         leaders = [fitted for fitted in leaders if fitted.total <= leaders[0].total + _FINALIST_MARGIN]
         yield from sorted(map(tidied, leaders), key=lambda solved: solved.total)
         yield from map(as_found, selection.standings)
-        if len(formulas) == len(unknown):
-            yield from self.as_searched(formulas)
+        if len(self.chosen) == len(unknown):
+            yield from self.as_searched()
 
 
 def on_all_nodes(solved: Solved, data: Trajectories, smoothed: Smoothed, bounds: np.ndarray | None = None) -> Solved:

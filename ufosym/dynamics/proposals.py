@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 
 from ufosym.dynamics.candidates import Candidate, Equation
 from ufosym.dynamics.shooting import cost_of_constants, triangle_of
-from ufosym.dynamics.terms import SHARED_COST, Term, cost_of
+from ufosym.dynamics.terms import SHARED_COST, Term
 from ufosym.dynamics.weak_form import WeakForm, best_subsets
 from ufosym.numerics.lowering import Assembler, Program
 
@@ -92,7 +92,7 @@ def propose(
         ]
         terms = [*present, *(dictionary.terms[k] for k in keep)]
         elsewhere = {term for other, term in system.weighted if other != state}
-        costs = np.array([cost_of(term.form, len(data.variables)) + _INNER_COST * len(term.values) for term in terms])
+        costs = np.array([system.cost(term) + _INNER_COST * len(term.values) for term in terms])
         costs[np.array([term in elsewhere for term in terms], bool)] = SHARED_COST
         favoured = np.array([term in equation for term in terms])
         columns = form.columns(state, np.concatenate([held, listed[:, :, keep]], axis=2))

@@ -6,6 +6,7 @@ from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 
 from ufosym.dynamics.candidates import Candidate, Equation
 from ufosym.dynamics.noise import TrajectoryNoise
@@ -17,11 +18,13 @@ from ufosym.dynamics.weak_form import WeakForm
 
 _WINDOWS = (0.5, 4.0)  # Of the first weak forms, in widths of the smoother.
 _FIRST_TRIED, _TRIED = 6, 6  # Proposals for each equation that are fitted to the trajectories.
-_CURVES_TRIED = 4
+_CURVES_TRIED = 4  # More of them, each with another kind of term that has constants inside.
 _REACH = 12.0  # Nats behind the best, within which a proposal is fitted and a system is varied further.
 _KEPT = 8  # Systems that are fitted again when the noise has changed.
 _PATIENCE = 3  # Systems that are varied in a row without gain, before the best is accepted.
-_NEAR_NOISE = 1.2
+_LEAST_GAIN = 0.5  # Nats. Less is no progress.
+_LOWERING_WORK = 5e5
+_NEAR_NOISE = 1.2  # A misfit below this many times the smoother's noise is noise.
 _HOPELESS = 40.0  # Nats of misfit behind the best, at which a fit is given up.
 
 
@@ -42,11 +45,12 @@ class Selection:
         data: Trajectories,
         smoothed: Smoothed,
         allows: Callable[[int, Equation], bool],
-        spend: Callable[[float], None],
+        guessed: frozenset[sp.Expr],
     ) -> None:
-        self.data, self.smoothed, self.allows, self.spend = data, smoothed, allows, spend
+        self.data, self.smoothed, self.allows = data, smoothed, allows
+        self.spend: Callable[[float], None] = lambda work: None
         self.noise = self._first = TrajectoryNoise.first(data, smoothed, _WINDOWS[0])
-        self.empty = Candidate(data, {state: {} for state in data.unknown})
+        self.empty = Candidate(data, {state: {} for state in data.unknown}, guessed)
         self.standings: list[Fitted] = []
         self._tried: set[tuple] = set()
         self._varied: set[tuple] = set()
@@ -66,30 +70,27 @@ class Selection:
         is_noise = (noise.typical < _NEAR_NOISE * self._first.typical) & (self.smoothed.level > 0)
         return [k for k in self.inexact() if not (self.standings and is_noise[seen(k)]) or noise.disturbance[k]]
 
-    def consider(self, system: Candidate, path: np.ndarray, again: bool = False) -> bool:
-        """Fit a system, unless it has been. Returns whether it was new."""
+    def consider(self, system: Candidate, path: np.ndarray, again: bool = False) -> None:
+        """Fit a system, unless it has been."""
         if system.key in self._tried and not again:
-            return False
+            return
         self._tried.add(system.key)
         flow, bar = system.flow(), math.inf
         if self.standings and not self.noise.is_clean[self.data.counts > 0].any():
             bar = self.best.shot.squares.sum() * math.exp(min(2 * _HOPELESS / self.noise.evidence.sum(), 5.0))
         self._enter(system, shoot(flow, system.values, path, self.noise, bar=bar))
-        self.spend(flow.spent + 5e5)
-        return True
+        self.spend(flow.spent + _LOWERING_WORK)
 
     def _enter(self, system: Candidate, shot: Shot | None) -> None:
-        if shot is not None:
-            total, system = system.score(shot).total, system.with_values(shot.values)
-            twins = [other for other in self.standings if other.system.key == system.key]
-            is_sound = len(system.values) == len(shot.values) and total < min(
-                [math.inf, *(twin.total for twin in twins)]
-            )
-            if is_sound and all(self.allows(*pair) for pair in system.equations.items()):
-                others = [other for other in self.standings if other.system.key != system.key]
-                self.standings = sorted([*others, Fitted(total, system, shot)], key=lambda fitted: fitted.total)[
-                    : 4 * _KEPT
-                ]
+        if shot is None:
+            return
+        total, system = system.score(shot).total, system.with_values(shot.values)
+        before = min((other.total for other in self.standings if other.system.key == system.key), default=math.inf)
+        is_whole = len(system.values) == len(shot.values)  # Two terms may have become the same.
+        if is_whole and total < before and all(self.allows(*pair) for pair in system.equations.items()):
+            others = [other for other in self.standings if other.system.key != system.key]
+            self.standings = sorted([*others, Fitted(total, system, shot)], key=lambda fitted: fitted.total)
+            del self.standings[4 * _KEPT :]
 
     def review(self) -> None:
         """Learn the noise from the best system, and if it has changed, judge the leaders anew."""
@@ -158,7 +159,7 @@ class Selection:
     def improve(self, dictionary: Dictionary) -> None:
         """Vary one equation at a time of the best systems, until that gains nothing."""
         self._varied, idle = set(), 0
-        while idle < _PATIENCE - (not self.inexact()) * (_PATIENCE - 1):
+        while idle < (_PATIENCE if self.inexact() else 1):
             self.review()
             fresh = (fitted for fitted in self.standings if fitted.system.key not in self._varied)
             parent = next(fresh, None)
@@ -173,7 +174,7 @@ class Selection:
             self.consider(
                 parent.system.replacing({k: found[0].equation for k, found in proposals.items()}), parent.shot.path
             )
-            idle = 0 if self.best.total < before.total - 0.5 else idle + 1
+            idle = 0 if self.best.total < before.total - _LEAST_GAIN else idle + 1
         self.review()
 
     def _vary(self, parent: Fitted, state: int, proposals: Sequence[Proposal]) -> None:

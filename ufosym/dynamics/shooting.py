@@ -21,6 +21,7 @@ from ufosym.numerics.lowering import Program
 
 _LANES = 32  # Intervals that share their steps. With more, one hard interval would slow many easy ones.
 _MOST_REJECTIONS = 4
+_LEAST_DAMPING = 1e-6  # After a rejected step.
 _CONVERGED = 0.02  # In nats.
 _LEAST_EFFECT = 0.2  # The least width of a weight's prior, as the effect of its term over that of the largest.
 _NOISE_GAIN = 2.0  # Nats. For less, the noise is left as it is.
@@ -186,9 +187,10 @@ def shoot(
     steps: int = 15,
     bar: float = math.inf,
     bounds: np.ndarray | None = None,
+    damping: float = 0.0,
 ) -> Shot | None:
     """The nearest minimum. A fit that shows no prospect of a sum of squares below `bar` ends early."""
-    shot, damping, rejections = Shot.at(flow, values, path, noise), 0.0, 0
+    shot, rejections = Shot.at(flow, values, path, noise), 0
     low, high = (-np.inf, np.inf) if bounds is None else bounds
     is_settled, count = False, float(noise.data.counts.sum())
     for taken in range(steps if shot else 0):
@@ -213,7 +215,7 @@ def shoot(
         elif (rejections := rejections + 1) > _MOST_REJECTIONS:
             break
         else:
-            damping = max(30 * damping, 1e-6)
+            damping = max(30 * damping, _LEAST_DAMPING)
     return shot
 
 

@@ -89,6 +89,8 @@ def fit_system(
     flow, given = flow_of(forms, parameters, data, _MOST_STEPS), np.array([start.get(p, np.nan) for p in parameters])
     box = np.array([bounds.get(symbol, (-np.inf, np.inf)) for symbol in parameters]).reshape(-1, 2).T
 
+    damping = 1.0 * bool(data.hidden)  # Along a level path, parameters that will differ have the same effect.
+
     def starts() -> Iterator[tuple[np.ndarray, Smoothed]]:
         if data.hidden:
             yield from _with_hidden_states(flow, data, smoothed, given, rng)
@@ -101,7 +103,7 @@ def fit_system(
 
     for values, first in starts():
         noise = TrajectoryNoise.first(data, first, _WINDOW)
-        if shot := shoot(flow, values.clip(*box), first.path, noise, _FIRST_STEPS, bounds=box):
+        if shot := shoot(flow, values.clip(*box), first.path, noise, _FIRST_STEPS, bounds=box, damping=damping):
             shots.append(shot := with_learned_noise(shot, box, _NOISE_ROUNDS))
             is_near = (shot.noise.innovations <= _NEAR_NOISE * noise.typical) | shot.is_exact
             if is_near.all() and not shot.noise.disturbance.any() and len(shots) > _CONFIRMATIONS * bool(data.hidden):
