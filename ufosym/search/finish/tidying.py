@@ -28,6 +28,7 @@ from ufosym.search.workspace import Candidate
 from ufosym.syntax.limits import call_is_too_large
 
 _U = sp.Symbol("u")
+_MOST_GROWTH = 1.7  # From a change of origin. A whole polynomial grows less, and a lone high power far more.
 _REWEIGHTED_ROWS, _FEWEST_ROUNDS, _MOST_ROUNDS = 200_000, 2, 60  # IRLS goes on for about so many rows in all.
 
 
@@ -89,7 +90,9 @@ class Tidier:
         for raw, twin in self.variables.twins.items():
             origin = symbols[raw] - self.variables.centred[symbols[twin]]
             moved = around_origin(moved, symbols[raw], symbols[twin], origin)
-        return moved if moved is expr or self.allows(moved) else expr
+        if moved is expr or size(self.variables.defined(moved)) > _MOST_GROWTH * size(self.variables.defined(expr)):
+            return expr
+        return moved if self.allows(moved) else expr
 
     def finished(self, expr: sp.Expr) -> Scored:
         """The error is infinite unless every row has a value."""
