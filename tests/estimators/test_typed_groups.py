@@ -13,7 +13,7 @@ import ufosym
 from ufosym import FormulaRegressor
 from ufosym.core.errors import DataError, ParseError, SettingError
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib.*")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.* deprecated.* use")  # pyparsing, on matplotlib 3.8.
 RNG = np.random.default_rng(0)
 LABELS = ["steel", "oak", "<b>5% & $", "clay", "tin", "ice"]
 CODES = np.repeat(np.arange(6), 20)
