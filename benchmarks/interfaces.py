@@ -537,7 +537,7 @@ def measure(row, quick):
     if row.peer:
         row.peer(*row.given(row.small))
         theirs = [peer_time(row, row.given(n), limit) for n in sizes]
-        print(line("  scipy" if row.peer is curve_fit else "  sympy", "", "", theirs))
+        print(line("  scipy" if row.peer in (curve_fit, aaa) else "  sympy", "", "", theirs))
 
 
 def line(name, sizes, first, times, growth="", peak=""):

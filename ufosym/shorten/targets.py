@@ -202,7 +202,9 @@ class FunctionTarget(Target):
         A line of points stops where the values cease to change steadily, as those of (1 - cos(x))/x**2 do by rounding.
         """
         count = len(self.symbols)
-        starts = np.vstack([self.ends, self.rng.uniform(*self.ends, (2, count))])[: 1 if count == 1 else None]
+        starts = np.vstack([self.ends, self.rng.uniform(self.ends[0], self.ends[1], (2, count))])[
+            : 1 if count == 1 else None
+        ]
         X = np.tile(starts[:, None], (count, 2, 1, len(_END_DISTANCES), 1))  # Input, side, line, distance, coordinate.
         for k, ends in enumerate(self.ends.T):
             X[k, ..., k] = (ends[:, None] + (ends[::-1] - ends)[:, None] * _END_DISTANCES)[:, None]
