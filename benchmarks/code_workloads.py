@@ -1,4 +1,4 @@
-"""More derivations for `derivations.py code --workloads`, from other fields than those of its own list.
+"""The second list of derivations for `exported_code.py`, from other fields than those of the first.
 
 CODE maps a name to a builder of (formulas, arguments, those to differentiate by).
 """
