@@ -25,6 +25,7 @@ x, y, z, w, t, r, theta, phi, u, v, M, Q, a, b, c = sp.symbols("x y z w t r thet
 a1, a2, a3, d1, d2, d3, d4, d5, d7 = sp.symbols("a1:4 d1:6 d7", real=True)
 # Denavit-Hartenberg rows of (offset, length, twist).
 PUMA = [(0, 0, pi / 2), (0, a2, 0), (d3, a3, -pi / 2), (d4, 0, pi / 2), (0, 0, -pi / 2), (0, 0, 0)]
+UR5 = [(d1, 0, pi / 2), (0, a2, 0), (0, a3, 0), (d4, 0, pi / 2), (d5, 0, -pi / 2), (d7, 0, 0)]
 SCARA = [(d1, a1, 0), (0, a2, pi), (d3, 0, 0), (d4, a3, 0)]
 SEVEN_JOINTS = [(d, 0, pi / 2 * side) for d, side in zip((d1, 0, d3, 0, d5, 0, d7), (-1, 1, 1, -1, -1, 1, 0))]
 MEASURED = [
@@ -154,7 +155,7 @@ def large_ratio() -> sp.Expr:
     ).as_expr()
 
 
-X, Y = sp.symbols("x0:6"), sp.symbols("y0:6")
+X, Y = sp.symbols("x0:7"), sp.symbols("y0:6")
 PROLATE = a * Matrix([sinh(u) * sin(v) * cos(phi), sinh(u) * sin(v) * sin(phi), cosh(u) * cos(v)])
 TOROIDAL = a * Matrix([sinh(u) * cos(phi), sinh(u) * sin(phi), sin(v)]) / (cosh(u) - cos(v))
 SCALE = sp.Function("S")(t)
@@ -162,6 +163,8 @@ DERIVATIONS: dict[str, Callable[[], sp.Basic]] = {
     "puma_pose": lambda: pose(PUMA),
     "puma_jacobian": lambda: jacobian(PUMA),
     "puma_determinant": lambda: jacobian(PUMA).det(method="berkowitz"),
+    "ur5_determinant": lambda: jacobian(UR5).det(method="berkowitz"),
+    "seven_joint_minor": lambda: jacobian(SEVEN_JOINTS)[:, 1:].det(method="berkowitz"),
     "puma_mass": lambda: mass_matrix(PUMA[:4]),
     "scara_pose": lambda: pose(SCARA),
     "seven_joint_pose": lambda: pose(SEVEN_JOINTS),
@@ -169,6 +172,7 @@ DERIVATIONS: dict[str, Callable[[], sp.Basic]] = {
     "measured_jacobian": lambda: jacobian(MEASURED),
     "measured_mass": lambda: mass_matrix(MEASURED[:3]),
     "four_pendulums": lambda: motion(chain, 4),
+    "eight_pendulums": lambda: motion(chain, 8),
     "three_pendulums_relative": lambda: motion(lambda *q: chain(*itertools.accumulate(q)), 3),
     "elastic_pendulum": lambda: motion(lambda *q: [spherical(*q)], 3),
     "angular_velocity": lambda: rotation() * rotation().T.diff(t),
@@ -180,6 +184,7 @@ DERIVATIONS: dict[str, Callable[[], sp.Basic]] = {
     "toroidal_metric": lambda: metric(TOROIDAL, (u, v, phi)),
     "toroidal_volume": lambda: TOROIDAL.jacobian((u, v, phi)).det(method="berkowitz"),
     "spherical_laplacian": lambda: laplacian(spherical(r, theta, phi), (r, theta, phi)),
+    "prolate_laplacian": lambda: laplacian(PROLATE, (u, v, phi)),
     "dipole_divergence": lambda: sum((z / sqrt(x**2 + y**2 + z**2) ** 3).diff(s, 2) for s in (x, y, z)),
     "two_boosts": lambda: (lambda L: L.T * sp.diag(1, -1) * L)(boost(u) * boost(v)),
     "unitary_gate": lambda: (lambda U: U.H * U)(sp.kronecker_product(gate(), gate().subs(u, v))),
@@ -187,6 +192,7 @@ DERIVATIONS: dict[str, Callable[[], sp.Basic]] = {
     "ladder_real_part": lambda: sp.re(ladder(2), evaluate=False),
     "cauchy_determinant": lambda: determinant(lambda i, j: 1 / (X[i] + Y[j]), 4),
     "vandermonde_determinant": lambda: determinant(lambda i, j: X[i] ** j, 6),
+    "vandermonde_seven": lambda: determinant(lambda i, j: X[i] ** j, 7),
     "circulant_determinant": lambda: determinant(lambda i, j: X[(i - j) % 4], 4),
     "modified_bessel": lambda: (lambda K: x**2 * K.diff(x, 2) + x * K.diff(x) - (x**2 + a**2) * K)(sp.besselk(a, x)),
 }

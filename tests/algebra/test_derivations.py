@@ -11,7 +11,7 @@ import sympy as sp
 from sympy import I, Matrix, cos, exp, sin, sqrt
 from sympy.physics.vector import ReferenceFrame, dynamicsymbols
 
-from ufosym import equivalent, expand, parse, simplify
+from ufosym import equivalent, expand, forms, parse, simplify
 from ufosym.algebra import simplification
 from ufosym.algebra.normal import interpolation
 from ufosym.algebra.normal.rational import ring_of
@@ -199,6 +199,19 @@ def test_polynomials_of_many_terms_and_variables_are_factored():
     assert simplify(expand((sum(names) + 1) ** 3 * (names[0] - 2 * names[8]))) == (sum(names) + 1) ** 3 * (
         names[0] - 2 * names[8]
     )
+
+
+def test_sparse_polynomials_of_high_degree_are_factored():
+    hard = x**36 + y**36 + x**3 * y**2 - 1
+    assert simplify(expand(-3 * hard * (x**13 - 2 * y + z) ** 2) / hard) == -3 * (x**13 - 2 * y + z) ** 2
+    assert forms(expand(hard * (2 * x + y**2) / 7)).factored == hard * (2 * x + y**2) / 7
+
+
+def test_the_sine_of_a_long_sum_is_not_opened():
+    angles = sp.symbols("u:30")
+    expr = sin(sum(angles)) + sum(sin(u) ** 2 + cos(u) ** 2 for u in angles)
+    derivation = simplify(expr, steps=True)
+    assert derivation.result == sin(sum(angles)) + 30 and derivation.stop == "finished"
 
 
 def test_a_long_expansion_is_sympys_own():

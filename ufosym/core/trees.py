@@ -23,7 +23,8 @@ def as_float(value: float) -> sp.Float:
     value = float(value)
     # At 17 digits, one number in a hundred lands halfway between two doubles, and then reads back as the wrong one.
     forms = (sp.Float(repr(value), digits) for digits in (17, 20))
-    return next((short for short in forms if float(short) == value), sp.Float(value, 17))
+    found = next((short for short in forms if float(short) == value), None)
+    return sp.Float(value, 17) if found is None else found
 
 
 def split_index(name: str) -> tuple[str, str]:

@@ -21,6 +21,7 @@ from ufosym.algebra.terms.traversal import lone_base, memoized
 
 _HIGHEST_MULTIPLE = 64  # Of an angle's unit. A higher one makes an unrelated angle, as its polynomial would be vast.
 _HIGHEST_EXPONENTIAL_POWER = 256
+_MOST_SUMMED_UNITS = 16  # Likewise for a longer sum: each unit doubles the terms of its sine.
 
 
 class Role(enum.IntEnum):
@@ -152,6 +153,7 @@ def lattice(angles: list[Term], highest: int) -> Lattice:
     sizes = {
         angle: max(abs(share / steps[pivot]) for pivot, share in row.items()) for angle, row in coordinates.items()
     }
+    sizes |= {angle: highest + 1 for angle, row in coordinates.items() if len(row) > _MOST_SUMMED_UNITS}
     if sizes[worst := max(sizes, key=sizes.__getitem__)] > highest:
         others = lattice([angle for angle in angles if angle is not worst], highest)
         return Lattice(list(dict.fromkeys([*others.units, worst])), others.multiples | {worst: [(worst, 1)]})

@@ -5,6 +5,7 @@ and the remainder of dividing by each in turn is a normal form.
 """
 
 import math
+import operator
 from collections import Counter
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ _MOST_TERMS = 1_000_000  # Of one polynomial, which then takes some tens of mega
 _HIGHEST_DEGREE = 5000
 # FLINT cannot be interrupted, so it factors only what takes it well under a second.
 _MOST_FACTORED_TERMS, _HIGHEST_FACTORED_DEGREE = 50_000, 120
+_HIGHEST_SAFE_DEGREE = 11  # In each of two variables. Up to it FLINT's worst case measured a twentieth of a second.
 _LARGEST_NORM = 60  # Terms. Past it, division by a polynomial with related generators is not worth trying.
 
 
@@ -49,7 +51,33 @@ def irreducible_factors(p: Polynomial, store: Store) -> tuple[Any, list[tuple[Po
     store.work += 10 + 2 * len(p)
     if len(p) > 1 and (len(p) > _MOST_FACTORED_TERMS or p.total_degree() > _HIGHEST_FACTORED_DEGREE):
         return p.factor_squarefree()
-    return p.factor()
+    if len(p) < 3 or len(_high_generators(p)) < 2:
+        return p.factor()
+    constant, parts = p.factor_squarefree()
+    return constant, [(factor, n) for part, n in parts for factor in _factors_away_from_zero(part, store)]
+
+
+def _high_generators(p: Polynomial) -> list[int]:
+    return [k for k, degree in enumerate(p.degrees()) if degree > _HIGHEST_SAFE_DEGREE]
+
+
+def _factors_away_from_zero(p: Polynomial, store: Store) -> list[Polynomial]:
+    """FLINT sets a variable to 0, and takes minutes if much more splits there, as in x**36 + y**36 + x**3*y**2 - 1."""
+    high, degrees, generators = _high_generators(p), p.degrees(), p.context().gens()
+    if len(high) < 2:
+        return [factor for factor, _ in p.factor()[1]]
+    if min(len(p) * math.prod(degrees[k] + 1 for k in high), _most_terms(p)) > _MOST_FACTORED_TERMS:
+        return [p]
+    shifts = [4 * k + 3 if k in high else 0 for k in range(len(generators))]
+    moved = p.compose(*map(operator.add, generators, shifts))
+    store.work += len(moved)
+    return [factor.compose(*map(operator.sub, generators, shifts)) for factor, _ in moved.factor()[1]]
+
+
+def _most_terms(*factors: Polynomial) -> int:
+    """How many monomials have the variables of the product, and at most its total degree."""
+    used = sum(any(degree > 0 for degree in column) for column in zip(*(p.degrees() for p in factors)))
+    return math.comb(int(sum(p.total_degree() for p in factors)) + used, used)
 
 
 class QuotientRing:
@@ -81,10 +109,8 @@ class QuotientRing:
     def multiply(self, a: Polynomial, b: Polynomial) -> Polynomial:
         products = len(a) * len(b)
         self._charge(products)
-        if products > _MOST_TERMS:
-            used = sum(u > 0 or v > 0 for u, v in zip(a.degrees(), b.degrees()))
-            if math.comb(int(a.total_degree() + b.total_degree()) + used, used) > _MOST_TERMS:
-                raise TooLarge
+        if products > _MOST_TERMS and _most_terms(a, b) > _MOST_TERMS:
+            raise TooLarge
         return self.reduce(a * b)
 
     def power(self, p: Polynomial, n: int) -> Polynomial:
