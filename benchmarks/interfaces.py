@@ -22,6 +22,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -73,6 +74,22 @@ def formula(terms):
 
 def padded(terms):
     return (sp.Add(*(sp.sin(k * x) ** 2 + sp.cos(k * x) ** 2 + (y**2 - k**2) / (y + k) for k in range(1, terms + 1))),)
+
+
+def turns(entries):
+    """Products of rotations, as a kinematic chain gives them."""
+    angles = sp.symbols(f"q:{entries + 1}")
+    return (sp.Matrix([(sp.rot_axis3(a) * sp.rot_axis3(b) * sp.rot_axis3(x))[0, 1] for a, b in pairwise(angles)]),)
+
+
+def fraction(poles):
+    return ((x + 2 * poles) / sp.expand(sp.prod(x + k for k in range(poles))),)
+
+
+def sympy_forms(expr):
+    above, below = sp.fraction(expr)
+    rewrites = (sp.simplify, sp.factor, sp.expand, partial(sp.collect, syms=x), sp.apart)
+    return [rewrite(expr) for rewrite in rewrites], sp.horner(above) / sp.horner(below)
 
 
 def product(terms):
@@ -285,6 +302,8 @@ ROWS = [
     Row("generate", "formulas", 3, 100, lambda n: ("mold", n), lambda *a: ufosym.generate(*a, random_state=0)),
     Row("Pool", "functions", 1, 10, lambda n: ([{f"f{k}": f"log({k + 1} + exp(u))"} for k in range(n)],)),
     Row("simplify", "terms", 1, 10, padded, peer=sp.simplify),
+    Row("simplify: matrix", "entries", 1, 4, turns, lambda matrix: ufosym.simplify(matrix), sp.simplify),
+    Row("forms", "poles", 2, 4, fraction, peer=sympy_forms),
     Row("expand", "terms", 10, 500, product, peer=sp.expand),
     Row("equivalent", "terms", 1, 10, lambda n: (*padded(n), n * y + n * (1 - n) // 2), peer=sp.Expr.equals),
     Row("encode", "nodes", 20, 200, lambda n: ("x*y/(1 + z)", n, RANGES, 0)),

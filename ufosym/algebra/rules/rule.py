@@ -56,11 +56,16 @@ def rule(
 
 @memoized
 def features(term: Term) -> frozenset:
-    """The functions among the terms' factors, each also with a 2 if it is squared, and the numbers under roots."""
+    """The functions among the terms' factors, each also with a 2 if it is squared, and the numbers under roots.
+
+    There is also a whole number for each angle that has both its sine and its cosine among the factors.
+    """
     powers = [pair for part in term.parts for pair in part.powers]
     calls = [(base.head, e) for base, e in powers if base.kind == CALL and base.head is not sp.Pow]
     roots = [sp.sqrt for base, _ in powers if base.kind == NUMBER]
-    return frozenset([*roots, *(head for head, _ in calls), *((head, 2) for head, e in calls if e >= 2)])
+    sines = {base.args for base, _ in powers if base.head is sp.sin}
+    pairs = range(len(sines & {base.args for base, _ in powers if base.head is sp.cos})) if sines else ()
+    return frozenset([*roots, *pairs, *(head for head, _ in calls), *((head, 2) for head, e in calls if e >= 2)])
 
 
 def root_of(term: Term) -> Any:

@@ -26,6 +26,7 @@ from ufosym.numerics.multiprecision import context
 
 TRIG_OR_HYPERBOLIC = kinds.TRIG | kinds.HYPERBOLIC
 _SINE_AND_COSINE_POWERS = ((1, 0), (0, 1), (1, -1), (-1, 0), (0, -1), (-1, 1))
+_MOST_GUESSED_ANGLES = 2  # A guess combines two angles at most. Sums of more are left to the normal form.
 _GUESSES = {False: (math.sin, math.cos, math.tan), True: (math.sinh, math.cosh, math.tanh)}
 
 
@@ -224,6 +225,8 @@ def recognise_one_function(term: Term) -> Iterator[Term]:
         ):
             continue
         if pure.deep & kinds.FITTED and not _related_calls(pure, flags):
+            continue
+        if len({call.args[0] for call in calls if call.args[0].kind == kinds.ATOM}) > _MOST_GUESSED_ANGLES:
             continue
         guesses = sorted(_matching_forms(pure, calls, hyperbolic), key=lambda guess: guess.cost)[:3]
         for guess in guesses:
