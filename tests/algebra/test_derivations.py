@@ -11,7 +11,7 @@ import sympy as sp
 from sympy import I, Matrix, cos, exp, sin, sqrt
 from sympy.physics.vector import ReferenceFrame, dynamicsymbols
 
-from ufosym import equivalent, expand, forms, parse, simplify
+from ufosym import decode, equivalent, expand, forms, parse, simplify
 from ufosym.algebra import simplification
 from ufosym.algebra.normal import interpolation
 from ufosym.algebra.normal.rational import ring_of
@@ -158,7 +158,8 @@ def test_a_determinant_that_swells_is_interpolated():
     known = a * b * sin(q3) * sin(q5) * (a * cos(q2) + b * cos(q2 + q3) + c * sin(q2 + q3 + q4))
     point = {symbol: sp.Float(0.3 + k / 7) for k, symbol in enumerate(sp.ordered(jacobian.free_symbols))}
     assert np.linalg.det(np.array(jacobian.xreplace(point), float)) == pytest.approx(float(known.xreplace(point)))
-    assert simplify(jacobian.det(method="berkowitz")) == known
+    determinant = jacobian.det(method="berkowitz")
+    assert simplify(determinant) == decode(determinant) == known and equivalent(determinant, known).status == "proved"
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -6,6 +6,7 @@ import sympy as sp
 
 from ufosym.algebra.inputs import apply_to_formulas
 from ufosym.algebra.simplification import simplified
+from ufosym.algebra.terms.conversion import distinct_parts
 from ufosym.core.seeds import generator
 from ufosym.core.trees import size
 from ufosym.numerics.ranges import Box, Ranges
@@ -37,6 +38,8 @@ def decode(expr: Any, ranges: Ranges | None = None) -> Any:
 
 
 def _decoded(tree: sp.Basic, box: Box) -> sp.Basic:
+    if isinstance(tree, sp.Expr) and size(tree) > _LARGEST_SIMPLIFIED_FIRST and _is_rational_in_waves(tree):
+        return simplified(tree, box)
     if isinstance(tree, sp.Expr) and size(tree) <= _LARGEST_SIMPLIFIED_FIRST:
         short = simplified(tree, box)
         if size(short) <= _NODES_PER_SYMBOL * len(short.free_symbols) + 1 and not _has_nested_calls(short):
@@ -44,6 +47,20 @@ def _decoded(tree: sp.Basic, box: Box) -> sp.Basic:
     from ufosym.shorten.decoding import Searching, shortest_equal  # This loads Numba and the search.
 
     return shortest_equal(tree, box, Searching(generator(0), _EFFORT, _GLANCE))
+
+
+def _is_rational_in_waves(expr: sp.Expr) -> bool:
+    """Whether it is exact and rational in symbols and the sines and cosines of their sums, as most derivations are.
+
+    The normal form knows every relation between those, so their values would give nothing more away.
+    """
+
+    def is_plain(part: sp.Basic) -> bool:
+        if part.func in (sp.sin, sp.cos):
+            return all(term.as_coeff_Mul()[1].is_Atom for term in sp.Add.make_args(part.args[0]))
+        return part.is_Add or part.is_Mul or part.is_Symbol or part.is_Rational or (part.is_Pow and part.exp.is_Integer)
+
+    return all(map(is_plain, distinct_parts(expr)))
 
 
 def _has_nested_calls(expr: sp.Expr) -> bool:
