@@ -50,9 +50,9 @@ def expand(expr: Any, ranges: Ranges | None = None) -> Any:
     Parameters
     ----------
     expr : text, sympy expression, equation, Routine or fitted model
-        Or a matrix, array, dict, set, list or vector of them, which gives the same kind.
+        Or a container of them, as for `simplify`.
     ranges : dict from symbol or name to (low, high)
-        Where the result must hold. A symbol's own assumptions count too.
+        Known signs and bounds let more be opened.
 
     Raises
     ------

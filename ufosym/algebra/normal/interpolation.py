@@ -26,6 +26,7 @@ from ufosym.algebra.terms.store import Term
 
 _PRIME = 2**255 - 19  # Fractions of up to 38 digits above and below the bar can be read back, and -1 is a square.
 _FIELD = fmpz_mod_ctx(_PRIME)
+_POLYNOMIALS = fmpz_mod_poly_ctx(_FIELD)
 _I = _FIELD(-1).sqrt()
 _SMALLEST_INTERPOLATED = 400  # Nodes. A smaller term that swells has a large normal form too.
 _WORK_BEFORE_INTERPOLATING = 100_000
@@ -112,12 +113,12 @@ def _interpolated(ring: Ring, term: Term) -> Ratio | None:
     variables = [k for k in range(len(ring.terms)) if k not in cosines]
     primes = {k: int(sp.sieve[rank + 1]) for rank, k in enumerate(variables)}
     start = [_FIELD(rng.randrange(1, _PRIME)) for _ in ring.terms]
-    polynomials, values = fmpz_mod_poly_ctx(_FIELD), list[Any]()
+    values: list[Any] = []
     while len(values) < _MOST_POINTS * term.store.effort:
         steps = np.array(range(len(values), max(2 * len(values), _FIRST_POINTS)), object)
         columns = [np.full(len(steps), _FIELD(primes.get(k, 1))) ** steps * first for k, first in enumerate(start)]
         values += _Values(ring, _on_the_curves(ring, columns), _modular).of(term).tolist()
-        recurrence = polynomials.minpoly(values)
+        recurrence = _POLYNOMIALS.minpoly(values)
         if 2 * recurrence.degree() + _SPARE_POINTS <= len(values):
             found = _from_recurrence(ring, recurrence, values, primes, start)
             if found is not None and _agrees(ring, term, found, rng):
@@ -131,7 +132,7 @@ def _from_recurrence(ring: Ring, recurrence: Any, values: list, primes: dict[int
     ring.store.work += 500 * count
     roots = recurrence.roots(multiplicities=False) if count else []
     # The series of the values is a fraction over the recurrence, and its residues are the monomials' weights.
-    above = (recurrence * recurrence.context()(values[:count][::-1])).right_shift(count)
+    above = (recurrence * _POLYNOMIALS(values[:count][::-1])).right_shift(count)
     slope, laurent = recurrence.derivative(), {}
     for root in roots:
         value = _as_fraction(root)

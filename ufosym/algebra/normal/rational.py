@@ -197,8 +197,8 @@ def _at(polynomial: fmpz_poly, u: Polynomial) -> Polynomial:
     return found
 
 
-def sin_cos_of_multiple(sine: Polynomial, cosine: Polynomial, n: int) -> tuple[Polynomial, Polynomial]:
-    """By Chebyshev's polynomials, which serve the hyperbolic functions too."""
+def sin_cos_of_multiple(sine: Any, cosine: Any, n: int) -> tuple[Any, Any]:
+    """For polynomials over any field, by Chebyshev's, which serve the hyperbolic functions too."""
     if abs(n) > 1:
         sine, cosine = sine * _at(fmpz_poly.chebyshev_u(abs(n) - 1), cosine), _at(fmpz_poly.chebyshev_t(abs(n)), cosine)
     return sine if n > 0 else -sine, cosine
