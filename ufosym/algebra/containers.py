@@ -51,7 +51,8 @@ def mapped(function: Callable[[Any], Any], container: Any) -> Any:
         return container.func(*map(inner, container.args))
     if isinstance(container, Mapping | sp.Dict):
         pairs = {key: inner(value) for key, value in container.items()}
-        return type(container)(pairs) if type(container) in (sp.Dict, OrderedDict) else pairs
+        kind: Any = type(container) if type(container) in (sp.Dict, OrderedDict) else dict
+        return kind(pairs)
     if _is_from(container, "pandas", "Series", "DataFrame"):
         return container.map(function)
     if isinstance(container, list | tuple | set | frozenset):
