@@ -12,7 +12,7 @@ import sympy as sp
 
 from ufosym.core.errors import SettingError
 from ufosym.core.substitution import substitute
-from ufosym.core.trees import as_float
+from ufosym.core.trees import as_float, size
 from ufosym.estimators.validation import check_errors
 from ufosym.fitting.breakpoints import jump_parameters, jump_spread
 from ufosym.fitting.centring import Centred
@@ -26,6 +26,7 @@ from ufosym.numerics.evaluation import CHUNK, run, run_with_jacobian
 from ufosym.numerics.lowering import lower
 
 HARMLESS_ROUNDING = 1e-9  # Of the predictions' range.
+_NODES_PER_CHOICE = 6  # About one function or power, with its argument.
 
 
 @dataclass(frozen=True)
@@ -214,14 +215,17 @@ def _noise(fitting: Fitting, values: np.ndarray, constants: int) -> tuple[Likeli
     return trusting_error_bars(quick or likelihood.fitted(data, fitting.predict(values), constants), data, constants)
 
 
-def estimate_uncertainty(fitting: Fitting, values: np.ndarray) -> Uncertainty:
-    """The uncertainty at fitted `values`, from the Fisher information under the fit's likelihood."""
-    data, (likelihood, freedom) = fitting.data, _noise(fitting, values, len(values))
+def estimate_uncertainty(fitting: Fitting, values: np.ndarray, choices: int = 0) -> Uncertainty:
+    """The uncertainty at fitted `values`, from the Fisher information under the fit's likelihood.
+
+    `choices` are the degrees of freedom that went into choosing the form.
+    """
+    data, (likelihood, freedom) = fitting.data, _noise(fitting, values, len(values) + choices)
     spread, undetermined = _inverse_information(fitting, values, likelihood)
     if undetermined.any():  # Redundant parameters take no degree of freedom, but jumps, which have no slope, do.
         jumps = [k for k in jump_parameters(fitting) if undetermined[k]]
         constants = _inverse_information(fitting, values, likelihood, jumps)[0].shape[1] + len(jumps)
-        likelihood, freedom = _noise(fitting, values, constants)
+        likelihood, freedom = _noise(fitting, values, constants + choices)
         spread, undetermined = _inverse_information(fitting, values, likelihood, jumps)
         variance = float(np.median(fitting.table.multiplier / likelihood.precision(data, fitting.predict(values)))) ** 2
         for k in jumps:
@@ -252,7 +256,9 @@ def uncertainty_of_constants(expr: sp.Expr, data: Dataset, likelihood: Likelihoo
     """The uncertainty of a formula that a search found, with its `named_constants` called c0, c1 and so on."""
     form, values = named_constants(expr, data, unused_prefix(prefix, data.symbols), likelihood)
     fitting = Fitting(form, list(values), data, likelihood)
-    return estimate_uncertainty(fitting, np.array([values[symbol] for symbol in fitting.parameters]))
+    # A form that was chosen for its fit has shrunk the residuals, as further constants would have.
+    choices = min(size(expr) // _NODES_PER_CHOICE, max(data.setting_count - len(values), 0) // 3)
+    return estimate_uncertainty(fitting, np.array([values[symbol] for symbol in fitting.parameters]), choices)
 
 
 def errors_by_output(y_error: Any, rows: int, outputs: int) -> list[np.ndarray | None]:
