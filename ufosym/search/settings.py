@@ -82,12 +82,12 @@ EXACT_CONSTANT_COST = 4.0  # A law's constants are mostly short numbers, however
 
 # On few settings, where the prior weighs as much as the data.
 LUCKY_SETTINGS = 60  # On fewer than about this many, a formula may fit by luck.
-COINCIDENCE_COST = 1.5  # Of an exact number where a measured law would have a fitted one.
+COINCIDENCE_COST = 2.0  # Of an exact number where a measured law would have a fitted one.
 PLAIN_COST, LEVELLING = (
     9.0,
     0.8,
 )  # A line, a saturation and a sigmoid are about equally likely.
-FEW_ROWS_DISCOUNT = 0.2  # Off the cost of constants: with the noise unsure, their posterior is wider than normal.
+FEW_ROWS_DISCOUNT = 0.5  # Off the cost of constants: with the noise unsure, their posterior is wider than normal.
 
 # The risks, which `objective/risks.py` explains.
 PROBES, FEWEST_PROBES = 512, 96

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import sympy as sp
@@ -10,7 +11,8 @@ from ufosym.algebra import simplify_on_domain
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.substitution import substitute
 from ufosym.core.trees import as_float, size
-from ufosym.fitting.likelihoods import Likelihood, Working, reweighted
+from ufosym.fitting.likelihoods import Likelihood, Noise, Working, reweighted
+from ufosym.fitting.likelihoods.dependence import Serial
 from ufosym.fitting.local import Fitting
 from ufosym.fitting.parameters import free_floats
 from ufosym.fitting.snapping import is_long, polish
@@ -173,5 +175,7 @@ class Tidier:
         """The likelihood, fitted to a finished formula's residuals on the sample."""
         data = self.objective.sample.data
         likelihood = self.likelihood if self._is_weighed else self.objective.likelihood
+        if isinstance(likelihood, Noise) and isinstance(likelihood.dependence, Serial):  # The search had capped it.
+            likelihood = replace(likelihood, dependence=Serial(likelihood.dependence.column))
         f = evaluate(expr, data.symbols, data.X)
         return likelihood.fitted(data, f, len(expr.atoms(sp.Float))) if math.isfinite(f.sum()) else likelihood
