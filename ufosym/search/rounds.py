@@ -377,7 +377,8 @@ class Search:
 
     def conclude(self, hurried: bool) -> None:
         """However the search ended, the choice needs the constraints to hold and the noise to be known."""
-        self.check_on_all_rows()
+        if not (hurried and self.objective.noise):  # Under noise, the choice itself is made on all rows.
+            self.check_on_all_rows()
         self.check_constraints()
         if not self.standings or (hurried and self.objective.noise) or self.problem.likelihood.has_known_noise:
             return
