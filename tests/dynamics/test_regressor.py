@@ -9,6 +9,9 @@ from scipy.optimize import curve_fit
 from ufosym import Constraints, ODERegressor, Pool
 from ufosym.core.errors import DataError, SettingError
 from ufosym.dynamics import discovery
+from ufosym.dynamics.finish import flow_of
+from ufosym.dynamics.noise import TrajectoryNoise
+from ufosym.dynamics.shooting import Shot
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.dynamics.typed import fit_system
 
@@ -257,3 +260,12 @@ def test_redundant_parameters_have_no_standard_error():
 def test_equations_that_do_not_suit_the_columns(equations):
     with pytest.raises(SettingError):
         ODERegressor(equations).fit(T, np.exp(-T))
+
+
+@pytest.mark.parametrize("rate, value", [("k*x0", 4500.0), ("x0/k", 1e200)])
+def test_a_candidate_that_overflows_gets_no_score(rate, value):
+    x, k = sp.symbols("x0 k")
+    data = Trajectories.of([x], [], [(T, 1e-200 * np.exp(-T)[:, None], np.zeros((len(T), 0)))])
+    noise = TrajectoryNoise(data, np.ones(data.y.shape), *np.full((3, 1), 0.1))
+    with np.errstate(all="ignore"):
+        assert Shot.at(flow_of([sp.sympify(rate)], [k], data, 10**5), np.array([value]), data.y, noise) is None

@@ -87,7 +87,7 @@ class Selection:
         total, system = system.score(shot).total, system.with_values(shot.values)
         before = min((other.total for other in self.standings if other.system.key == system.key), default=math.inf)
         is_whole = len(system.values) == len(shot.values)  # Two terms may have become the same.
-        if is_whole and total < before and all(self.allows(*pair) for pair in system.equations.items()):
+        if is_whole and -math.inf < total < before and all(self.allows(*pair) for pair in system.equations.items()):
             others = [other for other in self.standings if other.system.key != system.key]
             self.standings = sorted([*others, Fitted(total, system, shot)], key=lambda fitted: fitted.total)
             del self.standings[4 * _KEPT :]

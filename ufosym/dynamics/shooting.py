@@ -22,6 +22,7 @@ from ufosym.numerics.lowering import Program
 _LANES = 32  # Intervals that share their steps. With more, one hard interval would slow many easy ones.
 _MOST_REJECTIONS = 4
 _LEAST_DAMPING = 1e-6  # After a rejected step.
+_HUGE = 1e140  # The square of anything larger may overflow.
 _CONVERGED = 0.02  # In nats.
 _LEAST_EFFECT = 0.2  # The least width of a weight's prior, as the effect of its term over that of the largest.
 _NOISE_GAIN = 2.0  # Nats. For less, the noise is left as it is.
@@ -72,6 +73,8 @@ def cost_of_constants(information: np.ndarray, values: np.ndarray, owners: np.nd
     least = _LEAST_EFFECT * np.max((owners[:weights] == owners[:, None]) * effects[:weights], axis=1, initial=0.0)
     widths = np.abs(values)
     widths[:weights] = np.maximum(effects, least)[:weights] / (lengths[:weights] + 1e-150)
+    if not np.isfinite(information * widths).all():
+        return math.inf
     shortfalls = np.maximum(np.log1p((least / 2) ** 2) - np.log1p(effects**2), 0.0)[weights:]
     return float(np.log1p(np.linalg.svd(information * widths, compute_uv=False) ** 2).sum() + shortfalls.sum()) / 2
 
@@ -91,10 +94,12 @@ class Shot:
 
     @classmethod
     def at(cls, flow: Flow, values: np.ndarray, path: np.ndarray, noise: TrajectoryNoise) -> "Shot | None":
-        """None if some interval cannot be integrated."""
+        """None if some interval cannot be integrated, or a constant has run away."""
         ends = flow(values, path[:-1], noise.data.spans, noise.data.drive, noise.tolerance)
-        shot = None if ends is None else cls(flow, values, path, noise, ends)
-        return shot if shot and np.isfinite(shot.triangle).all() and shot.squares.sum() < 1e100 else None
+        if ends is None or not (np.abs(values) < _HUGE).all():
+            return None
+        shot = cls(flow, values, path, noise, ends)
+        return shot if math.isfinite(shot.chain.log_root) and (np.abs(shot.triangle) < _HUGE).all() else None
 
     def eliminated(self, noise: TrajectoryNoise, pushes: np.ndarray) -> Chain:
         return Chain(noise.weights, self.misses, noise.ties, self.transitions, pushes, noise.anchors)

@@ -47,7 +47,7 @@ def simulate(
         values = np.array(compiled(*states.tolist(), *(float(driver(time)) for driver in drivers)))
         if not (np.abs(states) < limits).all():
             raise NoSolutionError(f"The solution blows up, or leaves the equations' domain, near t = {time:.6g}.")
-        if calls % _STALLED_CALLS == 0:
+        if calls % _STALLED_CALLS == 0 or calls > most_calls:
             if abs(time - reached) <= _STALLED_SHARE * abs(time - t[0]) or calls > most_calls:
                 raise NoSolutionError(
                     f"The integrator stalls near t = {time:.6g}, where the equations may be singular."
