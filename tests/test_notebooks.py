@@ -18,6 +18,7 @@ EXPECTED = {
     "08-pendulum-to-fortran": "Fortran agrees with simulate: True",
     "09-property-table-to-fortran": "within 0.01% between the rows: True",
     "10-arm-and-double-pendulum": "*sin(q3)*sin(q5)",
+    "11-groups": "a[batch]*s/(",
 }
 
 

@@ -10,6 +10,8 @@ import ufosym
 from ufosym import Constraints, UFORegressor
 from ufosym.core.errors import DataError, SettingError
 from ufosym.core.trees import size
+from ufosym.fitting.groups import GroupModel, GroupValues, Varying
+from ufosym.search.groups.forms import Proposal
 
 RNG = np.random.default_rng(0)
 CODES = np.repeat(np.arange(6), 20)
@@ -125,3 +127,17 @@ def test_missing_rows_keep_their_places():
     table.loc[3, "x"], y[10], y[60] = np.nan, np.nan, 90.0
     model = quick(effort=0.02, missing="drop").fit(table, y)
     assert model.outliers_.tolist() == [60] and str(model.form_) == "c0*x" and "118 rows" in model.summary()
+
+
+def test_a_table_takes_over_the_shared_constant_beside_it():
+    a, b, c, x = sp.symbols("a b c x")
+    model = GroupModel(c * a * x + b, (a, b, c), {a: Varying(1), b: Varying(1)}, anchored=(a, b))
+    values = GroupValues({a: 1.0, b: 0.0, c: 3.0}, {a: np.array([0.5, 1.5]), b: np.array([1.0, 4.0])})
+    model, values = Proposal(model, values).tidied()
+    assert model.form == a * x + b and not model.anchored
+    assert values.shared[a] == 3 and values.tables[a].tolist() == [1.5, 4.5]
+
+
+def test_a_hole_over_a_number_and_a_category_gets_a_table():
+    model = quick(template="f(x, g)", effort=0.02).fit(TABLE, V[CODES] * X)
+    assert model.predict(TABLE) == pytest.approx(V[CODES] * X, rel=1e-8) and not model.expr_.has(sp.Piecewise)

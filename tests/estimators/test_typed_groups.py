@@ -166,3 +166,16 @@ def test_text_that_the_formula_leaves_alone_may_stay_in_the_table():
     assert FormulaRegressor("a*x").fit(table, 2 * table.x).params_ == pytest.approx({"a": 2})
     with pytest.raises(DataError, match="'g' holds text"):
         FormulaRegressor("a*x + b*g").fit(table, 2 * table.x)
+
+
+def test_intervals_cover_known_and_new_groups():
+    rng, codes = np.random.default_rng(1), np.repeat(np.arange(400), 6)
+    heights, rates = rng.normal(10, 1.5, 400)[codes], rng.normal(0.5, 0.05, 400)[codes]
+    table = pd.DataFrame({"t": rng.uniform(0, 4, len(codes)), "g": codes})
+    y, is_fitted = (
+        heights * np.exp(-rates * table.t) + rng.normal(0, 0.2, len(codes)),
+        (codes < 200) & (table.index % 3 > 0),
+    )
+    low, high = FormulaRegressor("A[g]*exp(-k[g]*t)").fit(table[is_fitted], y[is_fitted]).prediction_interval(table)
+    is_covered = (low < y) & (y < high)
+    assert 0.92 < is_covered[~is_fitted & (codes < 200)].mean() < 0.98 and 0.91 < is_covered[codes >= 200].mean() < 0.99

@@ -125,3 +125,10 @@ def test_a_fitted_model_of_another_library_is_not_called_unfitted(ax):
 def test_a_gap_in_the_target_is_left_out(model, ax):
     plot.predicted(model, X, y.where(y.index != 3), ax=ax)
     assert len(ax.collections[0].get_offsets()) == len(y) - 1
+
+
+def test_a_categorical_axis_shows_labels(ax):
+    table = pd.DataFrame({"x": np.arange(1.0, 10.0), "site": [10, 20, 40] * 3})
+    fitted = FormulaRegressor("a[site]*x").fit(table, target := table.x * table.site + np.cos(table.x))
+    plot.residuals(fitted, table, target, "site", ax=ax)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["10", "20", "40"]

@@ -302,9 +302,9 @@ class FormulaRegressor(UncertainRegressor):
         change = _centred_groups(model, data)
         if change is None:
             fit = find_group_constants(model, data, likelihood, start, seed)
-            return fit and estimate_group_uncertainty(fit, data)
+            return None if fit is None else estimate_group_uncertainty(fit, data)
         fit = find_group_constants(replace(model, form=change.form), data, likelihood, change.start(start), seed)
-        found = fit and estimate_group_uncertainty(fit, data).uncentred(change, model.form, data)
+        found = None if fit is None else estimate_group_uncertainty(fit, data).uncentred(change, model.form, data)
         if found and found.form != model.form:
             message = f"{model.form} loses its digits on these rows. The constants are those of {found.form}."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -107,8 +107,8 @@ class GroupUncertainty(Uncertainty):
         points = np.column_stack(np.broadcast_arrays(*(table.values for table in tables.values())))
         values, *slopes = evaluate([formula, *map(formula.diff, tables)], list(tables), points).T
         pairs = list(zip(slopes, tables.values()))
-        loadings = sum(slope[:, None] * table.loadings for slope, table in pairs)
-        own = sum(slope[:, None] * table.own for slope, table in pairs)
+        loadings = np.sum([slope[:, None] * table.loadings for slope, table in pairs], axis=0)
+        own = np.sum([slope[:, None] * table.own for slope, table in pairs], axis=0)
         scatter = np.hypot.reduce([slope[-1] * table.scatter for slope, table in pairs])
         return LevelTable(tables[symbol].column, values, loadings, own, abs(float(scatter)))
 

@@ -74,7 +74,8 @@ def jump_errors(fit: GroupFit, data: Dataset, unit: float) -> dict[sp.Symbol, np
         for symbol in jump_symbols(model.form, model.parameters)
     }
     for code, fitting, values in _parts(fit, data):
-        variance = float(unit * np.median(fitting.table.multiplier / np.sqrt(fitting.data.weight))) ** 2
+        given = fitting.likelihood.working(fitting.data).multiplier  # The table has them on a scale of its own.
+        variance = float(unit * np.median(fitting.table.multiplier / given)) ** 2
         for k, symbol in enumerate(fitting.parameters):
             if symbol in errors and (spread := jump_spread(fitting, values, k, variance)) is not None:
                 errors[symbol][-1 if code is None else code] = spread[k]

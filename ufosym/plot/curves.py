@@ -207,8 +207,9 @@ def slices(
         style = "-" if categories is None else "D"
         (line,) = ax.plot(np.linspace(0, 1, len(rows)), _predict(model, rows, output), style)
         entries[canvas.literal(f"{canvas.names(model)[place]}: {ends[0]} to {ends[1]}")] = line
-        for code, point in zip(rows[:, place], line.get_xydata()) if categories and len(rows) <= _MOST_NAMED else ():
-            ax.annotate(canvas.literal(categories[int(code)]), point, (0, 6), color=line.get_color(), **_NOTE)
+        if categories and len(rows) <= _MOST_NAMED:
+            for code, point in zip(rows[:, place].astype(int), np.asarray(line.get_xydata())):
+                ax.annotate(canvas.literal(categories[code]), point, (0, 6), color=line.get_color(), **_NOTE)
     canvas.legend(ax, entries)
     ax.set_xticks([0, 0.5, 1], ["least", "middle", "greatest"])
     ax.set_xlabel("each column over its range")

@@ -33,7 +33,7 @@ def front(model: Any, *, ax: Axes | None = None) -> Axes:
         # A log axis has no zero, so an exact formula is drawn at the error of rounding.
         errors = np.where(errors > 0, errors, min(errors[errors > 0].min(), errors.max() * 1e-16))
     ax.step(sizes, errors, "o-", where="post", color="C0", markersize=5)
-    entries = {}
+    entries: dict[str, Any] = {}
     if "validation_error" in table:
         entries["on held-out rows"] = ax.plot(sizes, table["validation_error"], "s:", color="C2", markersize=4)[0]
     for row in np.flatnonzero([expr == model.expr_ for expr in table["expr"]])[:1]:
