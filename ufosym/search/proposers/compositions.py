@@ -7,7 +7,7 @@ law whose two inner scales must be right at once, among the many approximations 
 import numpy as np
 
 from ufosym.kernels.molds.nodes import IDENTITY
-from ufosym.mold.tree import block, put, term, total, variable, write_families
+from ufosym.mold.tree import Node, block, put, term, total, variable, write_families
 from ufosym.search.features.arguments import arguments_in
 from ufosym.search.features.bank import values_of
 from ufosym.search.islands.race import Race
@@ -34,7 +34,7 @@ def compose(race: Race) -> None:
     def pick(*options: float) -> np.ndarray:
         return rng.choice(options, _COUNT)
 
-    def power(exponents: np.ndarray) -> tuple:
+    def power(exponents: np.ndarray) -> Node:
         return u._replace(number=u.number * exponents)
 
     inner_power, f, g = pick(1, 1, 1, -1), pick(*library.proposed), pick(*library.proposed)

@@ -47,7 +47,7 @@ def _varied(race: Race, variables: list[int]) -> list[Node]:
     """One or two variables give way to a function of themselves or to a close fit's short block, or are joined."""
     rng, atoms = race.data.rng, {x: variable(x) for x in variables}
     curved = [
-        read(mold, at)._replace(number=1.0, free=0)
+        read(mold, int(at))._replace(number=1.0, free=0)
         for mold in (race.archive.close_fit(rank).nodes for rank in rng.random(4))
         for at in np.flatnonzero((mold["kind"] == BLOCK) & (mold["index"] != IDENTITY) & (mold["span"] < _LONGEST_ATOM))
     ]
