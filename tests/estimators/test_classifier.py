@@ -42,8 +42,9 @@ def three():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_scikit_learn_checks():
-    check_estimator(quick(effort=0.001, max_size=12))
+def test_scikit_learn_checks(monkeypatch):
+    monkeypatch.setattr("ufosym.search.settings.FIRST_QUOTA", 1e5)  # Its eighty fits need only the first few formulas.
+    check_estimator(quick(effort=1e-6, max_size=12))
 
 
 def test_a_linear_rule_gets_the_fit_and_the_errors_of_logistic_regression(binary):

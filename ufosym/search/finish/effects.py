@@ -123,10 +123,10 @@ class Blend:
             numbers, levels = np.where(is_number, losses, np.inf), np.where(is_number, np.inf, losses)
             is_cramped = is_number.any() and _TERM_NODES * is_number.sum() + len(self._shrunk) > room
             if levels.min() < _LEAST_LEVEL_LOSS:
-                self.drop(levels.argmin(keepdims=True))
+                self.drop(np.array([levels.argmin()]))
             elif is_cramped or numbers.min() < min(spare, _LEAST_COLUMN_LOSS):
                 spare -= numbers.min()
-                self.drop(numbers.argmin(keepdims=True))
+                self.drop(np.array([numbers.argmin()]))
             else:
                 break
 
