@@ -556,7 +556,8 @@ def measure(row, quick):
     if row.peer:
         row.peer(*row.given(row.small))
         theirs = [peer_time(row, row.given(n), limit) for n in sizes]
-        print(line("  scipy" if row.peer in (curve_fit, aaa) else "  sympy", "", "", theirs))
+        peer = {curve_fit: "scipy", aaa: "scipy", boosted_classes: "gradient boosting"}.get(row.peer, "sympy")
+        print(line(f"  {peer}", "", "", theirs))
 
 
 def line(name, sizes, first, times, growth="", peak=""):
