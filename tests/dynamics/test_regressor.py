@@ -265,7 +265,7 @@ def test_equations_that_do_not_suit_the_columns(equations):
 @pytest.mark.parametrize("rate, value", [("k*x0", 4500.0), ("x0/k", 1e200)])
 def test_a_candidate_that_overflows_gets_no_score(rate, value):
     x, k = sp.symbols("x0 k")
-    data = Trajectories.of([x], [], [(T, 1e-200 * np.exp(-T)[:, None], np.zeros((len(T), 0)))])
+    data = Trajectories.of([x], [], [(T, np.exp(-T)[:, None], np.zeros((len(T), 0)))])
     noise = TrajectoryNoise(data, np.ones(data.y.shape), *np.full((3, 1), 0.1))
     with np.errstate(all="ignore"):
         assert Shot.at(flow_of([sp.sympify(rate)], [k], data, 10**5), np.array([value]), data.y, noise) is None
