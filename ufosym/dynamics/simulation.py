@@ -1,6 +1,7 @@
 """Solves a system forwards or backwards in time, by scipy's integrators on its compiled rates and Jacobian."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -39,13 +40,13 @@ def simulate(
     Raises NoSolutionError if a state passes its limit, or if the integrator fails or stalls.
     """
     key, calls, reached = (tuple(exprs), tuple(variables)), 0, t[0]
-    compiled = _compiled(*key, False)
+    compiled, largest = _compiled(*key, False), np.broadcast_to(limits, len(start)).tolist()
 
-    def rates(time: float, states: np.ndarray) -> np.ndarray:
+    def rates(time: float, states: np.ndarray) -> Any:
         nonlocal calls, reached
         calls += 1
-        values = np.array(compiled(*states.tolist(), *(float(driver(time)) for driver in drivers)))
-        if not (np.abs(states) < limits).all():
+        values = states.tolist()  # On so few numbers, plain Python is faster than NumPy.
+        if not all(map(operator.lt, map(abs, values), largest)):
             raise NoSolutionError(f"The solution blows up, or leaves the equations' domain, near t = {time:.6g}.")
         if calls % _STALLED_CALLS == 0 or calls > most_calls:
             if abs(time - reached) <= _STALLED_SHARE * abs(time - t[0]) or calls > most_calls:
@@ -53,7 +54,7 @@ def simulate(
                     f"The integrator stalls near t = {time:.6g}, where the equations may be singular."
                 )
             reached = time
-        return values
+        return compiled(*values, *[float(driver(time)) for driver in drivers])
 
     def jacobian(time: float, states: np.ndarray) -> np.ndarray:
         slopes = _compiled(*key, True)(*states.tolist(), *(float(driver(time)) for driver in drivers))[1]
