@@ -192,6 +192,8 @@ class Search:
             # The longer a formula, the likelier that it has a shorter spelling.
             patience = (1e7 + 4e5 * max(best.cost - 14, 0) ** 1.5) * min(best.parameters - 1 + (best.cost > 25), 5)
             reason = Stop.EXACT if self.is_exact else Stop.NOISE_FLOOR
+        elif best.size == 1 and not (self._has_few_settings or self.is_exact):
+            return None  # A fast wave or a tangent looks just like noise until it is found.
         elif objective.noise and (self._flat_rounds >= settings.FLAT_ROUNDS or self._has_few_settings or self.is_exact):
             evidence = min(objective.sample.data.setting_count / settings.FEW_SETTINGS, 1.0) ** 0.5
             patience = settings.NOISE_PATIENCE * evidence * (best.cost + 5) * (1 + settings.ROUGHNESS * best.error)

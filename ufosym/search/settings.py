@@ -15,7 +15,9 @@ CHECKPOINT_WORK = 4e9
 FIRST_QUOTA, LARGEST_QUOTA = 1.5e7, 1.5e8  # An island's work in a round: short at first, so that an easy law ends soon.
 QUOTA_GROWTH = 1 / 8  # A round adds this share of the work so far.
 QUICK_WORK = 7e8  # Most laws are found within this much. After it, islands search more broadly.
-BROAD_ISLANDS = 16  # At the default effort, after the quick phase. One seed must give one answer on any machine.
+# At the default effort, after the quick phase. One seed must give one answer on any machine, so this cannot follow the
+# cores. Sixteen leave each island too little work for a hard law.
+BROAD_ISLANDS = 8
 ISLAND_PATIENCE = 1.2e9  # An island that gains nothing for this long gives way to a new one.
 PROVED_LEADERS = 3  # While one of so many is proved to keep to the constraints, other formulas are only screened.
 UNCONSTRAINED_SHARE = 0.4  # Of the budget. Until then constraints are tested only on a formula that would be returned.

@@ -6,6 +6,7 @@ import numpy as np
 
 from ufosym.fitting.digits import UNIFORM_DEVIATION, Digits
 
+_PLATEAU = 1e-4  # Where most values have saturated at one level, no row counts as nearer to it than this share.
 _FURTHEST_FACTOR = 1e3  # A logarithmic fit treats a value further below y than this, or below zero, as if it were here.
 
 
@@ -108,8 +109,10 @@ class FromMedian(Level):
 
     @classmethod
     def of(cls, y: np.ndarray) -> "FromMedian":
-        distance = np.abs(y - np.median(y))
-        return cls(float(np.median(y)), 2 * float(np.median(distance) or distance.max() or 1.0))
+        median = float(np.median(y))
+        distance = np.abs(y - median)
+        usual = float(np.median(distance) or distance.max() or 1.0)
+        return cls(median, 2 * max(usual, min(_PLATEAU * abs(median), _PLATEAU**0.5 * float(distance.max()))))
 
     def size(self, f: np.ndarray) -> np.ndarray:
         return np.abs(f - self.median) + self.floor
