@@ -22,6 +22,10 @@ class WorkerLost(Exception):
     """The worker has died, or could not be sent the call, or the call failed in it."""
 
 
+class _Unpickler(pickle.Unpickler):
+    """Python 3.13.0 lets `persistent_load` be set only on an instance of a subclass."""
+
+
 def _serve(connection: Any, hosts_ends: list[Any], kept: dict[Any, Any]) -> None:
     """A call that fails ends the worker. The host then makes it itself, and so raises the error in its own place."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group, and is for the host.
@@ -29,7 +33,7 @@ def _serve(connection: Any, hosts_ends: list[Any], kept: dict[Any, Any]) -> None
         end.close()
     with suppress(Exception):
         while connection.poll(_IDLE_SECONDS):
-            reader = pickle.Unpickler(io.BytesIO(connection.recv_bytes()))
+            reader = _Unpickler(io.BytesIO(connection.recv_bytes()))
             reader.persistent_load = kept.__getitem__  # type: ignore[method-assign]
             function, arguments = reader.load()
             connection.send(function(kept, *arguments))

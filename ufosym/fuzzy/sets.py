@@ -44,7 +44,7 @@ def _edge(x: sp.Expr, foot: sp.Expr, top: sp.Expr, direction: int) -> sp.Expr:
 def trapezoid(x: Value, a: Value, b: Value, c: Value, d: Value) -> sp.Expr:
     """Rises from a to b, is 1 up to c and falls to d. Equal corners make a step; an infinite one, an open shoulder.
 
-    >>> trapezoid(sp.Symbol("x"), 20, 30, math.inf, math.inf)
+    >>> trapezoid(sp.Symbol("x"), 20, 30, float("inf"), float("inf"))
     Max(0, Min(1, (x - 20)/10))
     """
     x, (a, b, c, d) = exact(x), _ordered("trapezoid", a, b, c, d)
