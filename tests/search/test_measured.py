@@ -148,3 +148,9 @@ def test_a_survey_of_many_small_effects_is_fitted_to_its_noise():
     truth = X[:, :6] @ [1, -0.7, 0.5, 0.4, -0.3, 0.3] + 1.5 * np.maximum(X[:, 6] - 0.5, 0) + 0.3 * X[:, 7] * X[:, 8]
     model = fit(X[:600], truth[:600] + rng.normal(0, 0.5, 600), effort=0.06)
     assert np.sqrt(np.mean((model.predict(X[600:]) - truth[600:]) ** 2)) < 0.15
+
+
+def test_the_staircase_of_the_last_digit_is_not_fitted():
+    x = np.random.default_rng(1).uniform(0.5, 2.5, 60)
+    model = fit(x, np.round(1.447 - 0.014 * x, 2), effort=0.2)
+    assert worst_miss(model, lambda x: 1.447 - 0.014 * x, 0.6, 2.4) < 0.003

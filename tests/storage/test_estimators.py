@@ -49,6 +49,7 @@ CASES = {
     "additive": (lambda: networks.FunctionalNetworkRegressor(), X, y),
     "network": (lambda: networks.FunctionalNetwork("out = f(a)*g(b)", degree=2), PLAIN, y),
     "classifier": (lambda: networks.FunctionalNetworkClassifier(), X, np.where(y > y.median(), "high", "low")),
+    "classes": (lambda: ufosym.UFOClassifier(n_jobs=1, **QUICK), GROUPED, np.where(y > y.median(), "high", "low")),
     "system": (lambda: ufosym.ODERegressor(n_jobs=1, **QUICK), X["a"].sort_values(), np.sort(y)),
     "iterate": (lambda: networks.IterateRegressor(degree=3), X[["a"]], np.sqrt(1 + X["a"] ** 2)),
 }

@@ -37,7 +37,7 @@ ENGINE = Engine(Search, finish)
 def _time_to_finish(problem: Problem, seconds: float) -> float:
     """What a timed search keeps for the last review of the noise, and for fitting the chosen formula to every row."""
     rows = min(len(problem.data), settings.SAMPLE_ROWS)
-    return min(0.17 * seconds, 0.25 + 2e-4 * rows) + min(0.5 * seconds, 2e-8 * problem.data.X.size)
+    return min(0.2 * seconds, 0.25 + 2e-4 * rows) + min(0.5 * seconds, 2e-8 * problem.data.X.size)
 
 
 def _island_count(budget: Budget, threads: int) -> int:

@@ -18,6 +18,7 @@ from ufosym.search.rounds import Search
 from ufosym.search.workspace import Candidate
 
 _FINALISTS = 6  # Of a large table's leaders, which are compared on all of its rows.
+_ERROR_BAR_TIME = 0.008  # Seconds that the estimator will spend on each row of the front.
 _ROUNDING_TIME = 0.1  # Seconds before the deadline after which the front's rows are no longer rounded.
 
 
@@ -61,7 +62,7 @@ def finish(search: Search, deadline: float, stop: Stop) -> Result:
     for candidate in ranked:
         formula = tidier.formula(candidate)
         if tidier.allows(formula) and math.isfinite(tidier.finished(formula)[0]):
-            chosen = tidier.finished(tidier.tidied(formula))
+            chosen = tidier.finished(tidier.tidied(formula, deadline))
             if math.isfinite(chosen[0]):
                 break
     else:
@@ -69,6 +70,7 @@ def finish(search: Search, deadline: float, stop: Stop) -> Result:
     front: list[Scored] = []
     scores = {chosen[1]: candidate.score.total}
     for member in _thinned(ranked):
+        deadline -= _ERROR_BAR_TIME
         if member is not candidate and (len(front) < settings.FEWEST_ROWS - 1 or time.perf_counter() < deadline):
             formula = tidier.formula(member)
             if tidier.allows(formula) and not (objective.noise and _has_odd_exponent(formula)):

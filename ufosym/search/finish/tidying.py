@@ -1,6 +1,7 @@
 """Turns a mold into the formula that its user would write: fitted to every row, rounded, simplified and centred."""
 
 import math
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -30,6 +31,7 @@ from ufosym.search.workspace import Candidate
 from ufosym.syntax.limits import call_is_too_large
 
 _U = sp.Symbol("u")
+_LONG, _TIME_A_NODE = 40, 0.002  # Nodes, and the seconds that rounding and simplifying take for each.
 _MOST_GROWTH = 1.7  # From a change of origin. A whole polynomial grows less, and a lone high power far more.
 _REWEIGHTED_ROWS, _FEWEST_ROUNDS, _MOST_ROUNDS = 200_000, 2, 60  # IRLS goes on for about so many rows in all.
 
@@ -125,9 +127,11 @@ class Tidier:
         short, _ = polish(expr, self.variables.symbols, table.array)
         return short if size(short) <= size(expr) and self.allows(short) else expr
 
-    def _refitted(self, expr: sp.Expr, symbols: list[sp.Symbol], X: np.ndarray) -> tuple[sp.Expr, np.ndarray]:
+    def _refitted(
+        self, expr: sp.Expr, symbols: list[sp.Symbol], X: np.ndarray, deadline: float
+    ) -> tuple[sp.Expr, np.ndarray]:
         """The formula fitted to every row, and the last least-squares problem of that fit."""
-        whole = self.whole
+        whole, start = self.whole, expr
         if not self._is_weighed:  # An exact formula's rounding errors go with the size of its values.
             floor = np.median(np.abs(self.objective.sample.data.y)) or 1.0
             return expr, fitting_table(X, whole.y, floor / (np.abs(whole.y) + floor) / floor)
@@ -138,7 +142,8 @@ class Tidier:
 
         def solve(working: Working) -> np.ndarray:
             nonlocal expr
-            expr, _ = polish(expr, symbols, table_of(working), snap=False)
+            if expr is start or time.perf_counter() < deadline:  # Values that stand still end the reweighting.
+                expr, _ = polish(expr, symbols, table_of(working), snap=False)
             return evaluate(expr, symbols, X)
 
         f = evaluate(expr, symbols, X)
@@ -148,14 +153,20 @@ class Tidier:
             self.likelihood, f = reweighted(self.likelihood, whole, f, solve, count, rounds, tolerance=1e-3)
         return expr, table_of(self.likelihood.working(whole, f))
 
-    def tidied(self, expr: sp.Expr) -> sp.Expr:
-        """Refit, round and simplify, unless that takes the formula out of what is admissible."""
+    def tidied(self, expr: sp.Expr, deadline: float = math.inf) -> sp.Expr:
+        """Refit, round and simplify, unless that takes the formula out of what is admissible.
+
+        A long formula gains little by rounding and takes long over it, so past the deadline it is only refitted.
+        """
         if self.problem.pool.limited_kinds:
             return expr
+        deadline -= _TIME_A_NODE * size(expr)
         present = expr.free_symbols
         used = [k for k, symbol in enumerate(self.variables.symbols) if symbol in present]
         symbols = [self.variables.symbols[k] for k in used]
-        fitted, table = self._refitted(expr, symbols, self.variables.values(self.whole.X, used).T)
+        fitted, table = self._refitted(expr, symbols, self.variables.values(self.whole.X, used).T, deadline)
+        if size(expr) > _LONG and time.perf_counter() > deadline:
+            return fitted if self.allows(fitted) else expr
         # A median's working weights say nothing of its standard errors, which rounding goes by.
         snap = not self.objective.noise or self.likelihood.for_search() == self.likelihood
         rounded, _ = polish(fitted, symbols, table, snap)

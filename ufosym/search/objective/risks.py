@@ -12,6 +12,7 @@ from ufosym.fitting.likelihoods.base import root_mean_square
 from ufosym.search import settings
 
 _EDGE = 4.0  # Beyond this argument, a sigmoid is within 2% of its level.
+_SETTINGS_A_STEP = 3  # With fewer, the rows cannot show a staircase.
 _WILDEST = 1e12  # A variance, in units of the noise's, at which a value says nothing at all.
 
 
@@ -23,23 +24,34 @@ def widened(low: float, high: float) -> tuple[float, float]:
     )
 
 
+def _independence(X: np.ndarray) -> np.ndarray:
+    """For each column, the share of its ranks' spread that its closest partner leaves."""
+    if not 1 < X.shape[1] < len(X):
+        return np.ones(X.shape[1])
+    with np.errstate(all="ignore"):
+        correlations = np.nan_to_num(np.corrcoef([np.searchsorted(np.sort(column), column) for column in X.T]))
+    np.fill_diagonal(correlations, 0.0)
+    return np.sqrt(1 - np.square(correlations.clip(-1, 1)).max(axis=0))
+
+
 def probes(data: Dataset) -> np.ndarray:
     """Inputs at which new rows may come. The first half lie between neighbours, and the rest are rows moved further.
 
-    Those move a random way along the ranks of each column, and a little past its ends.
+    Those move a random way along the ranks of each column, and a little past its ends. A column that follows another
+    closely moves less, since new rows will follow it too.
     """
     rng, rows = np.random.default_rng(0), len(data)
     count = min(max(rows, settings.FEWEST_PROBES), settings.PROBES)
     sources = np.resize(rng.permutation(rows), count)
     near = data.neighbours[sources, rng.integers(min(2 * data.X.shape[1], data.neighbours.shape[1]), size=count)]
     between = data.X[sources] + rng.random((count, 1)) * (data.X[near] - data.X[sources])
-    moved = data.X[sources]
+    moved, jitters = data.X[sources], settings.JITTER * rows * _independence(data.X)
     for column, values in enumerate(data.X.T):
         if column in data.categories or len(np.unique(values)) <= 2:
             between[:, column] = moved[:, column]
             continue
         order = np.argsort(values, kind="stable")
-        ranks = np.argsort(order)[sources] + np.rint(rng.normal(0, settings.JITTER * rows, count)).astype(np.intp)
+        ranks = np.argsort(order)[sources] + np.rint(rng.normal(0, jitters[column], count)).astype(np.intp)
         low, high = widened(values.min(), values.max())
         moved[:, column] = np.concatenate([[low], values[order], [high]])[np.clip(ranks + 1, 0, rows + 1)]
     return np.vstack([between, moved])
@@ -108,12 +120,26 @@ def of_parts(
     }
 
 
-def closer_than_digits(data: Dataset, f: np.ndarray) -> float:
-    """A formula that misses by less than the rounding of y, and yet is not exact, has mostly fitted that rounding."""
+def _steps_of_the_last_digit(data: Dataset) -> int:
+    """How many values y takes, if it climbs one last digit at a time and rests on each for several settings. Else 0."""
+    values = np.unique(data.y)
+    is_staircase = 2 < len(values) <= data.setting_count / _SETTINGS_A_STEP
+    return len(values) * bool(is_staircase and (np.diff(values) < 1.5 * data.digits.step(values[1:])).all())
+
+
+def closer_than_digits(data: Dataset, f: np.ndarray, constants: int) -> float:
+    """A formula that misses by less than the rounding of y, and yet is not exact, has mostly fitted that rounding.
+
+    One that traces the rounding's staircase gives back all that it gained. With a constant for each step, it does so
+    even if it is exact.
+    """
     if not data.digits.is_rounded:
         return 0.0
     steps = data.digits.step(data.y)
     misses = root_mean_square(((data.y - f) / steps)[steps > 0]) / UNIFORM_DEVIATION
-    if misses >= 1 or root_mean_square(data.y - f) <= 2 * EXACT * root_mean_square(data.y):
+    if not 0 < misses < 1:
         return 0.0
-    return min(len(data) * ((misses**2 - 1) / 2 - math.log(misses or 1.0)), settings.TOO_CLOSE_COST)
+    is_exact = root_mean_square(data.y - f) <= 2 * EXACT * root_mean_square(data.y)
+    if (count := _steps_of_the_last_digit(data)) and (constants >= count or not is_exact):
+        return -len(data) * math.log(misses)
+    return 0.0 if is_exact else min(len(data) * ((misses**2 - 1) / 2 - math.log(misses)), settings.TOO_CLOSE_COST)

@@ -123,7 +123,7 @@ def noisy_score(
     if not likelihood.has_known_noise:
         named = {
             "one row": risks.one_row(data, leverages),
-            "closer than the digits": risks.closer_than_digits(data, f),
+            "closer than the digits": risks.closer_than_digits(data, f, count),
             **named,
         }
     share = 1 - settings.FEW_ROWS_DISCOUNT * _doubt(data.setting_count)
