@@ -63,6 +63,10 @@ MEASURED_PRICES = Prices(
     coefficients={"exp": 0.7, "identity": 1.5, "log": 1.5, "hinge": 1.0},
     shape_coefficient=0.3,
 )
+# On many rows the data can tell a law from a shape that resembles it, so shapes and fitted numbers need no favour.
+WELL_MEASURED_PRICES = replace(
+    MEASURED_PRICES, surcharge=0.0, shape_surcharge=1.5, shape_coefficient=1.5, coefficients={}, exponent=3.5
+)
 # Where no law explains a table, plain terms and hinges predict well, and curves and high powers run wild on new rows.
 TREND_PRICES = Prices(
     variable=0.5,
@@ -224,7 +228,7 @@ def styles_for(noise: float, rows: int, is_survey: bool, settled: bool) -> tuple
 
 def prices_for(noise: float, rows: int, is_survey: bool) -> Prices:
     if not _has_trends(noise, rows, is_survey):
-        return MEASURED_PRICES if noise else LAW_PRICES
+        return LAW_PRICES if not noise else WELL_MEASURED_PRICES if rows > NOISY.rows else MEASURED_PRICES
     if is_survey and -rows / 2 * math.log(noise) > CLEAR_SIGNAL:
         return replace(TREND_PRICES, weight=min(max(rows / FULL_PRICE_ROWS, LEAST_WEIGHT), MOST_WEIGHT))
     return TREND_PRICES
