@@ -94,6 +94,9 @@ PLAIN_COST, LEVELLING = (
     0.8,
 )  # A line, a saturation and a sigmoid are about equally likely.
 FEW_ROWS_DISCOUNT = 0.5  # Off the cost of constants: with the noise unsure, their posterior is wider than normal.
+MOST_DISCOUNTED = (
+    12.0  # The nats of about three constants. Any more, and a formula could buy its way through every row.
+)
 
 # The risks, which `objective/risks.py` explains.
 PROBES, FEWEST_PROBES = 512, 96

@@ -126,5 +126,5 @@ def noisy_score(
             "closer than the digits": risks.closer_than_digits(data, f, count),
             **named,
         }
-    share = 1 - settings.FEW_ROWS_DISCOUNT * _doubt(data.setting_count)
-    return Score(misfit, structure, share * float(digits.sum()), named)
+    discount = settings.FEW_ROWS_DISCOUNT * _doubt(data.setting_count) * min(digits.sum(), settings.MOST_DISCOUNTED)
+    return Score(misfit, structure, float(digits.sum() - discount), named)
