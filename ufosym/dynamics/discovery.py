@@ -20,7 +20,6 @@ from ufosym.dynamics.smoothing import Smoothed, smooth
 from ufosym.dynamics.terms import Term, is_plain, listed_terms, terms_of
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.estimators.priors import Priors, Stages, plain_guesses
-from ufosym.fitting.budget import Budget
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import LOSSES
 from ufosym.fitting.parameters import free_floats
@@ -59,8 +58,8 @@ def slopes_table(data: Trajectories, smoothed: Smoothed, state: int, most: int =
 
 
 class _Discovery:
-    def __init__(self, data: Trajectories, smoothed: Smoothed, rules: Rules, budget: Budget) -> None:
-        self.data, self.smoothed, self.rules, self.budget = data, smoothed, rules, budget
+    def __init__(self, data: Trajectories, smoothed: Smoothed, rules: Rules, stages: Stages) -> None:
+        self.data, self.smoothed, self.rules, self.stages, self.budget = data, smoothed, rules, stages, stages.budget
         self.problems = {state: self._problem(state) for state in data.unknown}
         self.priors = {state: rules.priors.get(state, Priors()) for state in data.unknown}
         self.chosen: dict[int, sp.Expr] = {}  # By the search, for the smoothed slopes.
@@ -119,14 +118,15 @@ class _Discovery:
         with part.stage():
             yield
 
-    def search(self, states: Sequence[int], share: float, seed: int, threads: int) -> dict[int, list[sp.Expr]]:
+    def search(self, states: Sequence[int], share: float) -> dict[int, list[sp.Expr]]:
         """For each of these states, the search's formulas for its smoothed slopes, the chosen one first."""
         found = {}
         for state in states:
             problem, priors = self.problems[state], self.priors[state]
             if isinstance(problem.admissible, Admissible):
                 priors = replace(priors, seeds=tuple(plain_guesses(problem.admissible)))
-            result = priors.search(problem, Stages(self.budget.part(share / len(states)), seed, threads))
+            part = self.budget.part(share / len(states))
+            result = priors.search(problem, Stages(part, self.stages.seed, self.stages.threads))
             self.chosen[state] = result.chosen[1]
             formulas = (expr for _, expr in result.front if size(expr) <= _LARGEST_PROPOSAL)
             found[state] = list(dict.fromkeys([*self.guesses[state], result.chosen[1], *formulas]))
@@ -161,11 +161,11 @@ class _Discovery:
         system = self.selection.best.system
         return sum(system.cost(term) + WEIGHT_COST * (1 + len(term.values)) for term in system.equations[state])
 
-    def ranked(self, seed: int, threads: int) -> Iterator[Solved]:
+    def ranked(self) -> Iterator[Solved]:
         """Systems in the order in which they should be preferred."""
         selection, unknown = self.selection, self.data.unknown
         if self.rules.pool.is_restricted:  # Sums of terms with free weights are outside such a pool.
-            self.search(unknown, _CLEAN_SEARCH_SHARE, seed, threads)
+            self.search(unknown, _CLEAN_SEARCH_SHARE)
             yield from self.as_searched()
             return
         with self.stage(_FIRST_SHARE):
@@ -180,7 +180,7 @@ class _Discovery:
             is_clean = selection.noise.is_clean.any() or not self.smoothed.level.any()
             is_open = unexplained or any(self._cost(k) > _APPROXIMATION_COST for k in wanted)
             share = _CLEAN_SEARCH_SHARE if is_clean and is_open else _BRIEF_SEARCH_SHARE
-            formulas = self.search(wanted, share, seed, threads)
+            formulas = self.search(wanted, share)
             with self.stage(self.budget.unallotted):
                 self.adopt(formulas)
                 selection.review()
@@ -217,17 +217,15 @@ def excerpt_of(data: Trajectories, smoothed: Smoothed) -> tuple[Trajectories, Sm
     return part, smoothed.excerpt(part.origins)
 
 
-def discover_system(
-    data: Trajectories, rules: Rules, budget: Budget, seed: int = 0, threads: int = 1
-) -> tuple[Solved, list[Solved]]:
+def discover_system(data: Trajectories, rules: Rules, stages: Stages) -> tuple[Solved, list[Solved]]:
     """The chosen system, and its rivals."""
     smoothed = smooth(data)
-    discovery = _Discovery(*excerpt_of(data, smoothed), rules, budget)
-    for solved in discovery.ranked(seed, threads):
+    discovery = _Discovery(*excerpt_of(data, smoothed), rules, stages)
+    for solved in discovery.ranked():
         with suppress(DataError):
             if discovery.passes(chosen := on_all_nodes(solved, data, smoothed)) and not blows_up(chosen):
                 return chosen, list(map(as_found, discovery.selection.standings[: 2 * _FINALISTS]))
-    if budget.interrupted:
+    if stages.budget.interrupted:
         raise KeyboardInterrupt
     raise DataError(
         "Every system that was tried blows up from the measured starts, or breaks a constraint. "

@@ -5,13 +5,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import count, islice
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import sympy as sp
-from joblib import effective_n_jobs
 from sklearn.metrics import r2_score
 
 from ufosym.core.display import latex
@@ -26,12 +24,11 @@ from ufosym.dynamics.settings import read_equations, read_rules
 from ufosym.dynamics.simulation import METHODS, simulate
 from ufosym.dynamics.trajectories import Trajectories, interpolated
 from ufosym.dynamics.typed import fit_system, likeliest_starts
-from ufosym.estimators.base import SymbolicEstimator
+from ufosym.estimators.base import require_front_row
 from ufosym.estimators.display import FrontTable
 from ufosym.estimators.formula import read_start_and_bounds
-from ufosym.estimators.progress import progress_bar
-from ufosym.estimators.validation import FLAG, JOBS, POSITIVE, check_settings, instance_of, one_of, whole
-from ufosym.fitting.budget import Budget
+from ufosym.estimators.searching import SearchSettings
+from ufosym.estimators.validation import FLAG, check_settings, instance_of, one_of
 from ufosym.mold.pool import Pool
 from ufosym.priors.constraints import Constraints
 
@@ -48,7 +45,7 @@ class Solution(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class ODERegressor(SymbolicEstimator):
+class ODERegressor(SearchSettings):
     """Find the differential equations behind measured trajectories, or fit the parameters of given ones.
 
     Parameters
@@ -99,32 +96,19 @@ class ODERegressor(SymbolicEstimator):
     _: KW_ONLY
     order: int = 1
     explicit_time: bool = False
-    pool: Pool | None = None
-    max_size: int = 100
-    effort: float = 1.0
-    max_time: float | None = None
-    n_jobs: int | None = -1
-    progress: bool | None = None
-    random_state: Any = None
     guesses: Any = None
-    units: Mapping[str, Any] | None = None
     constraints: Constraints | Mapping[str, Constraints] | None = None
     start: Mapping[Any, float] | None = None
     bounds: Mapping[Any, tuple[float | None, float | None]] | None = None
 
     _rules = {
+        **SearchSettings._rules,
         "equations": instance_of(Mapping, list, tuple, str, sp.Basic).or_none(),
         "order": one_of(1, 2),
         "explicit_time": FLAG,
-        "pool": instance_of(Pool).or_none(),
-        "max_size": whole(1),
-        "effort": POSITIVE,
-        "max_time": POSITIVE.or_none(),
-        "n_jobs": JOBS,
-        "progress": FLAG.or_none(),
         "guesses": instance_of(Mapping, list, tuple, str, sp.Basic).or_none(),
         "constraints": instance_of(Constraints, Mapping).or_none(),
-        **dict.fromkeys(("units", "start", "bounds"), instance_of(Mapping).or_none()),
+        **dict.fromkeys(("start", "bounds"), instance_of(Mapping).or_none()),
     }
 
     def fit(self, t: Any, X: Any, inputs: Any = None) -> Self:
@@ -181,10 +165,8 @@ class ODERegressor(SymbolicEstimator):
                 "X must have a row for each time and a column for each state."
             )
         rules = read_rules(data, self.pool or Pool(), self.max_size, self.guesses, self.units, self.constraints)
-        end = math.inf if self.max_time is None else started + (1 - _FINISHING_SHARE) * self.max_time
-        with progress_bar(self.progress) as show:
-            budget = Budget(self.effort, end, show)
-            return discover_system(data, rules, budget, read_seed(self.random_state), effective_n_jobs(self.n_jobs))
+        with self._stages(started, _FINISHING_SHARE) as stages:
+            return discover_system(data, rules, stages)
 
     def _typed(self, record: Record) -> Solved:
         for name in ("pool", "guesses", "units", "constraints"):
@@ -230,9 +212,7 @@ class ODERegressor(SymbolicEstimator):
 
     def select(self, row: int) -> Self:
         """Make a row of `front_` the model. Only the first is sure not to blow up from the measured starts."""
-        self._require_fit()
-        if not (isinstance(row, Integral) and -len(self.front_) <= row < len(self.front_)):
-            raise SettingError(f"The front has rows 0 to {len(self.front_) - 1}, not {row!r}.")
+        require_front_row(self, row)
         vars(self).update(self.front_estimates_[row])
         return self
 

@@ -3,7 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import SettingError
 from ufosym.core.seeds import read_seed
-from ufosym.estimators.base import front_around, require_front_row
+from ufosym.estimators.base import SymbolicEstimator, front_around, require_front_row
 from ufosym.estimators.checkpoints import Checkpoint, Memory, fingerprint
 from ufosym.estimators.display import front_table, output_names
 from ufosym.estimators.formula import read_formula
@@ -62,8 +63,8 @@ _SAMPLE_ROWS = 4096  # The standard errors of the rows of the front that were no
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class UFOSearch(UncertainModel):
-    """A model with one searched formula for each output. A subclass poses the problems, and says how to `_search`."""
+class SearchSettings(SymbolicEstimator):
+    """The settings of every estimator that runs the search: what a formula may be, and what may be spent on it."""
 
     pool: Pool | None = None
     max_size: int = 100
@@ -72,15 +73,7 @@ class UFOSearch(UncertainModel):
     n_jobs: int | None = -1
     progress: bool | None = None
     random_state: Any = None
-    guesses: Sequence[str | sp.Expr] | None = None
-    template: str | sp.Expr | None = None
     units: Mapping[str, Any] | None = None
-    constraints: Constraints | None = None
-    grammar: Any = None
-    warm_start: bool = False
-    checkpoint: str | os.PathLike[str] | None = None
-    groups: str | int | None = None
-    missing: str = "raise"
 
     _rules = {
         "pool": instance_of(Pool).or_none(),
@@ -89,9 +82,34 @@ class UFOSearch(UncertainModel):
         "max_time": POSITIVE.or_none(),
         "n_jobs": JOBS,
         "progress": FLAG.or_none(),
+        "units": instance_of(Mapping).or_none(),
+    }
+
+    @contextmanager
+    def _stages(self, started: float, kept: float) -> Iterator[Stages]:
+        """The whole budget, with its progress on show. A timed fit keeps the share `kept` of its time for finishing."""
+        end = math.inf if self.max_time is None else started + (1 - kept) * self.max_time
+        with progress_bar(self.progress) as show:
+            yield Stages(Budget(self.effort, end, show), read_seed(self.random_state), effective_n_jobs(self.n_jobs))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class UFOSearch(SearchSettings, UncertainModel):
+    """A model with one searched formula for each output. A subclass poses the problems, and says how to `_search`."""
+
+    guesses: Sequence[str | sp.Expr] | None = None
+    template: str | sp.Expr | None = None
+    constraints: Constraints | None = None
+    grammar: Any = None
+    warm_start: bool = False
+    checkpoint: str | os.PathLike[str] | None = None
+    groups: str | int | None = None
+    missing: str = "raise"
+
+    _rules = {
+        **SearchSettings._rules,
         "guesses": _FORMULAS.or_none(),
         "template": instance_of(str, sp.Basic).or_none(),
-        "units": instance_of(Mapping).or_none(),
         "constraints": instance_of(Constraints).or_none(),
         "warm_start": FLAG,
         "groups": GROUPS,
@@ -177,17 +195,13 @@ class UFOSearch(UncertainModel):
                 priors = [_seeded(*pair, self.symbols_) for pair in zip(priors, self.memories_)]
             else:
                 memories = [max(pair, key=lambda memory: memory.fits) for pair in zip(self.memories_, memories)]
-        seed, threads, end = read_seed(self.random_state), effective_n_jobs(self.n_jobs), math.inf
-        if self.max_time is not None:  # Some of it is kept for the standard errors.
-            kept = len(problems) * (0.04 + 2e-7 * len(problems[0].data))
-            end = started + self.max_time - min(0.1 * self.max_time, kept)
+        errors_take = len(problems) * (0.04 + 2e-7 * len(problems[0].data))  # Seconds, for the standard errors.
         save = None if checkpoint is None else lambda: checkpoint.write(memories)
-        with progress_bar(self.progress) as show:
-            budget = Budget(self.effort, end, show)
+        with self._stages(started, min(0.1, errors_take / (self.max_time or math.inf))) as stages:
             results = self._search(
                 problems,
                 priors,
-                lambda output, share: Stages(budget.part(share), seed, threads, memories[output], save),
+                lambda k, share: replace(stages, budget=stages.budget.part(share), memory=memories[k], save=save),
             )
         if save:
             save()
