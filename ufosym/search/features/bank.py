@@ -7,11 +7,11 @@ import numpy as np
 
 from ufosym.fitting.table import Table
 from ufosym.kernels.molds.canonical import admit
-from ufosym.kernels.molds.nodes import BLOCK, SCORE, VARIABLE
+from ufosym.kernels.molds.nodes import BLOCK, NODE, SCORE, VARIABLE
 from ufosym.kernels.molds.screening import FAMILIES, LEAD, Offer, mark_directions, pack, scan
 from ufosym.kernels.programs.evaluation import aligned_zeros
 from ufosym.kernels.vector.lanes import WIDTH
-from ufosym.mold.tree import Node, product, write
+from ufosym.mold.tree import Node, product, put, read, term, total, write
 from ufosym.search.workspace import Workspace
 
 _MONOMIAL_FAMILIES = 4
@@ -90,6 +90,13 @@ class Bank:
     def subset(self, keep: np.ndarray) -> "Bank":
         molds = self.molds.compress(keep, axis=0)
         return Bank(molds, self.costs[keep], self.families[keep], self.tabulated, self.places[keep])
+
+    def multiplied(self, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        """The molds of the products of these pairs of features."""
+        molds = np.zeros((len(firsts), 2 * self.molds.shape[1] + 2), NODE)
+        for mold, *pair in zip(molds, firsts, seconds):
+            put(mold, write(product(*(total(term(1.0, False, *read(self.molds[k], 1).children)) for k in pair))))
+        return molds
 
     @cached_property
     def logarithms(self) -> "Bank":

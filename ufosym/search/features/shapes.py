@@ -1,6 +1,6 @@
 """Sigmoids, peaks, saturations and decays of one variable, with centres and widths drawn from the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -21,8 +21,12 @@ def shapes(
     count: int,
     rng: np.random.Generator,
     odds: np.ndarray | None = None,
+    powers: Sequence[float] = (),
 ) -> Iterator[Node]:
-    """A family of `count` for each shape. Each member is centred on a row, which is drawn with the given `odds`."""
+    """A family of `count` for each shape. Each member is centred on a row, which is drawn with the given `odds`.
+
+    A dose in a saturation has the exponent 1, a free one, or one of the exact `powers`.
+    """
     x = rng.choice(variables, count)
     values = table.inputs[x - library.first_variable]
     centre = values[np.arange(count), rng.choice(table.rows, count, p=odds)]
@@ -37,7 +41,7 @@ def shapes(
         yield product(block(index[RISE], 1, term(1 / halfway, 1, variable(x))))
         yield product(block(EXP, 1, term(sign * np.minimum(rate, 20 / np.abs(values).max(axis=1)), 1, variable(x))))
     takes_power = library.symbols["never_negative"][x] > 0
-    for exponent in (np.ones(count), np.where(takes_power, rng.uniform(1, _STEEPEST, count), 1.0)):
-        dose = variable(x, exponent, exponent != 1)
+    for exponent in (np.ones(count), np.where(takes_power, rng.uniform(1, _STEEPEST, count), 1.0), *powers):
+        dose = variable(x, exponent, exponent % 1 != 0)
         for name in (SATURATION, FALL):
             yield product(block(index[name], 1, term(halfway**-exponent, 1, dose)))

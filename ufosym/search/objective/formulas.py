@@ -1,7 +1,8 @@
 """The search's score for formulas that come from elsewhere: guesses, templates, units and grammars."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +15,11 @@ from ufosym.fitting.likelihoods.base import root_mean_square
 from ufosym.fitting.snapping import fitted_floats
 from ufosym.kernels.molds.nodes import VARIABLE
 from ufosym.mold.conversion import from_sympy, functions_in
-from ufosym.mold.library import Library
+from ufosym.mold.library import Library, Prices
+from ufosym.mold.pool import Pool
 from ufosym.mold.recognition import with_shapes
 from ufosym.mold.shapes import shapes_of
-from ufosym.mold.tree import write
+from ufosym.mold.tree import trimmed, write
 from ufosym.numerics.evaluation import evaluate, run_with_jacobian
 from ufosym.numerics.intervals import enclose
 from ufosym.numerics.lowering import lower
@@ -26,6 +28,22 @@ from ufosym.search.objective import risks
 from ufosym.search.objective.score import Score, noisy_score, short_of_exact, structure_cost
 from ufosym.search.problem import Problem
 from ufosym.search.workspace import workspace_for
+
+
+def library_for(pool: Pool, never_negative: Sequence[bool], prices: Prices, expr: sp.Expr = sp.S.One) -> Library:
+    """With the pool's shapes, and whatever else it takes to hold the formula."""
+    held, surcharges = functions_in(expr), settings.surcharges(pool)
+    return Library(pool.entries, never_negative, held, shapes_of(pool), surcharges=surcharges).priced(prices)
+
+
+def priced_mold(expr: sp.Expr, symbols: Sequence[sp.Symbol], library: Library) -> tuple[np.ndarray | None, float]:
+    """A formula's canonical mold and its cost. One that fits no mold is priced by its size."""
+    space = workspace_for(library)
+    with suppress(UnsupportedError):
+        if space.load([write(from_sympy(expr, symbols, library))]):
+            nodes = trimmed(space.molds[0])
+            return nodes, float(space.costs[0]) + library.power_surcharge(nodes)
+    return None, settings.NODE_COST * size(expr) + settings.ANY_RELATION_COST
 
 
 class FormulaScorer:
@@ -54,24 +72,12 @@ class FormulaScorer:
 
     def _price(self, expr: sp.Expr) -> float:
         signs = [low >= 0 for low, _ in self.ranges.values()]
-        library = Library(
-            self.pool.entries,
-            signs,
-            functions_in(expr),
-            shapes_of(self.pool),
-            surcharges=settings.surcharges(self.pool),
-        )
-        space = workspace_for(library.priced(settings.MEASURED_PRICES))
-        try:
-            fits = space.load([write(from_sympy(expr, self.data.symbols, library))])
-        except UnsupportedError:
-            fits = 0
-        if not fits:
-            return settings.NODE_COST * size(expr) + settings.ANY_RELATION_COST
-        nodes = space.molds[0, : space.molds["span"][0, 0]]
+        library = library_for(self.pool, signs, settings.MEASURED_PRICES, expr)
+        nodes, cost = priced_mold(expr, self.data.symbols, library)
+        if nodes is None:
+            return cost
         uses = nodes["index"][nodes["kind"] == VARIABLE].tolist()
-        cost = float(space.costs[0]) + library.power_surcharge(nodes)
-        return structure_cost(nodes, cost, uses, space.library, self.data.setting_count)
+        return structure_cost(nodes, cost, uses, library, self.data.setting_count)
 
     def __call__(self, expr: sp.Expr, parameters: Mapping[sp.Symbol, float] | None = None) -> Score:
         """The fitted constants are the `parameters` if there are any, and else the Floats."""

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ufosym.fitting.table import Table
-from ufosym.kernels.molds.nodes import EXP, IDENTITY, NODE
+from ufosym.kernels.molds.nodes import EXP, IDENTITY
 from ufosym.kernels.molds.screening import best_partners, orthogonalise, solve_columns
 from ufosym.kernels.programs.least_squares import STEP, VECTORS
-from ufosym.mold.tree import Node, block, product, put, read, term, total, variable, write
+from ufosym.mold.tree import Node, block, product, read, term, total, variable, write
 from ufosym.search import settings
 from ufosym.search.features.bank import Bank
 from ufosym.search.proposers.subproblems import Subproblem
@@ -27,13 +27,16 @@ _DEGREES = (2, 4, 9)  # Of whole polynomials with no mixed terms. The last is tr
 class Beam(NamedTuple):
     """`rate` is the log of squared error that one nat of description must buy.
 
-    The best `singles` lone features are all tried: their inner numbers are only rough until they are fitted.
+    The best `singles` lone features are all tried: their inner numbers are only rough until they are fitted. Of each
+    greater length, `kept` states are. A state is extended by `leads` features of each source.
     """
 
     width: int
     depth: int
     rate: float
     singles: int = 6
+    kept: int = 2
+    leads: int = 3
 
 
 class Source(NamedTuple):
@@ -85,7 +88,7 @@ def _best_pairs(
             yield ((0, int(places[partners[first]])), (0, int(places[first]))), float(left[first])
 
 
-def _search(
+def best_states(
     space: Workspace,
     target: np.ndarray,
     fixed: Sequence[np.ndarray],
@@ -102,7 +105,8 @@ def _search(
         offers: dict[State, float] = pairs if depth == 1 else {}
         for state in states:
             space.basis[0, :rows] = target
-            rank = orthogonalise(_columns(fixed, sources, state), len(fixed) + len(state), rows, space.basis)
+            columns = _columns(fixed, sources, state).reshape(-1, rows)
+            rank = orthogonalise(columns, len(columns), rows, space.basis)
             if space.basis[0, :rows] @ space.basis[0, :rows] < 1e-24 * (target @ target):
                 yield state
                 return
@@ -112,13 +116,13 @@ def _search(
                 )
             penalty = math.exp(beam.rate * sum(sources[k].bank.costs[feature] for k, feature in state))
             for k, (bank, weight) in enumerate(sources):
-                leads = bank.best(space, rank, weight[None], 3 if state else beam.singles, beam.rate)
+                leads = bank.best(space, rank, weight[None], beam.leads if state else beam.singles, beam.rate)
                 for _, feature, score in leads.tolist():
                     offers[tuple(sorted((*state, (k, feature))))] = score * penalty
             space.spent += 4e4 + 2.0 * rows * rank**2
         ranked: list[State] = sorted(offers, key=offers.__getitem__)
         states = (sorted(ranked[: 2 * beam.width], key=rescore) if rescore else ranked)[: beam.width]
-        yield from ranked[: beam.singles] if depth == 0 and not rescore else states[:2]
+        yield from ranked[: beam.singles] if depth == 0 and not rescore else states[: beam.kept]
 
 
 def products_of_two(space: Workspace, subproblem: Subproblem, bank: Bank, table: Table, rate: float) -> Bank:
@@ -129,12 +133,9 @@ def products_of_two(space: Workspace, subproblem: Subproblem, bank: Bank, table:
     rank = orthogonalise(fixed, len(fixed), rows, space.basis)
     leads = bank.best(space, rank, bank.values(places) * subproblem.weight, 96, rate, bank.groups[:64])
     firsts, seconds, scores = leads["site"], leads["feature"], leads["score"]
-    molds = np.zeros((min(len(scores), 24), 2 * bank.molds.shape[1] + 2), NODE)
-    for mold, k in zip(molds, np.argsort(scores * np.exp(rate * bank.costs[places[firsts]]), kind="stable")):
-        pair = (total(_weighted(bank, feature, 1.0, False)) for feature in (places[firsts[k]], seconds[k]))
-        put(mold, write(product(*pair)))
+    best = np.argsort(scores * np.exp(rate * bank.costs[places[firsts]]), kind="stable")[:24]
     space.spent += 8e5
-    return Bank.of(molds, space, table)
+    return Bank.of(bank.multiplied(places[firsts[best]], seconds[best]), space, table)
 
 
 def polynomials(space: Workspace, subproblem: Subproblem, table: Table) -> Iterator[np.ndarray]:
@@ -158,7 +159,7 @@ def polynomials(space: Workspace, subproblem: Subproblem, table: Table) -> Itera
 
 def sums(space: Workspace, subproblem: Subproblem, banks: Sequence[Bank], beam: Beam) -> Iterator[np.ndarray]:
     fixed, sources = [*subproblem.slopes, subproblem.weight], [Source(bank, subproblem.weight) for bank in banks]
-    for state in _search(space, subproblem.target, fixed, sources, beam, subproblem.variables):
+    for state in best_states(space, subproblem.target, fixed, sources, beam, subproblem.variables):
         if subproblem.movable or subproblem.at:
             solved = _solve(space, _columns(fixed, sources, state), subproblem.target)
         else:  # Outer weights are solved by the fit.
@@ -182,7 +183,7 @@ def ratios(space: Workspace, table: Table, bank: Bank, beam: Beam) -> Iterator[n
         error = float(np.sum(((y * weight - solved @ columns) / below) ** 2))
         return error if error < math.inf else math.inf
 
-    for state in _search(space, y * weight, [weight], sources, beam, np.zeros(0, int), error_on_y):
+    for state in best_states(space, y * weight, [weight], sources, beam, np.zeros(0, int), error_on_y):
         if any(k for k, _ in state):
             constant, *solved = solutions[state]
             sides = [term(constant, True)], [term(1.0, False)]
@@ -213,7 +214,7 @@ def products(
     sources = [Source(bank.logarithms, weight) for bank in banks]
     if EXP in space.library.proposed:
         sources += [Source(bank.monomials, weight) for bank in banks]
-    for state in _search(space, target, fixed, sources, beam, subproblem.variables) if banks else [()]:
+    for state in best_states(space, target, fixed, sources, beam, subproblem.variables) if banks else [()]:
         steps = _solve(space, _columns(fixed, sources, state), target)
         scale, *solved = steps[len(subproblem.slopes) :]
         factors, agreement = [], subproblem.signs * np.ones(len(weight))
