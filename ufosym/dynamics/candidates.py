@@ -1,6 +1,6 @@
 """A candidate system: for each unknown equation, some terms and their weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,12 +8,12 @@ import numpy as np
 import sympy as sp
 
 from ufosym.dynamics.shooting import Flow, Shot, cost_of_constants
-from ufosym.dynamics.terms import SHARED_COST, Term, cost_of
+from ufosym.dynamics.terms import Equation, Term
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.numerics.lowering import Assembler
 from ufosym.search.objective.score import Score
 
-Equation = Mapping[Term, float]
+SHARED_COST = 0.7  # Nats, for a term that another equation has already.
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +21,12 @@ class Candidate:
     """`equations` go by the state's place. A term that stands in several has its structure and constants only once.
 
     Its constants are in this order: the weights, equation by equation, and then those inside each distinct term.
-    `guessed` holds the forms of the terms in the user's guesses, which are as cheap as shared ones.
+    `cost` is minus the log of a term's prior probability.
     """
 
     data: Trajectories
     equations: Mapping[int, Equation]
-    guessed: frozenset[sp.Expr] = frozenset()
+    cost: Callable[[Term], float]
 
     @cached_property
     def weighted(self) -> list[tuple[int, Term]]:
@@ -50,9 +50,6 @@ class Candidate:
         weights = [self.equations[state][term] for state, term in self.weighted]
         return np.array([*weights, *(value for term in self.places for value in term.values)])
 
-    def cost(self, term: Term) -> float:
-        return SHARED_COST if term.form in self.guessed else cost_of(term.form, len(self.data.variables))
-
     @property
     def structure(self) -> float:
         """Minus the log of its prior probability."""
@@ -66,14 +63,14 @@ class Candidate:
         return Score(shot.misfit, self.structure, constants)
 
     def replacing(self, equations: Mapping[int, Equation]) -> "Candidate":
-        return Candidate(self.data, {**self.equations, **equations}, self.guessed)
+        return Candidate(self.data, {**self.equations, **equations}, self.cost)
 
     def with_values(self, values: np.ndarray) -> "Candidate":
         terms = {term: Term(term.form, tuple(values[places].tolist())) for term, places in self.places.items()}
         equations: dict[int, dict[Term, float]] = {state: {} for state in self.equations}
         for (state, term), weight in zip(self.weighted, values.tolist()):
             equations[state][terms[term]] = weight
-        return Candidate(self.data, equations, self.guessed)
+        return Candidate(self.data, equations, self.cost)
 
     def flow(self) -> Flow:
         data, assembler, columns = self.data, Assembler(self.data.variables), iter(range(len(self.weighted)))

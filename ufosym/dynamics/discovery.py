@@ -4,20 +4,20 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import DataError
 from ufosym.core.trees import size
-from ufosym.dynamics.candidates import Equation
+from ufosym.dynamics.features import Features, Offer, Offers
 from ufosym.dynamics.finish import Solved, as_found, blows_up, flow_of, tidied
-from ufosym.dynamics.proposals import WEIGHT_COST, Dictionary
+from ufosym.dynamics.proposals import WEIGHT_COST
 from ufosym.dynamics.selection import Selection
 from ufosym.dynamics.shooting import shoot, with_learned_noise
 from ufosym.dynamics.smoothing import Smoothed, smooth
-from ufosym.dynamics.terms import Term, is_plain, listed_terms, terms_of
+from ufosym.dynamics.terms import Equation, Term, terms_of
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.estimators.priors import Priors, Stages, plain_guesses
 from ufosym.fitting.dataset import Dataset
@@ -65,8 +65,9 @@ class _Discovery:
         self.chosen: dict[int, sp.Expr] = {}  # By the search, for the smoothed slopes.
         self.guesses = {state: self._guesses(state) for state in data.unknown}
         guessed = frozenset(term.form for exprs in self.guesses.values() for expr in exprs for term in terms_of(expr))
-        self.selection = Selection(data, smoothed, self.allows, guessed)
-        self.terms = {state: self._listed_for(state) for state in data.unknown}
+        self.features = Features(data.variables, data.nodes(smoothed.path), rules.pool, guessed, stages.seed)
+        self.selection = Selection(data, smoothed, self.allows, self.features)
+        self.terms: dict[int, list[Term]] = {state: [] for state in data.unknown}  # From the search's formulas.
 
     def _problem(self, state: int) -> Problem:
         table, constraints = slopes_table(self.data, self.smoothed, state), self.rules.constraints.get(state)
@@ -80,28 +81,25 @@ class _Discovery:
         fitted = (guess.fitted(problem, problem.likelihood) for guess in self.priors[state].guesses)
         return [expr for expr in fitted if expr is not None]
 
-    @cached_property
-    def _listed(self) -> list[Term]:
-        return listed_terms(self.data.variables, self.data.nodes(self.smoothed.path), self.rules.pool)
-
-    def _listed_for(self, state: int) -> list[Term]:
+    def _has_unit(self, state: int, term: Term) -> bool:
         units = self.priors[state].units
-        if units is None:
-            return list(self._listed)
-        return [term for term in self._listed if not term.values and units.dimensions(term.form)]
+        return units is None or (not term.values and units.dimensions(term.form))
 
-    def dictionary(self, plain: bool = False) -> Dictionary:
-        """Of all terms so far, or only of the `plain` ones."""
-        terms = list(dict.fromkeys([Term(sp.S.One), *(term for own in self.terms.values() for term in own)]))
-        terms = [term for term in terms if not plain or is_plain(term.form)]
-        sets = {state: set(own) for state, own in self.terms.items()}
-        allowed = {state: np.array([term in own for term in terms]) for state, own in sets.items()}
-        return Dictionary(terms, self.data.variables, allowed)
+    def offers(self, plain: bool = False) -> Offers:
+        """The features, or only the `plain` ones, and the terms that the search has found."""
+        features, offers = self.features, {}
+        for state, terms in self.terms.items():
+            places = features.plain if plain else np.arange(len(features.bank.costs))
+            if self.priors[state].units:
+                places = places[[all(self._has_unit(state, term) for term in features.terms(k)) for k in places]]
+            offers[state] = Offer(places, terms)
+        return offers
 
     def allows(self, state: int, equation: Equation) -> bool:
         if sum(_size(term.form) + 2 for term in equation) > self.rules.max_size + 2 * len(equation):
             return False
-        if self.priors[state].units and not {term.form for term in equation} <= {t.form for t in self.terms[state]}:
+        searched = {term.form for term in self.terms[state]}
+        if not all(term.form in searched or self._has_unit(state, term) for term in equation):
             return False
         test = self.problems[state].admissible
         return test is None or test(sp.Add(*(weight * term.expr for term, weight in equation.items())))
@@ -172,8 +170,8 @@ class _Discovery:
             # Low products go first. Among all terms, odd ones would fit the errors of the smoothed path.
             for plain in (True, False):
                 if selection.inexact() or max(map(self._cost, unknown)) > _SHORT_COST:
-                    selection.start(dictionary := self.dictionary(plain))
-                    selection.improve(dictionary)
+                    selection.start(offers := self.offers(plain))
+                    selection.improve(offers)
         unexplained = selection.unexplained()
         wanted = [k for k in unknown if k in unexplained or self._cost(k) > _SHORT_COST or self.priors[k].guesses]
         if wanted and (self.budget.has_time or not selection.standings):
@@ -184,7 +182,7 @@ class _Discovery:
             with self.stage(self.budget.unallotted):
                 self.adopt(formulas)
                 selection.review()
-                selection.improve(self.dictionary())
+                selection.improve(self.offers())
         leaders = selection.standings[: _FINALISTS if self.budget.has_time else 1]
         leaders = [fitted for fitted in leaders if fitted.total <= leaders[0].total + _FINALIST_MARGIN]
         yield from sorted(map(tidied, leaders), key=lambda solved: solved.total)

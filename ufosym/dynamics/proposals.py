@@ -1,20 +1,27 @@
-"""Ranks sums of known terms, as one equation of a system, by the weak form."""
+"""Poses one equation of a system to the search's beam, as the linear problem that the weak form makes of it."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from ufosym.dynamics.candidates import Candidate, Equation
-from ufosym.dynamics.shooting import cost_of_constants, triangle_of
-from ufosym.dynamics.terms import SHARED_COST, Term
-from ufosym.dynamics.weak_form import WeakForm, best_subsets
-from ufosym.numerics.lowering import Assembler, Program
+from ufosym.dynamics.candidates import SHARED_COST, Candidate
+from ufosym.dynamics.features import Features, Offers
+from ufosym.dynamics.terms import Equation, Term
+from ufosym.dynamics.weak_form import WeakForm
+from ufosym.fitting.linear import Subset
+from ufosym.kernels.molds.screening import FAMILIES
+from ufosym.kernels.vector.lanes import WIDTH
+from ufosym.numerics.evaluation import run
+from ufosym.numerics.lowering import Assembler
+from ufosym.search.features.bank import Bank
+from ufosym.search.proposers.beams import Beam, Source, best_states
+from ufosym.search.workspace import Workspace
 
-_BEAM, _MOST_TERMS = 80, 9
-_EXAMINED = 10  # Subsets of each size that are scored in full.
+_BEAM = Beam(width=12, depth=9, rate=0.0, singles=12, kept=12, leads=5)
 WEIGHT_COST, _INNER_COST = 2.5, 1.5  # Usual prices of the digits of a weight and of an inner constant, in nats.
 _HEAD_START = 3.0  # In the beam, for a term that the equation has already, so that small changes are not crowded out.
 
@@ -26,18 +33,12 @@ class Proposal(NamedTuple):
     equation: Equation
 
 
-def program_of(terms: Iterable[Term], variables: Sequence) -> Program:
+def _values(terms: Iterable[Term], variables: Sequence, points: np.ndarray) -> np.ndarray:
     assembler = Assembler(variables)
     one = assembler.emit("constant", number=1.0)
     constants = {term: [assembler.emit("constant", number=value) for value in term.values] for term in terms}
-    return assembler.finish([*(term.emit(assembler, variables, own) for term, own in constants.items()), one])
-
-
-class Dictionary:
-    """Distinct terms, lowered once. `allowed` says for each equation which of them it may use."""
-
-    def __init__(self, terms: Sequence[Term], variables: Sequence, allowed: Mapping[int, np.ndarray]) -> None:
-        self.terms, self.allowed, self.program = terms, allowed, program_of(terms, variables)
+    outputs = [term.emit(assembler, variables, own) for term, own in constants.items()]
+    return run(assembler.finish([*outputs, one]), points)[:, :-1]
 
 
 def _without(columns: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -49,76 +50,89 @@ def _without(columns: np.ndarray, others: np.ndarray) -> np.ndarray:
     return columns - basis @ (basis.T @ columns)
 
 
-def _ranked(
-    columns: np.ndarray, terms: Sequence[Term], costs: np.ndarray, favoured: np.ndarray, evidence: float, least: float
-) -> Iterator[Proposal]:
-    """The last column is the target, which the others are to cancel. A squared error below `least` is exact."""
-    lengths = np.linalg.norm(columns, axis=0) + 1e-150
-    units, places = columns / lengths, {term.form: k for k, term in enumerate(terms)}
-    kinds = np.array([places[term.form] for term in terms])
-    steering = costs + WEIGHT_COST - _HEAD_START * favoured
-    yield Proposal(evidence / 2 * math.log(max(lengths[-1] ** 2, least)), {})
-    if not terms:
-        return
-    most = min(_MOST_TERMS, max(len(columns) // 3, 1))
-    for subsets in best_subsets(units.T @ units, steering, kinds, evidence / 2, _BEAM, most):
-        for subset in subsets[:_EXAMINED]:
-            triangle = triangle_of(units[:, [*subset, -1]])
-            if np.abs(triangle.diagonal()[:-1]).min() > 1e-9:
-                weights = -solve_triangular(triangle[:-1, :-1], triangle[:-1, -1], check_finite=False)
-                error = max(triangle[-1, -1] ** 2, least / lengths[-1] ** 2)
-                digits = cost_of_constants(
-                    triangle[:-1, :-1] * math.sqrt(evidence / error), weights, 0 * subset, len(subset)
-                )
-                score = evidence / 2 * math.log(error * lengths[-1] ** 2) + digits + costs[subset].sum()
-                weights *= lengths[-1] / lengths[subset]
-                yield Proposal(score, {terms[k]: weight for k, weight in zip(subset.tolist(), weights.tolist())})
+def _units(columns: np.ndarray) -> np.ndarray:
+    return columns / (np.linalg.norm(columns, axis=0) + 1e-150)
 
 
-def propose(
-    system: Candidate, form: WeakForm, dictionary: Dictionary, states: Iterable[int]
-) -> dict[int, list[Proposal]]:
-    """For each of these equations, what might replace it, the best first. The others' constants may adapt."""
-    data, noise, present = system.data, form.shot.noise, list(system.places)
-    listed, held = (
-        form.values(dictionary.program)[:, :, :-1],
-        form.values(program_of(present, data.variables))[:, :, :-1],
-    )
-    own, proposals = form.own_columns(), {}
-    for state in states:
-        equation, witness = system.equations[state], data.witness(state)
-        keep = [
-            k for k in np.flatnonzero(dictionary.allowed[state]).tolist() if dictionary.terms[k] not in system.places
-        ]
-        terms = [*present, *(dictionary.terms[k] for k in keep)]
-        elsewhere = {term for other, term in system.weighted if other != state}
-        costs = np.array([system.cost(term) + _INNER_COST * len(term.values) for term in terms])
-        costs[np.array([term in elsewhere for term in terms], bool)] = SHARED_COST
-        favoured = np.array([term in equation for term in terms])
-        columns = form.columns(state, np.concatenate([held, listed[:, :, keep]], axis=2))
-        target = own[:, :, 0] - columns[:, :, : len(present)] @ [equation.get(term, 0.0) for term in present]
+class _Replacement:
+    """The choice of one equation's terms: among the system's, the search's, and the features."""
+
+    def __init__(self, system: Candidate, form: WeakForm, features: Features, offers: Offers, state: int) -> None:
+        self.system, self.form, self.features, self.state = system, form, features, state
+        self.terms = terms = list(dict.fromkeys([*system.places, *offers[state].terms]))
+        own, listed = (
+            _values(terms, features.variables, form.points),
+            features.values(offers[state].places, form.points),
+        )
+        is_new = ~(np.abs(_units(listed).T @ _units(own)) > 1 - 1e-13).any(axis=1)
+        self.places, self.values = offers[state].places[is_new], np.hstack([own, listed[:, is_new]])
+        self.elsewhere = {term for other, term in system.weighted if other != state}
+        costs = [SHARED_COST if t in self.elsewhere else system.cost(t) + _INNER_COST * len(t.values) for t in terms]
+        molds = features.bank.molds[self.places]
+        listed_costs = features.bank.costs + _INNER_COST * features.inner_constants
+        self.costs = np.append(costs, listed_costs[self.places]) + WEIGHT_COST
+        self.molds = np.concatenate([np.zeros((len(terms), molds.shape[1]), molds.dtype), molds])
+
+    def _equation(self, chosen: Sequence[int], weights: np.ndarray) -> Equation:
+        equation, count = Counter[Term](), len(self.terms)
+        for k, weight in zip(chosen, weights.tolist()):
+            parts = {self.terms[k]: 1.0} if k < count else self.features.terms(int(self.places[k - count]))
+            equation.update({term: weight * share for term, share in parts.items()})
+        return dict(equation)
+
+    def _ranked(self, table: np.ndarray, evidence: float, least: float) -> Iterator[Proposal]:
+        """The last column is the target, which the others are to cancel. A squared error below `least` is exact."""
+        yield Proposal(evidence / 2 * math.log(max(table[:, -1] @ table[:, -1], least)), {})
+        library, equation = self.features.library, self.system.equations[self.state]
+        units = np.ascontiguousarray(np.pad(_units(table), ((0, -len(table) % WIDTH), (0, 0))).T)
+        steering = self.costs.copy()
+        steering[: len(self.terms)] -= [_HEAD_START * (term in equation) for term in self.terms]
+        families = np.append(np.arange(len(self.terms)) % FAMILIES, self.features.bank.families[self.places])
+        bank = Bank(self.molds, steering, families, units, np.arange(len(steering)))
+        space, beam = Workspace(library, units.shape[1]), _BEAM._replace(rate=2 / evidence)
+        states = best_states(space, units[-1], [], [Source(bank, np.ones(units.shape[1]))], beam, library.variables)
+        history = []
+        for _, alike in groupby(states, len) if len(steering) and units[-1].any() else ():
+            found = []
+            for chosen in ([k for _, k in taken] for taken in alike):
+                fit = Subset(table[:, chosen], -table[:, -1], chosen=range(len(chosen)))
+                if len(fit.chosen) == len(chosen):
+                    score = evidence / 2 * math.log(max(fit.squared_error, least)) + self.costs[chosen].sum()
+                    found.append(Proposal(score, self._equation(chosen, fit.coefficients())))
+            yield from found
+            history.append(min((score for score, _ in found), default=math.inf))
+            if len(history) > 2 and min(history[-2:]) >= min(history[:-2]):
+                break
+        self.form.shot.flow.spent += space.spent + 2e6
+
+    def proposals(self, own: np.ndarray) -> Iterator[Proposal]:
+        system, state, noise = self.system, self.state, self.form.shot.noise
+        equation, witness, data = system.equations[state], system.data.witness(state), system.data
+        columns = self.form.columns(state, self.values)
+        self.form.shot.flow.spent += columns.size * 30.0
+        target = own[:, :, 0] - columns[:, :, : len(self.terms)] @ [equation.get(term, 0.0) for term in self.terms]
         # Where the measurements are better than the equations, each equation answers for its own state alone.
         is_alone = noise.is_clean[witness] or not system.weighted
         rows = [witness] if is_alone else np.flatnonzero(data.counts)
-        table = np.concatenate([columns, target[:, :, None]], axis=2)[:, rows].reshape(-1, len(terms) + 1)
+        table = np.concatenate([columns, target[:, :, None]], axis=2)[:, rows].reshape(-1, len(self.costs) + 1)
         slopes = own[:, rows, 1:].reshape(len(table), -1)
         adapting = [k for k, (other, _) in enumerate(system.weighted) if other != state]
-        adapting = (
-            [] if is_alone else [*adapting, *(k for term in present if term in elsewhere for k in system.places[term])]
-        )
+        adapting += [k for term, places in system.places.items() if term in self.elsewhere for k in places]
+        adapting = [] if is_alone else adapting
         sizes = float(noise.evidence[rows].sum()), float((noise.exact * data.counts)[rows].sum())
-        found = list(_ranked(_without(table, slopes[:, adapting]), terms, costs, favoured, *sizes))
+        yield from self._ranked(_without(table, slopes[:, adapting]), *sizes)
         if curved := {term: weight for term, weight in equation.items() if term.values}:
             # Such terms are also tried as a fixed part, whose inner constants then move with the rest.
             moving = [k for term in curved for k in (system.weighted.index((state, term)), *system.places[term])]
-            is_kept = np.array([term in curved for term in terms])
-            rest = _without(table, np.hstack([slopes[:, [*adapting, *moving]], table[:, :-1][:, is_kept]]))
-            rest[:, :-1][:, is_kept] = 0.0
-            price = costs[is_kept].sum() + WEIGHT_COST * len(curved)
-            found += [
-                Proposal(score + price, {**curved, **more})
-                for score, more in _ranked(rest, terms, costs, favoured, *sizes)
-            ]
-        proposals[state] = sorted(found, key=lambda proposal: proposal.score)
-        form.shot.flow.spent += 8e6 * (1 + bool(curved)) + columns.size * 30.0
-    return proposals
+            kept = [self.terms.index(term) for term in curved]
+            rest = _without(table, np.hstack([slopes[:, [*adapting, *moving]], table[:, kept]]))
+            rest[:, kept] = 0.0
+            for score, more in self._ranked(rest, *sizes):
+                yield Proposal(score + self.costs[kept].sum(), {**curved, **more})
+
+
+def propose(system: Candidate, form: WeakForm, features: Features, offers: Offers) -> dict[int, list[Proposal]]:
+    """For each equation, what might replace it, the best first. The others' constants may adapt."""
+    own = form.own_columns()
+    found = {state: _Replacement(system, form, features, offers, state).proposals(own) for state in offers}
+    return {state: sorted(proposals, key=lambda proposal: proposal.score) for state, proposals in found.items()}

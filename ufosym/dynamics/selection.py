@@ -6,13 +6,14 @@ from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
-import sympy as sp
 
-from ufosym.dynamics.candidates import Candidate, Equation
+from ufosym.dynamics.candidates import Candidate
+from ufosym.dynamics.features import Features, Offers
 from ufosym.dynamics.noise import TrajectoryNoise
-from ufosym.dynamics.proposals import Dictionary, Proposal, propose
+from ufosym.dynamics.proposals import Proposal, propose
 from ufosym.dynamics.shooting import Shot, shoot, with_learned_noise
 from ufosym.dynamics.smoothing import Smoothed
+from ufosym.dynamics.terms import Equation
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.dynamics.weak_form import WeakForm
 
@@ -45,12 +46,13 @@ class Selection:
         data: Trajectories,
         smoothed: Smoothed,
         allows: Callable[[int, Equation], bool],
-        guessed: frozenset[sp.Expr],
+        features: Features,
     ) -> None:
         self.data, self.smoothed, self.allows = data, smoothed, allows
+        self.features = features
         self.spend: Callable[[float], None] = lambda work: None
         self.noise = self._first = TrajectoryNoise.first(data, smoothed, _WINDOWS[0])
-        self.empty = Candidate(data, {state: {} for state in data.unknown}, guessed)
+        self.empty = Candidate(data, {state: {} for state in data.unknown}, features.cost)
         self.standings: list[Fitted] = []
         self._tried: set[tuple] = set()
         self._varied: set[tuple] = set()
@@ -123,7 +125,7 @@ class Selection:
         smaller = sorted((size for size in by_size if size < len(self.best.shot.values)), reverse=True)
         return [*self.standings[1:_KEPT], *(by_size[size] for size in smaller[: _KEPT // 2])]
 
-    def start(self, dictionary: Dictionary) -> None:
+    def start(self, offers: Offers) -> None:
         """From the weak form along the smoothed path, which assumes no equation."""
         path = self.smoothed.path
         for window in _WINDOWS[: 1 + bool(self.smoothed.level.any())]:
@@ -131,7 +133,7 @@ class Selection:
                 self.empty.flow(), np.zeros(0), path, TrajectoryNoise.first(self.data, self.smoothed, window)
             )
             assert shot is not None
-            ranked = propose(self.empty, WeakForm(shot, self.smoothed), dictionary, self.data.unknown)
+            ranked = propose(self.empty, WeakForm(shot, self.smoothed), self.features, offers)
             proposals = {state: self._shortlist(state, found, _FIRST_TRIED) for state, found in ranked.items()}
             for rank in range(_FIRST_TRIED):
                 equations = {state: found[min(rank, len(found) - 1)] for state, found in proposals.items() if found}
@@ -156,7 +158,7 @@ class Selection:
             )
             self.consider(system.replacing({state: equation}), path, again)
 
-    def improve(self, dictionary: Dictionary) -> None:
+    def improve(self, offers: Offers) -> None:
         """Vary one equation at a time of the best systems, until that gains nothing."""
         self._varied, idle = set(), 0
         while idle < (_PATIENCE if self.inexact() else 1):
@@ -167,7 +169,7 @@ class Selection:
                 return
             self._varied.add(parent.system.key)
             before, parent.shot.flow.spent = self.best, 0.0
-            proposals = propose(parent.system, WeakForm(parent.shot), dictionary, self.data.unknown)
+            proposals = propose(parent.system, WeakForm(parent.shot), self.features, offers)
             self.spend(parent.shot.flow.spent)
             for state, found in proposals.items():
                 self._vary(parent, state, found)

@@ -5,15 +5,11 @@ whitens them against the noise, which amounts to integrating against the test fu
 of the data is taken. About a fitted system, the map gives the likelihood of any nearby system to first order.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ufosym.dynamics.chain import Chain
 from ufosym.dynamics.shooting import Shot
 from ufosym.dynamics.smoothing import Smoothed
-from ufosym.numerics.evaluation import run
-from ufosym.numerics.lowering import Program
 
 _SIMPSON = np.array([1, 4, 1]) / 6
 
@@ -41,14 +37,13 @@ class WeakForm:
         # Shape (equations, intervals, states, points of the quadrature).
         self._carriers = (carriers * (_SIMPSON[:, None] * data.spans)[:, :, None, None]).transpose(3, 1, 2, 0)
 
-    def values(self, terms: Program) -> np.ndarray:
-        """Shape (intervals, points, terms). A term that is not finite everywhere counts as zero."""
-        values = run(terms, self.points)
-        values[:, ~(np.abs(values) < 1e100).all(axis=0)] = 0.0
-        return values.reshape(3, -1, values.shape[1]).transpose(1, 0, 2)
-
     def columns(self, equation: int, values: np.ndarray) -> np.ndarray:
-        """The effects of terms in one equation, shape (nodes, states, terms). Adding them lessens no residual."""
+        """The effects of terms in one equation, shape (nodes, states, terms), from their `values` at the `points`.
+
+        A term that is not finite everywhere counts as zero.
+        """
+        values = np.where((np.abs(values) < 1e100).all(axis=0), values, 0.0)
+        values = np.stack(np.split(values, len(_SIMPSON)), axis=1)
         shot, pushes = self.shot, self._carriers[equation] @ values
         noise = shot.noise
         return Chain(noise.weights, 0 * shot.misses, self._ties, shot.transitions, pushes, noise.anchors).rest
@@ -57,38 +52,3 @@ class WeakForm:
         """The residual, and then the effects of the system's own constants."""
         shot, noise = self.shot, self.shot.noise
         return Chain(noise.weights, shot.misses, self._ties, shot.transitions, shot.pushes, noise.anchors).rest
-
-
-def best_subsets(
-    gram: np.ndarray, costs: np.ndarray, kinds: np.ndarray, rate: float, width: int, most: int
-) -> Sequence[np.ndarray]:
-    """Forward selection with a beam. Returns for each size its subsets, shape (subsets, size), the best first.
-
-    `gram` holds the products of unit columns, the target last. A subset costs `rate` times its log squared error,
-    plus the `costs` of its columns. Of subsets whose columns are of the same `kinds`, only the best is kept.
-    """
-    count, marks = len(costs), np.random.default_rng(0).integers(1 << 55, size=kinds.max() + 1)[kinds]
-    rows, chosen = np.zeros((1, 0, count + 1)), np.zeros((1, 0), int)
-    squares, overlaps, sizes, history = gram.diagonal()[None], gram[-1:], list[np.ndarray](), list[float]()
-    while len(sizes) < most and (len(history) < 3 or min(history[-2:]) < min(history[:-2])):
-        is_new = squares[:, :-1] > 1e-12
-        errors = squares[:, -1:] - overlaps[:, :-1] ** 2 / np.where(is_new, squares[:, :-1], 1.0)
-        scores = rate * np.log(np.maximum(errors, 1e-13)) + costs + costs[chosen].sum(axis=1)[:, None]
-        scores = np.where(is_new, scores, np.inf).ravel()
-        best = np.argpartition(scores, min(6 * width, len(scores) - 1))[: 6 * width]
-        best = best[np.argsort(scores[best], kind="stable")]
-        best = best[scores[best] < np.inf]
-        best = best[
-            np.sort(np.unique(marks[chosen].sum(axis=1)[best // count] + marks[best % count], return_index=True)[1])
-        ]
-        if not len(best):
-            break
-        parent, column = np.divmod(best[:width], count)
-        rows = rows[parent]
-        row = gram[column] - (rows[np.arange(len(column)), :, column][:, None] @ rows)[:, 0]
-        row /= np.sqrt(squares[parent, column])[:, None]
-        rows, chosen = np.concatenate([rows, row[:, None]], axis=1), np.column_stack([chosen[parent], column])
-        squares, overlaps = squares[parent] - row**2, overlaps[parent] - row * row[:, -1:]
-        sizes.append(chosen)
-        history.append(scores[best[0]])
-    return sizes
