@@ -13,10 +13,14 @@ from ufosym import Pool, compress
 from ufosym.core.errors import DataError, SettingError, ToleranceError
 from ufosym.core.trees import size
 from ufosym.shorten.costs import constants
-from ufosym.shorten.poles import CentredEnclosure, is_regular, with_held_inputs, with_margins
+from ufosym.shorten.minimax.banks import sparse_ratios
+from ufosym.shorten.minimax.screening import Screening
+from ufosym.shorten.minimax.writing import formulas
+from ufosym.shorten.poles import is_regular, with_held_inputs, with_margins
 from ufosym.shorten.refitting import refitted
 from ufosym.shorten.sources import quick_values
 from ufosym.shorten.targets import FunctionTarget
+from ufosym.shorten.taylor_models import CentredEnclosure
 from ufosym.shorten.tolerance import Tolerance
 
 x, y = sp.symbols("x y")
@@ -169,10 +173,43 @@ def test_the_check_comes_close_to_an_end_but_not_into_the_rounding_of_the_functi
     assert target.check(2 * (sp.sin(x / 2) / x) ** 2)[0] < 1e-3
 
 
-def test_a_margin_that_would_cross_zero_still_keeps_out_stray_poles():
-    target = target_of(np.log, 0.5, 20)
-    assert with_margins(sp.log(x) + 1 / x, target) == sp.log(x) + 1 / x
-    assert with_margins(1 / (x - 0.03), target).has(sp.Max)
+@pytest.mark.parametrize("near", [sp.log(x) + 1 / x, x**-2, 1 / (x - 0.03), 1 / (x + 1)])
+def test_a_margin_reaches_across_zero(near):
+    safe, inside = with_margins(near, target_of(np.log, 0.5, 20)), np.linspace(0.5, 20, 101)
+    assert np.abs(values(safe, np.append(np.linspace(-1.45, 0.5, 1951), 0))).max() < 100
+    assert values(safe, inside) == pytest.approx(values(near, inside))
+
+
+def test_a_bank_of_terms_finds_a_sparse_ratio_with_distant_and_half_exponents():
+    def function(u, v):
+        return (u**6 + 3 * v**1.5) / (2 * u**2.5 * v + 5 / u**3)
+
+    ends, rng = np.array([[1.0, 1.0], [2.0, 3.0]]), np.random.default_rng(0)
+    target = FunctionTarget(lambda X: function(*X.T), [x, y], ends, Tolerance(1e-5), rng)
+    screening = Screening(target, constants, (), lambda: True)
+    design = screening.design(screening.choices.plain, centred=False)
+    within = (ratio for ratio in sparse_ratios(design, screening.aim, 32, 24) if ratio.error <= target.limit)
+    short = formulas(design, min(within, key=lambda ratio: ratio.count))[0]
+    grid = np.meshgrid(np.linspace(1, 2, 101), np.linspace(1, 3, 101))
+    assert values(short, *grid) == pytest.approx(function(*grid), rel=1e-9) and constants(short) == 3
+
+
+def test_a_divisor_in_a_root_and_its_square_is_proved_though_its_terms_cancel():
+    target, root = target_of(np.exp, 1, 30), sp.sqrt(x)
+    assert is_regular(1 / (sp.expand((root - 3) ** 4) + 1e-6), target)
+    assert not is_regular(1 / (sp.expand((root - 3) ** 4) - 1e-11), target)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_centred_bounds_hold_for_powers_of_any_kind(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(10):
+        a, b, c, d = rng.choice([-7, -1, -0.5, 0.3, 1.5, 2, 12], 4).tolist()
+        low, width = rng.uniform(1, 2), 10 ** rng.uniform(-2, 0.5)
+        total = x**a * y**b / low ** (a + b) - (x + y) ** c / (2 * low) ** c + (x - y) * y**d / low**d
+        least, most, _ = CentredEnclosure(dict.fromkeys((x, y), (low, low + width)))(total)
+        found = values(total, *np.meshgrid(*[np.linspace(low, low + width, 30)] * 2))
+        assert least <= found.min() and found.max() <= most
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,9 +1,7 @@
 """Proofs by interval arithmetic that a formula has no pole or gap, in its ranges and in a margin beyond them."""
 
 import itertools
-import math
-from collections.abc import Callable, Collection, Sequence
-from functools import reduce
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import sympy as sp
@@ -11,72 +9,22 @@ import sympy as sp
 from ufosym.core.substitution import joined, substitute
 from ufosym.core.trees import as_float, leaves_first
 from ufosym.numerics.evaluation import evaluate
-from ufosym.numerics.intervals import Enclosure, Interval, holds_on_box
+from ufosym.numerics.intervals import Enclosure, holds_on_box
 from ufosym.shorten.targets import Target, spread_points
-
-Polynomial = dict[tuple[int, ...], float]  # For each product of numbered parts, its coefficient.
+from ufosym.shorten.taylor_models import CentredEnclosure
 
 _MOST_BOXES = 400  # For one proof. A smooth denominator needs a few dozen.
-_MOST_TERMS = 400  # A sum that multiplies out to more is left to plain interval arithmetic.
-_ROUNDING = 1e-14  # Of the sum of the terms' sizes: a bound on the rounding of some forty operations in a row.
+_ON_ZERO = (
+    8  # One trial point in so many has an input at zero, if that is in the box, as powers have their poles there.
+)
 
 
-class _TooLong(Exception):
-    pass
-
-
-class CentredEnclosure(Enclosure):
-    """Tightens the bounds on a sum by expanding it about the middle of the box.
-
-    Plain interval arithmetic cannot see that the large terms of a polynomial cancel. Here each part that is not a
-    polynomial becomes middle + radius*s with s in [-1, 1], and the cancelling happens among the coefficients.
-    """
-
-    def _enclose(self, expr: sp.Basic) -> Interval:
-        plain = super()._enclose(expr)
-        if not (expr.is_Add and plain.defined and plain.holds(0) and math.isfinite(plain.high - plain.low)):
-            return plain
-        try:
-            terms, size = self._expanded(expr, {})
-        except _TooLong:
-            return plain
-        low = high = terms.pop((), 0.0)
-        radius = sum(map(abs, terms.values())) + _ROUNDING * size
-        return Interval(max(plain.low, low - radius), min(plain.high, high + radius)) if radius < math.inf else plain
-
-    def _expanded(self, expr: sp.Basic, parts: dict[sp.Basic, int]) -> tuple[Polynomial, float]:
-        """The polynomial, and the size that it would have if nothing cancelled."""
-        is_product = expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer and 0 < expr.exp < 40)
-        if expr.is_Add or is_product:
-            args = [expr.base] * int(expr.exp) if expr.is_Pow else expr.args
-            polynomials, sizes = zip(*(self._expanded(argument, parts) for argument in args))
-            return reduce(_times if is_product else _plus, polynomials), (math.prod if is_product else sum)(sizes)
-        low, high, _ = self(expr)
-        varying: Polynomial = {(parts.setdefault(expr, len(parts)),): (high - low) / 2} if not expr.is_Number else {}
-        return {(): (low + high) / 2, **varying}, max(-low, high)
-
-
-def _plus(a: Polynomial, b: Polynomial) -> Polynomial:
-    return a | {key: a.get(key, 0.0) + value for key, value in b.items()}
-
-
-def _times(a: Polynomial, b: Polynomial) -> Polynomial:
-    if len(a) * len(b) > _MOST_TERMS:
-        raise _TooLong
-    product: Polynomial = {}
-    for first, u in a.items():
-        for second, v in b.items():
-            key = tuple(sorted(first + second))
-            product[key] = product.get(key, 0.0) + u * v
-    return product
-
-
-def _holds(test: Callable[[Enclosure], bool], expr: sp.Basic, symbols: Sequence[sp.Symbol], ends: np.ndarray) -> bool:
+def _is_proved(expr: sp.Basic, symbols: Sequence[sp.Symbol], ends: np.ndarray) -> bool:
     present = expr.free_symbols
     box = {symbol: (low, high) for symbol, (low, high) in zip(symbols, ends.T.tolist()) if symbol in present}
 
     def passes(plain: Enclosure) -> bool:
-        return test(CentredEnclosure({symbol: plain(symbol) for symbol in box}))
+        return CentredEnclosure({symbol: plain(symbol) for symbol in box})(expr).defined
 
     return holds_on_box(passes, box, _MOST_BOXES)
 
@@ -95,17 +43,23 @@ def restricted_parts(expr: sp.Expr) -> list[sp.Basic]:
     return [part for part in leaves_first(expr) if _may_be_singular(part)]
 
 
+def _with_zeros(X: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    for column in np.flatnonzero((ends[0] < 0) & (ends[1] > 0)):
+        X[column % _ON_ZERO + 2 :: _ON_ZERO, column] = 0.0
+    return X
+
+
 def _probes(target: Target, ends: np.ndarray) -> np.ndarray:
     """The fitted points, stretched over a box."""
     width = target.ends[1] - target.ends[0]
     share = (target.fitted.X - target.ends[0]) / np.where(width > 0, width, 1)
-    return np.vstack([ends, ends[0] * (1 - share) + ends[1] * share])
+    return _with_zeros(np.vstack([ends, ends[0] * (1 - share) + ends[1] * share]), ends)
 
 
 def margin_points(target: Target) -> np.ndarray:
     """Some points in the margins, and on their outer faces."""
     count = 24 * len(target.symbols) ** 2
-    X = spread_points(target.margins, count, np.random.default_rng(0))
+    X = _with_zeros(spread_points(target.margins, count, np.random.default_rng(0)), target.margins)
     return X[((target.ends[0] > X) | (target.ends[1] < X)).any(axis=1)]
 
 
@@ -118,9 +72,7 @@ def is_refuted(part: sp.Basic, target: Target, ends: np.ndarray) -> bool:
 
 
 def _is_defined(part: sp.Basic, target: Target, ends: np.ndarray) -> bool:
-    return not is_refuted(part, target, ends) and _holds(
-        lambda enclose: enclose(part).defined, part, target.symbols, ends
-    )
+    return not is_refuted(part, target, ends) and _is_proved(part, target.symbols, ends)
 
 
 def is_regular(expr: sp.Expr, target: Target) -> bool:

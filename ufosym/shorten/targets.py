@@ -18,7 +18,6 @@ from ufosym.shorten.tolerance import Tolerance
 Values = Callable[[np.ndarray], np.ndarray]  # From points, shape (rows, symbols), to values; NaN where there is none.
 
 MARGIN = 0.1  # A formula must be free of poles this far beyond each range, as a share of the range's width.
-_SHORT_OF_ZERO = 0.01  # A margin that would cross zero stops at this share of its end, where exp(1/x) is still finite.
 WIDE = 30  # A range whose ends differ by this factor is sampled by decades too.
 _FIT_ROWS = (600, 2000, 3000, 4000)  # For one input, two, three, and more.
 _FRESH_ROWS = (2500, 20_000)  # For one input, and for several.
@@ -47,13 +46,12 @@ class Rows(NamedTuple):
 
 
 def widened(ends: np.ndarray) -> np.ndarray:
-    """The ends with their margins. A range of one sign keeps that sign, so that log(x) and 1/x remain usable.
+    """The ends with their margins.
 
     >>> widened(np.array([[0.0, 300.0, 1.0], [10.0, 400.0, 101.0]])).T.tolist()
-    [[-1.0, 11.0], [290.0, 410.0], [0.01, 111.0]]
+    [[-1.0, 11.0], [290.0, 410.0], [-9.0, 111.0]]
     """
-    wide = ends + MARGIN * np.array([[-1], [1]]) * (ends[1] - ends[0])
-    return np.where((ends != 0) & (np.sign(wide) != np.sign(ends)), _SHORT_OF_ZERO * ends, wide)
+    return ends + MARGIN * np.array([[-1], [1]]) * (ends[1] - ends[0])
 
 
 def spread_points(ends: np.ndarray, rows: int, rng: np.random.Generator) -> np.ndarray:

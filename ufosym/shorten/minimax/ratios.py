@@ -26,9 +26,9 @@ class Term(NamedTuple):
     """A product of powers of the variables. `series` numbers its carrier, or is `DENOMINATOR`."""
 
     series: int
-    exponents: tuple[int, ...]
+    exponents: tuple[float, ...]
 
-    def moved(self, column: int, step: int) -> "Term":
+    def moved(self, column: int, step: float) -> "Term":
         exponents = self.exponents
         return Term(self.series, (*exponents[:column], exponents[column] + step, *exponents[column + 1 :]))
 
@@ -65,6 +65,9 @@ class Work:
 
     def add_solve(self, rows: int, columns: int) -> None:
         self.spent += 1e-4 + rows * columns * (1.2e-8 + 3e-10 * columns)
+
+    def add_projections(self, vectors: int, shape: tuple[int, ...]) -> None:
+        self.spent += 3e-4 + vectors * shape[1] * (2e-8 + 1e-10 * shape[0])
 
 
 class Design:
@@ -105,13 +108,23 @@ class Design:
         self.units = np.maximum(np.abs(low - self.centres), np.abs(high - self.centres)) + 1e-300
         points = np.hstack([inside[:, :rows], outside[:, np.isfinite(outside).all(axis=0)]])
         self._variables = (points - self.centres[:, None]) / self.units[:, None]
-        self._monomials = {(0,) * len(variables): np.ones(points.shape[1])}
+        self._monomials: dict[tuple[float, ...], np.ndarray] = {(0,) * len(variables): np.ones(points.shape[1])}
 
-    def _monomial(self, exponents: tuple[int, ...]) -> np.ndarray:
+    def allows(self, column: int, exponent: float) -> bool:
+        """Whether the rows can determine this power, and it needs neither a guard in the margins nor a constant."""
+        is_whole = exponent % 1 == 0
+        return (
+            abs(exponent) <= self.target.most_degrees[column]
+            and ((is_whole and exponent >= 0) or self._variables[column].min() > 0)
+            and (is_whole or not self.family.variables[column].is_Pow)
+        )
+
+    def _monomial(self, exponents: tuple[float, ...]) -> np.ndarray:
         if exponents not in self._monomials:
-            column = next(k for k, exponent in enumerate(exponents) if exponent)
-            lower = Term(0, exponents).moved(column, -1).exponents
-            self._monomials[exponents] = self._monomial(lower) * self._variables[column]
+            column, exponent = next(entry for entry in enumerate(exponents) if entry[1])
+            step = min(exponent, 1)
+            lower = Term(0, exponents).moved(column, -step).exponents
+            self._monomials[exponents] = self._monomial(lower) * self._variables[column] ** step
         return self._monomials[exponents]
 
     def _columns(self, terms: Sequence[Term]) -> tuple[np.ndarray, np.ndarray]:
@@ -137,7 +150,8 @@ class Design:
         damping = _DAMPING * near.error if near is not None and len(self._variables) > 1 and not is_linear else 0.0
         for _ in range(1 if is_linear else _MOST_ITERATIONS):
             self.work.add_solve(self.rows, len(terms))
-            coefficients = _null_vector(signed / denominator, columns / denominator * below[:, None], damping)
+            A, b = _null_problem(signed / denominator, columns / denominator * below[:, None], damping)
+            coefficients = least_squares(A, b) if np.isfinite(A).all() else np.full(len(terms), np.nan)
             denominator = coefficients[below] @ columns[below]
             error = self._error(coefficients[~below] @ columns[~below] / denominator)
             found = Ratio(tuple(terms), coefficients, denominator, error, self._penalty(terms, coefficients))
@@ -147,6 +161,15 @@ class Design:
                 break
             damping = min(damping, _DAMPING * error)
         return best
+
+    def linear_problems(self, terms: Sequence[Term], rows: int) -> Callable[[Ratio], tuple[np.ndarray, np.ndarray]]:
+        """From a ratio to the A and b of the first iteration of `fit` near it, on the first few rows."""
+        columns, below = self._columns(terms)
+        signed = np.where(below[:, None], -self.z[:rows], 1.0) * columns[:, :rows] * self.weight[:rows]
+        denominators = columns[:, :rows] * below[:, None]
+        return lambda near: _null_problem(
+            signed / near.denominator[:rows], denominators / near.denominator[:rows], _DAMPING * near.error
+        )
 
     def _penalty(self, terms: Sequence[Term], coefficients: np.ndarray) -> float:
         below = [(c, term.exponents) for c, term in zip(coefficients, terms) if term.series == DENOMINATOR]
@@ -247,12 +270,11 @@ class Design:
             ratio = self.grown(ratio, count=min(stride, most - ratio.count))
 
 
-def _null_vector(residuals: np.ndarray, denominators: np.ndarray, damping: float) -> np.ndarray:
-    """The v that makes v @ residuals least while v @ denominators has mean 1, and with `damping` stays near 1."""
+def _null_problem(residuals: np.ndarray, denominators: np.ndarray, damping: float) -> tuple[np.ndarray, np.ndarray]:
+    """A @ v = b asks that v @ residuals be least while v @ denominators has mean 1, and with `damping` stays near 1."""
     rows = [residuals.T, denominators.mean(axis=1)[None]]
     right = np.append(np.zeros(residuals.shape[1]), 1.0)
     if damping:  # A quarter of the rows is enough for this, at twice the weight.
         rows.append(2 * damping * denominators[:, ::4].T)
         right = np.append(right, np.full(len(rows[-1]), 2 * damping))
-    matrix = np.vstack(rows)
-    return least_squares(matrix, right) if np.isfinite(matrix).all() else np.full(len(residuals), np.nan)
+    return np.vstack(rows), right

@@ -2,9 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 from ufosym.shorten.front import Competition
+from ufosym.shorten.minimax.banks import sparse_ratios
 from ufosym.shorten.minimax.families import Family
 from ufosym.shorten.minimax.ratios import DENOMINATOR, Design, Ratio, Term
 from ufosym.shorten.minimax.screening import Screening
@@ -19,6 +21,9 @@ _LEAST_GAIN = 0.03  # For which an exchange of terms is kept.
 _NONLINEAR_GAIN = 1.03  # A full refit may do this much better than its first-order estimate.
 _AFTER_FAILURE = 0.9
 _FRONT_ROWS = 10
+_BANK_SECONDS, _BEAM = 4.0, 24  # At full breadth: the estimated work on banks of terms, and the subsets kept.
+_BANKED_LINKS = ("identity", "sqrt", "exp", "square")
+_MOST_SPARSE = 32  # Constants. A bank gains little on a longer ratio, and takes long over it.
 
 
 def _splits(design: Design, count: int) -> Iterator[Ratio]:
@@ -68,7 +73,7 @@ class _Selection:
             if ratio is not None and ratio.merit > self.aim / 2 and self.screening.has_time(self.seconds):
                 ratio = _exchanged(design, ratio)
 
-    def _fits(self, design: Design, path: list[Ratio]) -> Iterator[tuple[Design, Ratio]]:
+    def fits(self, design: Design, path: list[Ratio]) -> Iterator[tuple[Design, Ratio]]:
         """The dense fits of a family, and sparse ones with and without centres."""
         yield from ((design, ratio) for ratio in path)
         last = min(path, key=lambda ratio: ratio.merit)
@@ -95,10 +100,26 @@ class _Selection:
             is_done = competition.offer(way) <= self.limit or is_done
         return is_done
 
-    def offer(self, design: Design, path: list[Ratio]) -> None:
-        """Its fits, the smallest first, up to one more constant than the first that succeeds."""
+    def sparse_fits(self, leaders: list[tuple[Design, list[Ratio]]], breadth: float) -> Iterator[tuple[Design, Ratio]]:
+        """From banks of terms, in the plain inputs and in the leading families. Each stops where an earlier one won."""
+        screening, choices = self.screening, self.screening.choices
+        dense = (ratio.count for _, path in leaders for ratio in path if ratio.merit <= self.aim)
+        if (most := min(dense, default=screening.most)) > 2 * _MOST_SPARSE:  # A bank saves at most about half.
+            return
+        families = [replace(choices.plain, link=link) for link in _BANKED_LINKS if link in choices.links]
+        families += [replace(design.family, divides=True) for design, _ in leaders]
+        most, start, width = min(most, _MOST_SPARSE), screening.work.spent, math.ceil(_BEAM * math.sqrt(breadth))
+        for design in (screening.design(family, centred=False) for family in dict.fromkeys(families)):
+            ratios = sparse_ratios(design, self.aim, most, width) if design.is_usable else ()
+            for ratio in itertools.takewhile(lambda _: screening.has_time(start + _BANK_SECONDS * breadth), ratios):
+                most = min(most, ratio.count) if ratio.merit <= self.aim else most
+                yield design, ratio
+        screening.work.spent = start  # The other stages keep their own budgets.
+
+    def offer(self, found: Iterable[tuple[Design, Ratio]]) -> None:
+        """The smallest first, up to one more constant than the first that succeeds."""
         competition, smallest, hope = self.competition, math.inf, self.limit
-        fits = {(form, frozenset(fit.terms)): (form, fit) for form, fit in self._fits(design, path) if not fit.has_pole}
+        fits = {(form, frozenset(fit.terms)): (form, fit) for form, fit in found if not fit.has_pole}
         for form, ratio in sorted(fits.values(), key=lambda fit: (fit[1].count, fit[1].merit)):
             if ratio.count > smallest + 1 or (competition.is_met and not competition.go_on()):
                 break
@@ -128,9 +149,11 @@ def offer_ratios(competition: Competition, functions: Collection[str], breadth: 
             family = screening.tuned(family)
             paths[family] = paths.get(family) or selection.grown(family)
     ranking = sorted(paths, key=lambda family: selection.promise(*paths[family]))
+    if selection.several:
+        selection.offer(selection.sparse_fits([paths[family] for family in ranking[:written]], breadth))
     # The plain ratio of one input always competes, so that the result is never dearer than the classical one.
     for family in dict.fromkeys([*ranking[:written], *[plain] * (plain in paths and not selection.several)]):
         is_needed = family == ranking[0] or (competition.go_on() and (family == plain or not competition.is_met))
         if is_needed or screening.has_time(written_by):
-            selection.offer(*paths[family])
+            selection.offer(selection.fits(*paths[family]))
     selection.keep_for_front(*paths[ranking[0]])

@@ -1,6 +1,7 @@
 """From a fitted ratio to formulas: in Horner's form, which is the quickest, and by its roots, which is the shortest."""
 
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from ufosym.core.substitution import substitute
 from ufosym.core.trees import as_float
 from ufosym.shorten.minimax.ratios import DENOMINATOR, Design, Ratio
 
-Coefficients = dict[tuple[int, ...], sp.Expr]  # By exponents.
+Coefficients = dict[tuple[float, ...], sp.Expr]  # By exponents.
 
 
 def horner(coefficients: Coefficients, variables: Sequence[sp.Expr], order: Sequence[int]) -> sp.Expr:
@@ -26,7 +27,7 @@ def horner(coefficients: Coefficients, variables: Sequence[sp.Expr], order: Sequ
     powers = sorted({exponents[column] for exponents in coefficients}, reverse=True)
     for power, lower in zip(powers, [*powers[1:], 0]):
         group = {exponents: value for exponents, value in coefficients.items() if exponents[column] == power}
-        nested = (nested + horner(group, variables, order[1:])) * variables[column] ** (power - lower)
+        nested = (nested + horner(group, variables, order[1:])) * variables[column] ** sp.Rational(power - lower)
     return nested
 
 
@@ -40,10 +41,12 @@ def _by_roots(coefficients: np.ndarray, variable: sp.Expr, centre: float, unit: 
     return coefficients[-1] / unit ** (len(coefficients) - 1), factors
 
 
-def _series(ratio: Ratio) -> dict[int, dict[tuple[int, ...], float]]:
-    series: dict[int, dict[tuple[int, ...], float]] = {}
+def _series(ratio: Ratio) -> dict[int, dict[tuple[float, ...], float]]:
+    """The coefficients of each polynomial. All are multiplied by the monomial that clears the negative powers."""
+    series: dict[int, dict[tuple[float, ...], float]] = {}
+    lowest = [min(0, *column) for column in zip(*(term.exponents for term in ratio.terms))]
     for term, coefficient in zip(ratio.terms, ratio.coefficients):
-        series.setdefault(term.series, {})[term.exponents] = coefficient
+        series.setdefault(term.series, {})[tuple(map(operator.sub, term.exponents, lowest))] = coefficient
     return series
 
 
@@ -72,7 +75,7 @@ def _factored_form(design: Design, ratio: Ratio) -> Iterator[sp.Expr]:
     """This loses no digits on a narrow range, and so needs no constant for a centre."""
     parts = {}
     for key, terms in _series(ratio).items():
-        dense = np.array([terms.get((power,), 0.0) for power in range(max(terms)[0] + 1)])
+        dense = np.array([terms.get((power,), 0.0) for power in range(int(max(terms)[0]) + 1)])
         if not (dense[-1] and np.isfinite(dense / dense[-1]).all()):
             return
         parts[key] = _by_roots(dense, design.family.variables[0], design.centres[0], design.units[0])
