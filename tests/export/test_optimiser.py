@@ -30,11 +30,29 @@ def operations(source):
 
 def test_what_is_shared():
     r = x**2 + y**2 + z**2
-    roots = operations(to_c([x / r**1.5, y / r**2.5, z * sp.sqrt(r), 1 / r, w / r]))
+    roots = operations(to_c([u / r**p for u in SYMBOLS for p in (1, 1.5, 2.5)]))
     assert roots["call"] == 1 and roots["division"] <= 2
     assert operations(to_c(sum((k + 2) * x**k for k in range(9)))) == {"addition": 8, "multiplication": 8}
-    assert "tan" not in to_c([sp.sin(x), sp.cos(x), sp.tan(x)])
-    assert lambdify([x, y], x / 2 + y / 2 + PADDING.subs({x: 0, y: 0, z: 1, w: 1}))(1.5e308, 1.5e308) == 1.5e308
+    assert operations(to_c([sp.sin(x), sp.cos(x), sp.tan(x)])) == {"call": 2, "division": 1}
+
+
+def test_a_shortcut_leaves_poles_and_extremes_to_the_formula_as_written(build):
+    determinant = x * w - y * z
+    formulas = [*(u**k * v / determinant for u in (x, y) for v in (z, w) for k in (1, 2, 3)), PADDING / determinant]
+    formulas.append(sum((-1) ** k * (k + 1) / x**k for k in range(9)))
+    points = np.array([[0.1, 0.3, 0.1, 0.3], [0, 1, 2, 3], [1e-30, 1e-200, 1, 1e-300], [2, np.inf, 1, 1], [2, 0, 0, 1]])
+    want = np.transpose(lambdify(SYMBOLS, formulas, optimize=False)(*points.T))
+    assert np.isinf(want[0, :-1]).all() and np.isnan(want[1, -1]) and np.isfinite(want[[2, 4]]).any(axis=1).all()
+    f = lambdify(SYMBOLS, formulas)
+    assert f._variant.loop.as_written
+    many = np.r_[points, np.tile(points[-1], (100, 1))]
+    results = [[f(*point) for point in points], [f.scalar(*point) for point in points]]
+    results += [np.transpose(f(*rows.T))[:5] for rows in (points, many)]
+    for export, suffix, options in EXPORTS:
+        assert "f_as_written" in (source := export(formulas, SYMBOLS, **options))
+        results.append(called(build(source, suffix).f, points, len(formulas)))
+    for got in results:
+        np.testing.assert_allclose(got, want, rtol=1e-13)
 
 
 def random_outputs(rng):

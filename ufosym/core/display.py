@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, Protocol
 
@@ -66,12 +67,18 @@ def label_in(test: sp.Basic, categories: Categories) -> str | None:
     return str(labels[int(code)]) if code.is_Number and float(code) in range(len(labels)) else None
 
 
+@lru_cache(maxsize=1024)
 def _as_letter(name: str) -> str | None:
     """sympy's spelling of a name that is one Latin or Greek letter and perhaps digits: x0, theta, θ1."""
     spelt = _GREEK.get(name[:1], name[:1]) + name[1:] if not name[1:].strip("0123456789") else name
     match = re.fullmatch(r"([A-Za-z]+)[0-9]*", spelt)
     is_letter = match and (len(match[1]) == 1 or match[1].lower() in greek_letters_set and match[1][1:].islower())
     return spelt if is_letter else None
+
+
+@lru_cache(maxsize=1024)
+def _typeset_letter(letter: str, style: str) -> str:
+    return LatexPrinter()._print_Symbol(sp.Symbol(letter), style)
 
 
 class _RoundingPrinter(LatexPrinter):
@@ -95,7 +102,7 @@ class _RoundingPrinter(LatexPrinter):
         if column in self.categories:
             return f"{{{self._print(sp.Symbol(stem))}}}_{{{self._print(sp.Symbol(column))}}}"
         if (letter := _as_letter(symbol.name)) is not None:
-            return super()._print_Symbol(sp.Symbol(letter), style)
+            return _typeset_letter(letter, style)
         printable = "".join(character if character.isprintable() else " " for character in symbol.name)
         return rf"\mathrm{{{printable.translate(_ESCAPES)}}}"
 
@@ -113,6 +120,11 @@ class _RoundingPrinter(LatexPrinter):
 
     def _print_Add(self, expr: sp.Expr, order: str | None = None) -> str:
         return super()._print_Add(expr, order) if len(expr.args) <= _MOST_SORTED_TERMS else self._long_sum(expr)
+
+    def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
+        """sympy takes long to find that x + 1 is in order."""
+        is_shifted_symbol = len(expr.args) == 2 and expr.args[0].is_Rational and expr.args[1].is_Symbol
+        return [*expr.args[::-1]] if is_shifted_symbol else super()._as_ordered_terms(expr, order)
 
     def _long_sum(self, expr: sp.Expr) -> str:
         first, *rest = map(self._print, expr.args)

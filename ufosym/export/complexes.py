@@ -12,6 +12,7 @@ import sympy as sp
 
 from ufosym.core.errors import UnsupportedError
 from ufosym.export.graph import Code, Graph, Step
+from ufosym.export.optimiser.singularities import is_never_negative
 from ufosym.export.tracing import Traced
 from ufosym.functions.primitives import Definition, Known, reduction
 
@@ -22,8 +23,6 @@ _REAL_ON_REALS = {
     *("exp", "expm1", "sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "asinh", "abs", "sign", "floor"),
     *("scale", "shift", "add_scaled", "add", "subtract", "multiply", "divide", "equal", "select"),
 }
-_NEVER_NEGATIVE = {"abs", "exp", "cosh", "hypot", "sqrt"}
-_KEEPING_SIGN = {"add", "multiply", "divide", "min", "max", "scale", "shift", "add_scaled", "constant"}
 
 
 class ComplexGraph(Graph):
@@ -248,16 +247,9 @@ class _Splitter:
         self.graph, self.variables, self.positive = graph, variables, positive
 
     def _real(self, step: Step, operands: Sequence[Traced]) -> Complex:
-        registers = tuple(operand.register for operand in operands)
-        register = self.graph.add(step._replace(operands=registers))
-        is_square = step.name == "multiply" and registers[0] == registers[1]
-        keeps_sign = step.name in _KEEPING_SIGN and step.number >= 0 and self.positive.issuperset(registers)
-        if (
-            is_square
-            or keeps_sign
-            or step.name in _NEVER_NEGATIVE
-            or (step.name == "power" and registers[0] in self.positive)
-        ):
+        step = step._replace(operands=tuple(operand.register for operand in operands))
+        register = self.graph.add(step)
+        if is_never_negative(step, self.positive):
             self.positive.add(register)
         return Complex(self.graph, Traced(self.graph, register))
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +15,8 @@ from ufosym.core.routine import Routine, expressions
 from ufosym.export.complexes import ComplexGraph, split
 from ufosym.export.graph import Code, Graph
 from ufosym.export.names import name_of
-from ufosym.export.optimiser import optimised
+from ufosym.export.optimiser import VECTOR_CHECK, Shortcut, may_pay, optimised, shortcut
+from ufosym.export.optimiser.powers import with_hypot
 from ufosym.export.slopes import jacobian, undefined_with, witnesses_of_nan
 from ufosym.export.slots import Slot, flattened, shared_out
 from ufosym.export.subject import Subject
@@ -48,6 +50,7 @@ class Outputs:
     pattern: list[tuple[int, ...]] | None = None
     guards: Sequence[Guard] = ()
     axes: int = 0  # How many of a slot's last axes run over `by`.
+    meanings: Sequence[tuple[int, tuple[int, ...]]] = ()  # Each derivative's place among the values, and in `by`.
 
 
 def witnesses_of(parts: Sequence[Outputs]) -> list[int]:
@@ -119,10 +122,11 @@ class Computation:
             named = [] if is_switch(complex) else selected(subject, complex, "complex")
             self._split(inputs, named, is_switch(complex) and bool(complex))
         if is_optimised:
-            self.graph, registers = optimised(Code(self.graph, self.values.registers))
+            self.graph, registers = with_hypot(Code(self.graph, self.values.registers))
             self.values = replace(self.values, registers=registers)
 
     def rename_steps(self, rename: Callable[[str], str]) -> None:
+        """Before any shortcut is asked for."""
         self.graph.labels = {register: rename(label) for register, label in self.graph.labels.items()}
 
     def code(self, parts: Sequence[Outputs]) -> Code:
@@ -130,10 +134,36 @@ class Computation:
 
         Those come twice, which makes source text give each a name.
         """
-        code = Code(
-            self.graph, [*(register for part in parts for register in part.registers), *witnesses_of(parts) * 2]
-        )
-        return optimised(code, of_slopes=True) if self.is_optimised and any(part.by for part in parts) else code
+        registers = [register for part in parts for register in part.registers]
+        return Code(self.graph, [*registers, *witnesses_of(parts) * 2])
+
+    @cached_property
+    def _rewritten(self) -> Code:
+        """The values, and then the marks of what can make them undefined."""
+        return optimised(Code(self.graph, self.values.registers), adds_marks=True)
+
+    def shortcut(
+        self,
+        parts: Sequence[Outputs],
+        precision: str = "double",
+        check_cost: int = VECTOR_CHECK,
+        is_wanted: bool = False,
+    ) -> Shortcut | None:
+        """Quicker steps for the same parts. They need no witnesses, as their checks fail where a value is NaN."""
+        written = self.code(parts)
+        if not self.is_optimised or not written.results or not (is_wanted or may_pay(written, check_cost)):
+            return None
+        (graph, results), count, registers = self._rewritten, len(self.values.registers), list[int]()
+        for part in parts:
+            if part.order:
+                found = self._derivatives(Code(graph, results[:count]), part.by, part.order)
+                registers += [found[row].get(index, graph.constant(0)) for row, index in part.meanings]
+            else:
+                registers += results[:count]
+        code = Code(graph, [*registers, *results[count:]])
+        if any(part.order for part in parts):
+            code = optimised(code, of_slopes=True)
+        return shortcut(written, code, precision, check_cost, is_wanted)
 
     def _split(self, inputs: Sequence[sp.Basic], named: Collection[int], is_forced: bool) -> None:
         groups = shared_out(self.arguments, range(len(inputs)))
@@ -165,10 +195,7 @@ class Computation:
         by = selected(self.subject, selection, option)
         if not by:
             raise SettingError(f"A formula with no arguments has no {option}.")
-        variables = [self.graph.emit("variable", self.first_reals[place]) for place in by]
-        slopes = jacobian(self.graph, self.values.registers, variables)
-        found: Rows = [{(place,): slope for place, slope in row.items()} for row in slopes]
-        found = self._second(slopes, variables) if order == 2 else found
+        found = self._derivatives(Code(self.graph, self.values.registers), by, order)
         entries, start = [], 0  # For each output, the rows of its one or two parts.
         are_complex = [slot.is_complex for slot in self.values.slots for _ in range(slot.size)]
         is_any_complex = any(are_complex)
@@ -179,18 +206,19 @@ class Computation:
         rows = [[found[r].get(index, zero) for index in own] for parts, own in zip(entries, kept) for r in parts]
         guards = self._guards(rows, is_sparse) if may_branch and not is_any_complex else []
         rows = rows if guards else undefined_with(self.graph, self.values.registers, rows)
-        registers = []
+        registers, meanings = [], []
         for parts, columns in zip(entries, kept):
-            padding = [zero] * (is_sparse and is_any_complex and len(parts) == 1)
-            registers += [
-                register for k in range(len(columns)) for register in [*(rows[r][k] for r in parts), *padding]
-            ]
+            is_padded = is_sparse and is_any_complex and len(parts) == 1
+            for k, index in enumerate(columns):
+                registers += [*(rows[r][k] for r in parts), *[zero] * is_padded]
+                meanings += [*((r, index) for r in parts), *[(0, ())] * is_padded]
         if is_sparse:
             pattern = [(output, *index) for output, own in enumerate(kept) for index in own]
-            return Outputs((Slot("", (len(pattern),), is_any_complex),), registers, order, by, pattern, guards)
+            sparse = (Slot("", (len(pattern),), is_any_complex),)
+            return Outputs(sparse, registers, order, by, pattern, guards, 0, meanings)
         shape = self._shape_of(by) * order
         slots = (replace(slot, shape=(*slot.shape, *shape)) for slot in self.values.slots)
-        return Outputs(tuple(slots), registers, order, by, None, guards, len(shape))
+        return Outputs(tuple(slots), registers, order, by, None, guards, len(shape), meanings)
 
     def _shape_of(self, by: list[int]) -> tuple[int, ...]:
         """Slopes by one whole matrix have its axes."""
@@ -206,9 +234,14 @@ class Computation:
             filled[slot] += len(row)
         return guards
 
-    def _second(self, rows: list[dict[int, int]], variables: Sequence[int]) -> Rows:
-        """Each row's own slopes. One triangle serves for both, and the steps of the other are never needed."""
-        slopes, found = iter(jacobian(self.graph, [slope for row in rows for slope in row.values()], variables)), Rows()
+    def _derivatives(self, values: Code, by: Sequence[int], order: int) -> Rows:
+        """Second ones are each row's own slopes. One triangle serves for both, and the other is never needed."""
+        graph, found = values.graph, Rows()
+        variables = [graph.emit("variable", self.first_reals[place]) for place in by]
+        rows = jacobian(graph, values.results, variables)
+        if order == 1:
+            return [{(place,): slope for place, slope in row.items()} for row in rows]
+        slopes = iter(jacobian(graph, [slope for row in rows for slope in row.values()], variables))
         for row in rows:
             lower: dict[tuple[int, ...], int] = {
                 (j, k): slope for j in row for k, slope in next(slopes).items() if k <= j

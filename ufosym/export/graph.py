@@ -14,6 +14,13 @@ from ufosym.numerics.lowering import Assembler
 
 SPECIAL = {function.__name__: function for function in (*REDUCTIONS, *ALGORITHMS)}
 COMPARISONS = ("less", "less_equal", "equal")
+SUMS = ("add", "subtract", "add_scaled", "shift")
+ARITHMETIC = frozenset((*SUMS, "scale", "multiply", "divide"))
+# What is NaN only if an operand is, or after an overflow.
+TOTAL = {
+    *(*SUMS, *COMPARISONS, "scale", "multiply", "exp", "expm1", "sin", "cos", "tan", "atan", "atan2", "sinh", "cosh"),
+    *("tanh", "asinh", "erf", "erfc", "abs", "sign", "floor", "min", "max", "hypot"),
+}
 
 
 class Step(NamedTuple):
@@ -160,11 +167,11 @@ class Code(NamedTuple):
         """The steps that the results need, by register."""
         return {register: self.graph.steps[register] for register in self.graph.needed(self.results)}
 
-    def rewritten(self, rewrite: Callable[[Graph, Step], int], order: Iterable[int] | None = None) -> "Code":
-        """`rewrite(new graph, step)` gets each step with its operands already moved, and gives its new register."""
+    def rewritten(self, rewrite: Callable[[Graph, Step, int], int]) -> "Code":
+        """`rewrite(new graph, step, old register)` gets each step with its operands moved, and gives its register."""
         graph, places = self.graph.successor(), dict[int, int]()
-        for register in self.graph.needed(self.results) if order is None else order:
+        for register in self.graph.needed(self.results):
             name, operands, number = self.graph.steps[register]
-            places[register] = rewrite(graph, Step(name, tuple([places[operand] for operand in operands]), number))
+            places[register] = rewrite(graph, Step(name, tuple([places[k] for k in operands]), number), register)
         self.graph.pass_marks(graph, places)
         return Code(graph, [places[register] for register in self.results])

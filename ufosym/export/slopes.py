@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from ufosym.export.graph import COMPARISONS, SPECIAL, Call, Code, Graph, Step
+from ufosym.export.graph import COMPARISONS, SPECIAL, TOTAL, Call, Code, Graph, Step
 from ufosym.functions.primitives import DERIVATIVES, PRIMITIVES, Definition, definition
 
 _VALUE, _A, _B = sp.symbols("value a b", cls=sp.Dummy)
@@ -27,12 +27,6 @@ _SLOPES = {
     "tanh": lambda: (sp.cosh(_A) ** -2,),
     "acosh": lambda: (1 / (sp.sqrt(_A - 1) * sp.sqrt(_A + 1)),),
     "mod": lambda: (sp.S.One, (_VALUE - _A) / _B),
-}
-# What is NaN only if an operand is, or after an overflow.
-_TOTAL = {
-    *("scale", "shift", "add_scaled", "add", "subtract", "multiply", "exp", "expm1", "sin", "cos", "tan", "atan"),
-    *("atan2", "sinh", "cosh", "tanh", "asinh", "erf", "erfc", "abs", "sign", "floor", "min", "max", "hypot"),
-    *COMPARISONS,
 }
 _MOST_WITNESSES = 12  # Beyond so many possible causes of NaN, it is cheaper to test the value itself.
 
@@ -252,7 +246,7 @@ def _causes_of_nan(graph: Graph, results: Iterable[int]) -> tuple[dict[int, int]
             operands[:1] if name in ("select", "chain") else () if name in ("both", "own", "special") else operands
         ):
             bits |= causes[operand]
-        is_total = name in _TOTAL or (name == "divide" and any(map(graph.literal, operands)))
+        is_total = name in TOTAL or (name == "divide" and any(map(graph.literal, operands)))
         if not (number == number if name == "constant" else is_total):
             bits |= 1 << len(sources)
             sources.append(register)
@@ -305,7 +299,7 @@ def defined_call(graph: Graph, call: Call, operands: Sequence[int]) -> int:
 def without_calls(code: Code) -> Code:
     """With the steps of each special function in place of the call, for back ends that have no helper routines."""
 
-    def inline(graph: Graph, step: Step) -> int:
+    def inline(graph: Graph, step: Step, _: int) -> int:
         return defined_call(graph, step.number, step.operands) if step.name == "special" else graph.add(step)
 
     while any(step.name == "special" for step in code.steps().values()):

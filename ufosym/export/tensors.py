@@ -42,6 +42,7 @@ _FUNCTIONS = {
     **{name: name for name in ("sqrt", "exp", "expm1", "log", "log1p", "hypot", "atan2", "floor")},
     **{f"{a}{wave}{h}": f"{a}{wave}{h}" for a in ("", "a") for wave in ("sin", "cos", "tan") for h in ("", "h")},
     "mod": "remainder",
+    "power": "pow",
 }
 
 
@@ -137,11 +138,11 @@ class TensorProgram:
             place = X.library.detached(is_listed.choose(key, count if default is None else 0.0).array)
             entry = X.of(parameters[start + arrays.asarray(place, dtype=arrays.int32)])
             return key.is_nan().choose(key, entry if default is None else is_listed.choose(entry, default))
-        if name == "power":  # The libraries have pow(1, NaN) = pow(NaN, 0) = 1.
-            base, exponent = operands
-            return (base.is_nan() | exponent.is_nan()).choose(math.nan, base.apply("pow", exponent))
         if name in _FUNCTIONS:
-            return operands[0].apply(_FUNCTIONS[name], *operands[1:])
+            value = operands[0].apply(_FUNCTIONS[name], *operands[1:])
+            if name in ("power", "hypot"):  # The libraries have a value for pow(1, NaN) and hypot(inf, NaN).
+                return (operands[0].is_nan() | operands[1].is_nan()).choose(math.nan, value)
+            return value
         operation = ALL_OPERATIONS[name]
         return operation.value(*operands, *[X.like(number)] * ("n" in operation.operands))
 

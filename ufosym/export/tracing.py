@@ -1,5 +1,6 @@
 """Python operators that add steps to a graph."""
 
+import math
 from collections.abc import Callable
 
 from ufosym.export.graph import Graph
@@ -7,10 +8,18 @@ from ufosym.kernels.vector.doubles import Doubles, residual, where
 from ufosym.kernels.vector.operations import OPERATIONS, Operation
 from ufosym.kernels.vector.vector_math import polynomial
 
-# The kernels' operations, and the two that slopes need besides.
+
+def _is_moderate(value: Doubles, limit: Doubles) -> Doubles:
+    return (abs(value) < limit) & (abs(value) * limit > 1.0)
+
+
+# The kernels' operations, the two that slopes need besides, and the checks of a shortcut.
 ALL_OPERATIONS = OPERATIONS | {
     "chain": Operation("ab", lambda a, b: where(a.equals(0.0), 0.0, a * b)),
     "defined": Operation("ab", lambda a, b: where(a.is_nan(), a, b)),
+    "checked_margin": Operation("ab", lambda a, b: where(b >= 0.0, a, math.nan)),
+    "checked_factor": Operation("abn", lambda a, b, n: where(_is_moderate(b, n) | b.equals(0.0), a, math.nan)),
+    "checked_divisor": Operation("abn", lambda a, b, n: where(_is_moderate(b, n), a, math.nan)),
 }
 _STEPS = {"fadd": "add", "fsub": "subtract", "fmul": "multiply", "fdiv": "divide", "fabs": "abs"}
 _STEPS |= {"<": "less", "<=": "less_equal", "==": "equal"}

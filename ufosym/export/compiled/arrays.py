@@ -5,7 +5,8 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ _ROWS_BEFORE_COMPILING = 500_000  # By then the interpreter has lost about the t
 _WORK_PER_THREAD = 8_000_000  # Rows times operations: about a millisecond, against 0.1 ms to start a thread.
 _COST_OF_A_COLUMN = 4
 _COPIED_ROWS = 16_384  # An array that the kernel cannot read in place is copied in pieces of this size.
+_MOST_GATHERED = 0.1  # If a larger share of rows needs the formula as written, it is quicker to run that on all.
 DOUBLE = np.dtype(float)
 
 Piece = tuple[tuple[Any, ...], int, int]  # An index into the broadcast shape, its first row, and its count of rows.
@@ -59,14 +61,23 @@ def _in_place(array: np.ndarray, rows: int) -> tuple[int, int] | None:
 
 
 class Loop:
-    """`kernel` is the interpreter until `rows_left` have been run."""
+    """`kernel` is the interpreter until `rows_left` have been run.
 
-    def __init__(self, code: Code, inputs: int, n_jobs: int) -> None:
+    If the code is a shortcut, the rows in which its first result is NaN are computed again `as_written`.
+    """
+
+    def __init__(self, code: Code, inputs: int, n_jobs: int, as_written: Code | None = None) -> None:
+        self.as_written = as_written
         self.replay, self.outputs, self._n_jobs = Replay(code, inputs), len(code.results), n_jobs
         self._first = interpreted(code, inputs)  # Kept, as another thread may be inside it when it is replaced.
         self.kernel = self._first or self.replay.kernel()
         self.rows_left = _ROWS_BEFORE_COMPILING if self._first else sys.maxsize
         self.rows_per_thread = _WORK_PER_THREAD // (self.replay.cost + _COST_OF_A_COLUMN * (inputs + self.outputs)) + 1
+
+    @cached_property
+    def fallback(self) -> "Loop":
+        assert self.as_written
+        return Loop(self.as_written, self.replay.inputs, self._n_jobs)
 
     def compile(self) -> None:
         self.rows_left = sys.maxsize
@@ -74,6 +85,16 @@ class Loop:
 
     def run(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         """The outputs, along the first axis."""
+        out = self._run(arrays)
+        if self.as_written and math.isnan(out[0].max(initial=0)):
+            missed = np.isnan(out[0])
+            if np.count_nonzero(missed) > _MOST_GATHERED * missed.size:
+                np.copyto(out, self.fallback.run(arrays), where=missed)
+            else:
+                out[:, missed] = self.fallback.run([np.broadcast_to(array, missed.shape)[missed] for array in arrays])
+        return out
+
+    def _run(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         shapes = {array.shape for array in arrays if array.ndim} or {()}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         out, rows = np.empty((self.outputs, *shape)), math.prod(shape)
@@ -100,10 +121,6 @@ class Loop:
             run_pieces(pieces)
         else:
             with ThreadPoolExecutor(threads) as pool:
-                list(
-                    pool.map(
-                        run_pieces,
-                        [pieces[k * len(pieces) // threads : (k + 1) * len(pieces) // threads] for k in range(threads)],
-                    )
-                )
+                ends = [k * len(pieces) // threads for k in range(threads + 1)]
+                list(pool.map(run_pieces, [pieces[start:stop] for start, stop in pairwise(ends)]))
         return out

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,19 @@ def packer(subject: Subject, parts: Sequence[Outputs]) -> Callable[[np.ndarray],
     return container if container and is_listed and len(parts) == 1 and not slots[0].is_complex else packed
 
 
+def _at_point(loop: Loop, pack: Callable[..., Any] | None, inputs: bytes) -> Any:
+    loop.rows_left -= _ROWS_PER_CALL
+    if loop.rows_left < 0:
+        loop.compile()
+    kernel = loop.kernel
+    if pack is None:
+        value = kernel.packed(kernel.settings, inputs, None, 1)
+        return _at_point(loop.fallback, pack, inputs) if value != value and loop.as_written else float64(value)
+    out = empty(loop.outputs)
+    kernel.packed(kernel.settings, inputs, _pointer_to(out), 1)
+    return _at_point(loop.fallback, pack, inputs) if loop.as_written and isnan(out[0]) else pack(out)
+
+
 def quick_call(
     loop: Loop, slots: Sequence[Slot], pack: Callable[..., Any] | None, otherwise: Callable[..., Any]
 ) -> Any:
@@ -88,16 +102,6 @@ def quick_call(
     count, outputs, run = len(slots), loop.outputs, loop.kernel.packed
     pack_numbers, are_numbers = struct.Struct(f"{count}d").pack, _NUMBERS.issuperset
     longest = min(_MOST_PACKED // max(count, 1), loop.rows_per_thread)
-
-    def at_point(inputs: bytes) -> Any:
-        loop.rows_left -= _ROWS_PER_CALL
-        if loop.rows_left < 0:
-            loop.compile()
-        if pack is None:
-            return float64(run(loop.kernel.settings, inputs, None, 1))
-        out = empty(outputs)
-        run(loop.kernel.settings, inputs, _pointer_to(out), 1)
-        return pack(out)
 
     def on_numbers_or_vectors(*values: Any, **named: Any) -> Any:
         if named or len(values) != count:
@@ -119,7 +123,7 @@ def quick_call(
             return otherwise(*values)
         try:
             if rows < 0:
-                return at_point(pack_numbers(*values))
+                return _at_point(loop, pack, pack_numbers(*values))
             columns = (
                 [v.tobytes() if type(v) is ndarray else _packed_number(v) * rows for v in values]
                 if has_numbers
@@ -130,6 +134,8 @@ def quick_call(
         loop.rows_left -= rows
         out = empty(rows) if pack is None else empty((outputs, rows))
         run(loop.kernel.settings, b"".join(columns), _pointer_to(out), rows)
+        if loop.as_written and isnan((first := out if pack is None else out[0])[first.argmax()]):  # NaN is the largest.
+            return otherwise(*values)
         return out if pack is None else pack(out)
 
     def on_arrays(*values: Any, **named: Any) -> Any:
@@ -145,6 +151,6 @@ def quick_call(
                 inputs.append(np.array(value, float).tobytes())
             else:
                 return otherwise(*values)
-        return at_point(b"".join(inputs))
+        return _at_point(loop, pack, b"".join(inputs))
 
     return on_arrays if any(slot.shape for slot in slots) else on_numbers_or_vectors

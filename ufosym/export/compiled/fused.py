@@ -46,11 +46,13 @@ class _Variant:
         if settings.sparse and len(self.parts) == 1:
             raise SettingError("sparse describes slopes. Ask for those with gradient or hessian.")
         code, inputs = without_calls(computation.code(self.parts)), sum(slot.reals for slot in self.slots)
+        shortcut = None if settings.functions else computation.shortcut(self.parts)
         self.callbacks = Callbacks(code, inputs, settings.functions, settings.n_jobs) if settings.functions else None
         code, inputs = (self.callbacks.code, self.callbacks.inputs) if self.callbacks else (code, inputs)
         if inputs + len(code.results) > MOST_OPERANDS:
             raise LimitError(f"lambdify takes at most {MOST_OPERANDS} arguments, values and slopes together.")
-        self.loop, self.pack = Loop(code, inputs, settings.n_jobs), packer(subject, self.parts)
+        codes = (without_calls(shortcut.poisoned()), code) if shortcut else (code, None)
+        self.loop, self.pack = Loop(codes[0], inputs, settings.n_jobs, codes[1]), packer(subject, self.parts)
         self.is_single = subject.is_one_number and len(code.results) == 1 and len(self.parts) == 1
 
     def run(self, arguments: Sequence[Sequence[np.ndarray]]) -> Any:
@@ -159,7 +161,8 @@ class CompiledFormula:
         """A Numba function of numbers, for `@njit` code. Several results come as one flat tuple."""
         if self._variant.callbacks:
             raise SettingError("Compiled code cannot call the Python functions that were given in functions.")
-        return self._variant.loop.replay.scalar(self._variant.is_single)
+        loop = self._variant.loop
+        return loop.replay.scalar(self._variant.is_single, loop.as_written and loop.fallback.replay)
 
     @cached_property
     def low_level(self) -> Any:

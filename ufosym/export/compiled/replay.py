@@ -77,7 +77,7 @@ class Replay:
         address, handle = load(block, 2 if len(self.steps) <= _HUGE_PROGRAM else 0)
         return Kernel(address, 0, inputs, len(self.results), width, handle)
 
-    def scalar(self, is_single_result: bool) -> Any:
+    def scalar(self, is_single_result: bool, as_written: "Replay | None") -> Any:
         """A Numba function of numbers. Its code is built into each caller, so it does not depend on the kernel."""
         from numba import njit, types
         from numba.core import cgutils
@@ -89,8 +89,18 @@ class Replay:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, given: Any) -> ir.Value:
             pairs = zip(cgutils.unpack_tuple(builder, given[0], self.inputs), signature.args[0])
             numbers = [context.cast(builder, value, kind, types.float64) for value, kind in pairs]
-            results = self.emit(builder, 1, lambda place: Lanes.broadcast(builder, numbers[place], 1))
-            values = [lanes.total() for lanes in results]
+
+            def emitted(replay: Replay) -> list[ir.Value]:
+                results = replay.emit(builder, 1, lambda place: Lanes.broadcast(builder, numbers[place], 1))
+                return [lanes.total() for lanes in results]
+
+            values = emitted(self)
+            if as_written:
+                cells = [cgutils.alloca_once_value(builder, value) for value in values]
+                with builder.if_then(builder.fcmp_unordered("uno", values[0], values[0]), likely=False):
+                    for cell, value in zip(cells, emitted(as_written)):
+                        builder.store(value, cell)
+                values = [*map(builder.load, cells)]
             return values[0] if is_single_result else context.make_tuple(builder, returns, values)
 
         @intrinsic

@@ -6,15 +6,14 @@ from collections.abc import Iterator, Sequence
 from ufosym.export.optimiser.forms import PRODUCT, SUM, Forms, Node, Scaled
 
 _DEEPEST = 200  # Brackets within brackets, well inside Python's limit on recursion.
-_LEAST_FRACTION = 0.01  # A smaller factor may be there to keep a sum in range.
 
 Factor = tuple[int, bool]  # A node, and whether it is below the line.
 Term = tuple[float, dict[Factor, int]]  # A sign, and the power of each factor.
 
 
 class _Factoring:
-    def __init__(self, old: Forms, opens_brackets: bool) -> None:
-        self.opens_brackets, self.is_of_products = opens_brackets, False
+    def __init__(self, old: Forms, opens_brackets: bool, takes_divisors: bool) -> None:
+        self.opens_brackets, self.takes_divisors = opens_brackets, takes_divisors
         self.old, self.new, self.uses = old, Forms(old.source), old.uses()
         self.places: dict[int, Scaled] = {}
 
@@ -27,12 +26,14 @@ class _Factoring:
         for part, power in parts:
             node, own = self.places[part]
             sign *= own**power
-            powers[node, power < 0] = powers.get((node, power < 0), 0) + abs(power)
+            is_new_product = self.new.nodes[node].kind == PRODUCT != self.old.nodes[part].kind and self.uses[part] == 1
+            for factor, inner in self.new.nodes[node].parts if is_new_product and power == 1 else ((node, power),):
+                powers[factor, inner < 0] = powers.get((factor, inner < 0), 0) + abs(inner)
         return sign, powers
 
     def _term(self, node: int, weight: float) -> Term:
         """A product that only this sum uses is taken apart. A constant counts as one more factor."""
-        is_open = self.old.nodes[node].kind == PRODUCT and node not in self.old.exact
+        is_open = self.old.nodes[node].kind == PRODUCT
         is_open = is_open and (self.uses[node] == 1 or len(self.old.nodes[node].parts) == 1)
         sign, powers = self._factors(self.old.nodes[node].parts if is_open else ((node, 1),))
         return self._signed(sign * weight, powers)
@@ -44,11 +45,7 @@ class _Factoring:
 
     def result(self, part: Scaled) -> Scaled:
         """The constant of a result is a factor too, which other products may share."""
-        return (
-            self._product(self._term(*part))
-            if self.old.nodes[part[0]].kind == PRODUCT and part[0] not in self.old.exact
-            else self.moved(part)
-        )
+        return self._product(self._term(*part)) if self.old.nodes[part[0]].kind == PRODUCT else self.moved(part)
 
     def _opened(self, node: int, weight: float) -> list[Term] | None:
         """The terms of a*(b + c), if nothing else uses the product or the bracket, and b and c are products.
@@ -83,19 +80,13 @@ class _Factoring:
         return [new for term, row, is_gain in zip(terms, opened, gains) for new in (row if is_gain else [term])]
 
     def _product(self, term: Term) -> Scaled:
-        return self.new.product([(node, -power if below else power) for (node, below), power in term[1].items()]), term[
-            0
-        ]
+        powers = Counter[int]()
+        for (node, is_below), power in term[1].items():
+            powers[node] += -power if is_below else power
+        return self.new.product(powers), term[0]
 
     def _may_leave(self, factor: Factor) -> bool:
-        """x/2 + y/2 is how one avoids the overflow of (x + y)/2, and x/d - y/d is NaN at d = 0.
-
-        A fraction may leave a sum of products, each of which was computed before it in any case.
-        """
-        kind, _, number = self.new.nodes[factor[0]]
-        return not factor[1] and not (
-            kind == "constant" and abs(number) < (_LEAST_FRACTION if self.is_of_products else 1)
-        )
+        return self.takes_divisors or not factor[1]
 
     def _groups(self, terms: list[Term]) -> Iterator[list[int]]:
         """The places of the terms that share the commonest factor, then likewise among the rest."""
@@ -137,19 +128,16 @@ class _Factoring:
     def move(self, place: int) -> None:
         kind, parts, number = self.old.nodes[place]
         if kind == SUM:
-            self.is_of_products = all(self.old.nodes[part].kind == PRODUCT for part, _ in parts)
             self.places[place] = self._sum(self._terms(parts), number, 0)
         elif kind == PRODUCT:
             self.places[place] = self._product(self._factors(parts))
-            if place in self.old.exact:
-                self.new.exact.add(self.places[place][0])
         else:
             self.places[place] = self.new.add(Node(kind, tuple(map(self.moved, parts)), number)), 1.0
 
 
-def factored(forms: Forms, opens_brackets: bool) -> Forms:
+def factored(forms: Forms, opens_brackets: bool = False, takes_divisors: bool = False) -> Forms:
     """In the result, the terms of sums have only signs: their constants have become factors."""
-    factoring = _Factoring(forms, opens_brackets)
+    factoring = _Factoring(forms, opens_brackets, takes_divisors)
     for place in sorted(factoring.uses):
         factoring.move(place)
     factoring.new.results = [*map(factoring.result, forms.results)]

@@ -1,12 +1,12 @@
 """A program as whole sums and products, with signs and constant factors taken out so that like parts are one node."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ufosym.export.graph import Code, Graph, Step
-from ufosym.export.optimiser.sensitivity import EDGES, JUMPS, STEEP, fed_by, feeding
+from ufosym.export.graph import SUMS, Code, Graph, Step
+from ufosym.export.optimiser.singularities import EXACT, verbatim
 
 SUM, PRODUCT = "sum", "product"
 _ODD = {"sin", "tan", "sinh", "tanh", "asin", "atan", "asinh", "atanh", "erf"}
@@ -20,10 +20,7 @@ Scaled = tuple[int, float]  # A node, and the constant that multiplies it.
 
 
 class Node(NamedTuple):
-    """A sum of scaled nodes and `number`; a product of nodes to whole powers; or a step on scaled nodes.
-
-    A product may hold a node both above and below the line, since x/x is NaN at zero.
-    """
+    """A sum of scaled nodes and `number`; a product of nodes to whole powers; or a step on scaled nodes."""
 
     kind: str
     parts: tuple[tuple[int, Any], ...] = ()
@@ -31,14 +28,13 @@ class Node(NamedTuple):
 
 
 class Forms:
-    """Nodes, each after its parts. `exact` holds the products whose division must stay one."""
+    """Nodes, each after its parts."""
 
     def __init__(self, source: Graph) -> None:
         self.source = source
         self.nodes: list[Node] = []
         self.results: list[Scaled] = []
         self.labels: dict[Scaled, str] = {}
-        self.exact: set[int] = set()
         self._places: dict[Node, int] = {}
         self.one = self.add(Node("constant", (), 1.0))
 
@@ -48,7 +44,8 @@ class Forms:
             self.nodes.append(node)
         return place
 
-    def product(self, factors: list[tuple[int, int]]) -> int:
+    def product(self, powers: dict[int, int]) -> int:
+        factors = [(node, power) for node, power in powers.items() if power and node != self.one]
         if len(factors) == 1 and factors[0][1] == 1:
             return factors[0][0]
         return self.add(Node(PRODUCT, tuple(sorted(factors)))) if factors else self.one
@@ -56,13 +53,13 @@ class Forms:
     def sum(self, terms: list[Scaled], offset: float = 0.0) -> Scaled:
         """The terms keep their order, on which rounding depends; that of two makes no difference.
 
-        A constant that they share comes out, unless it is below 1: x/2 + y/2 is how one avoids an overflow.
+        A constant that they share comes out.
         """
         if not terms or (len(terms) == 1 and not offset):
             return terms[0] if terms else (self.one, offset)
         terms = sorted(terms) if len(terms) == 2 else terms
         sizes = {abs(weight) for _, weight in terms} | ({abs(offset)} - {0})
-        scale = math.copysign(max(*sizes, 1.0) if len(sizes) == 1 and _is_moderate(*sizes) else 1.0, terms[0][1])
+        scale = math.copysign(max(sizes) if len(sizes) == 1 and _is_moderate(*sizes) else 1.0, terms[0][1])
         return self.add(Node(SUM, tuple([(node, weight / scale) for node, weight in terms]), offset / scale)), scale
 
     def uses(self) -> Counter[int]:
@@ -78,19 +75,13 @@ class Forms:
 @dataclass
 class _OpenProduct:
     weight: float
-    above: dict[int, int]
-    below: dict[int, int]
+    powers: dict[int, int]
 
 
 @dataclass
 class _OpenSum:
     terms: list[Scaled]
     offset: float
-
-
-def _merge(powers: dict[int, int], others: dict[int, int]) -> None:
-    for node, power in others.items():
-        powers[node] = powers.get(node, 0) + power
 
 
 def _is_moderate(weight: float) -> bool:
@@ -104,8 +95,7 @@ class _Reader:
         self.most_copied = _MOST_COPIED_FACTORS[of_slopes]
         self.graph, self.steps, self.forms = code.graph, code.steps(), Forms(code.graph)
         self.uses = Counter([*code.results, *(operand for step in self.steps.values() for operand in step.operands)])
-        self.verbatim, self.exact = feeding(self.steps, JUMPS), feeding(self.steps, EDGES)
-        self.steep_registers, self.steep = fed_by(self.steps, STEEP if of_slopes else ()), set[int]()
+        self.verbatim = verbatim(code, self.steps)
         self.sums: set[int] = set()
         self.values: dict[int, Scaled | _OpenProduct | _OpenSum] = {}
         self.divides_often = sum(step.name == "divide" for step in self.steps.values()) >= _FEWEST_DIVISIONS
@@ -113,18 +103,13 @@ class _Reader:
     def closed(self, register: int) -> Scaled:
         value = self.values[register]
         if isinstance(value, _OpenSum):
-            weights: dict[tuple[int, bool], float] = {}
+            weights = defaultdict[int, float](float)
             for node, weight in value.terms:
-                weights[node, weight < 0] = weights.get((node, weight < 0), 0.0) + weight
-            value = self.forms.sum([(node, weight) for (node, _), weight in weights.items()], value.offset)
+                weights[node] += weight
+            value = self.forms.sum([term for term in weights.items() if term[1]], value.offset)
         elif isinstance(value, _OpenProduct):
-            node = self.forms.product([*value.above.items(), *((node, -power) for node, power in value.below.items())])
-            if register in self.exact and value.below:
-                self.forms.exact.add(node)
-            value = node, value.weight
+            value = self.forms.product(value.powers), value.weight
         self.values[register] = value
-        if register in self.steep_registers:
-            self.steep.add(value[0])
         return value
 
     def _bound(self, node: int, weight: float) -> int:
@@ -138,31 +123,20 @@ class _Reader:
         node, weight = self.closed(register)
         if abs(weight) != 1:
             node, weight = self._bound(node, weight), 1.0
-        return _OpenProduct(weight, {} if node == self.forms.one else {node: 1}, {})
-
-    def _may_mix(self, product: _OpenProduct) -> bool:
-        """A quotient may be in range where its parts are not, and so may a product that the chain rule made of an
-        exponential: the slope of a logistic function is one."""
-        if product.above and product.below:
-            return False
-        return len(product.above) + len(product.below) < 2 or self.steep.isdisjoint([*product.above, *product.below])
+        return _OpenProduct(weight, {node: 1})
 
     def _factors(self, register: int, is_squared: bool = False) -> _OpenProduct:
         value = self.values[register]
         if register in self.graph.grouped and register not in self.sums:
             return self._whole(register)
-        is_open = isinstance(value, _OpenProduct) and self.uses[register] == 1 and _is_moderate(value.weight)
-        if isinstance(value, _OpenProduct) and is_open and self._may_mix(value):
+        if isinstance(value, _OpenProduct) and self.uses[register] == 1 and _is_moderate(value.weight):
             return value
         node, weight = self.closed(register)
         kind, parts, _ = self.forms.nodes[node]
         if not _is_moderate(weight):
             return self._whole(register)
-        if kind == PRODUCT and len(parts) <= (1 if is_squared else self.most_copied) and node not in self.forms.exact:
-            copy = _OpenProduct(weight, {k: p for k, p in parts if p > 0}, {k: -p for k, p in parts if p < 0})
-            if self._may_mix(copy):
-                return copy
-        return _OpenProduct(weight, {} if node == self.forms.one else {node: 1}, {})
+        is_copied = kind == PRODUCT and len(parts) <= (1 if is_squared else self.most_copied)
+        return _OpenProduct(weight, dict(parts) if is_copied else {node: 1})
 
     def _product(self, register: int, step: Step) -> _OpenProduct:
         first, *rest = step.operands
@@ -171,20 +145,22 @@ class _Reader:
             product.weight *= step.number
             return product
         product, other = (self._factors(k, step.operands[0] == step.operands[1]) for k in step.operands)
-        if step.name == "multiply":
-            product.weight *= other.weight
-            _merge(product.above, other.above)
-            _merge(product.below, other.below)
-            return product
-        if other.below or (abs(other.weight) != 1 and (register in self.exact or not self.divides_often)):
+        sign = 1 if step.name == "multiply" else -1
+        if sign < 0 and abs(other.weight) != 1 and not self.divides_often:
             other = self._whole(rest[0])
-        product.weight /= other.weight
-        _merge(product.below, other.above)
+        product.weight = product.weight * other.weight if sign > 0 else product.weight / other.weight
+        for node, power in other.powers.items():
+            product.powers[node] = product.powers.get(node, 0) + sign * power
         return product
+
+    def _may_reorder(self, register: int, total: _OpenSum) -> bool:
+        """Not x - y, which is exact where it cancels. Any other order has an error of the size of x."""
+        is_exact = all(self.forms.nodes[node].kind in EXACT for node, _ in total.terms)
+        return self.uses[register] == 1 and register not in self.graph.grouped and not is_exact
 
     def _terms(self, register: int, weight: float) -> _OpenSum:
         value = self.values[register]
-        if isinstance(value, _OpenSum) and self.uses[register] == 1 and register not in self.graph.grouped:
+        if isinstance(value, _OpenSum) and self._may_reorder(register, value):
             if weight == 1:
                 return value
             if weight == -1:
@@ -217,7 +193,7 @@ class _Reader:
         is_free = register not in self.verbatim
         if is_free and step.name in ("multiply", "divide", "scale"):
             self.values[register] = self._product(register, step)
-        elif is_free and (step.name in ("add", "subtract", "add_scaled") or (step.name == "shift" and step.number)):
+        elif is_free and step.name in SUMS and (step.name != "shift" or step.number):
             self.values[register] = self._sum(step)
             self.sums.add(register)
         else:

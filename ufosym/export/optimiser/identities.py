@@ -3,24 +3,25 @@
 Every step is evaluated at two random points modulo a prime, at which two different ones agree with a chance of
 about 1e-19 times their degree. Functions count as further variables, but sin**2 + cos**2 is 1.
 
-A step gives way only to one whose terms are no larger, so the bound on its rounding error does not grow. A sum of
-inputs counts as a variable too: x - 1 is exact near 1, which no other spelling of (x - 1)*y is.
+A step gives way only to one whose terms are no larger, at any of many points of very different scales, and that has
+as many sums among its factors: (a*b - c)**2 is accurate near zero, and its expansion is not. A sum of inputs counts
+as a variable, since x - 1 is exact near 1, which no other spelling of (x - 1)*y is.
 """
 
 import math
 import random
 from collections import defaultdict
 from functools import lru_cache, reduce
-from operator import or_
 from typing import NamedTuple
 
-from ufosym.export.graph import Code, Step
+import numpy as np
+
+from ufosym.export.graph import ARITHMETIC, SUMS, Code, Step
 from ufosym.export.optimiser.powers import simple_fraction
-from ufosym.export.optimiser.sensitivity import JUMPS, feeding
+from ufosym.export.optimiser.singularities import EXACT, verbatim
 
 _PRIME = 2**64 - 59
-_SUMS = ("add", "subtract", "add_scaled", "shift")
-_PASSING_NAN = {*_SUMS, "scale", "multiply", "divide", "sin", "cos"}
+_POINTS, _SPREAD = 128, 12.0  # Real points, and the most bits by which a variable there differs from 1.
 _MOST_RIVALS = 3  # Steps of one value, but for a constant factor, that a later one is compared with.
 
 
@@ -34,26 +35,40 @@ _RATIOS = {_residue(sign * n / 16): sign * n / 16 for n in (*range(1, 17), *rang
 
 
 class _Value(NamedTuple):
-    """The residues at the two points, and the sum of the sizes of the terms at a third, real point."""
+    """The residues at the two points, and the sum of the terms' sizes at each real one.
+
+    `sums` counts the factors that may cancel, and `poles` has the first residue of each such divisor.
+    """
 
     first: int
     second: int
-    size: float
+    size: np.ndarray | float
+    sums: int = 0
+    poles: frozenset[int] = frozenset()
 
     def plus(self, other: "_Value", sign: int = 1) -> "_Value":
-        return _Value((self[0] + sign * other[0]) % _PRIME, (self[1] + sign * other[1]) % _PRIME, self[2] + other[2])
+        first, second = (self.first + sign * other.first) % _PRIME, (self.second + sign * other.second) % _PRIME
+        return _Value(
+            first, second, self.size + other.size, max(1, min(self.sums, other.sums)), self.poles | other.poles
+        )
 
     def times(self, other: "_Value") -> "_Value":
-        return _Value(self[0] * other[0] % _PRIME, self[1] * other[1] % _PRIME, self[2] * other[2])
+        first, second = self.first * other.first % _PRIME, self.second * other.second % _PRIME
+        return _Value(first, second, self.size * other.size, self.sums + other.sums, self.poles | other.poles)
 
-    @lru_cache(maxsize=256)  # noqa: B019  A tuple of numbers.
     def power(self, exponent: float) -> "_Value | None":
         """Modulo this prime every number has one cube root and one fifth root, as it has among the reals."""
         fraction = simple_fraction(exponent) if abs(exponent) < 32 else None
-        if not (fraction and fraction.denominator in (1, 3, 5) and self[0] and self[1] and 1e-9 < self[2] < 1e9):
+        if not (fraction and fraction.denominator in (1, 3, 5) and self.first and self.second):
             return None
-        whole = fraction.numerator * pow(fraction.denominator, -1, _PRIME - 1)
-        return _Value(pow(self[0], whole, _PRIME), pow(self[1], whole, _PRIME), self[2] ** exponent)
+        whole = fraction.numerator * pow(fraction.denominator, -1, _PRIME - 1) if exponent != -1 else -1
+        first, second = (pow(residue, whole, _PRIME) for residue in self[:2])
+        poles = self.poles | {self.first} if self.sums else self.poles
+        return _Value(first, second, np.power(self.size, exponent), 0, poles)
+
+    def is_as_accurate(self, other: "_Value", ratio: float) -> bool:
+        is_as_factored = (self.sums >= other.sums or other.sums < 2) and self.poles <= other.poles
+        return is_as_factored and bool(np.all(abs(ratio) * self.size / other.size <= 1 + 1e-9))
 
 
 def _constant(number: float) -> _Value:
@@ -61,18 +76,13 @@ def _constant(number: float) -> _Value:
 
 
 class _Numbering:
-    """`causes` has a bit for each of the `sources` that makes a new register NaN by being so."""
-
     def __init__(self, code: Code) -> None:
-        self.graph, self.random = code.graph.successor(), random.Random(0)
+        self.graph, self.random, self._sizes = code.graph.successor(), random.Random(0), np.random.default_rng(0)
         self.values: dict[int, _Value] = {}
-        self.causes: dict[int, int] = {}
-        self.own_causes: dict[int, int] = {}
-        self.sources: list[int] = []
-        self._of_inputs: set[int] = set()
+        self._exact: set[int] = set()
         self._waves: dict[int, tuple[_Value, _Value]] = {}
         self._classes = defaultdict[int, list[tuple[int, int]]](list)
-        self.add(Step("constant", (), 1.0))
+        self.add(Step("constant", (), 1.0), False)
 
     def _point_on_circle(self) -> tuple[int, int]:
         t = self.random.randrange(_PRIME)
@@ -80,29 +90,30 @@ class _Numbering:
         return 2 * t * scale % _PRIME, (1 - t * t) * scale % _PRIME
 
     def _variable(self) -> _Value:
-        return _Value(self.random.randrange(1, _PRIME), self.random.randrange(1, _PRIME), self.random.uniform(0.6, 1.4))
+        sizes = np.exp2(self._sizes.uniform(-_SPREAD, _SPREAD, _POINTS))
+        return _Value(self.random.randrange(1, _PRIME), self.random.randrange(1, _PRIME), sizes)
 
     def _sine_and_cosine(self, angle: int) -> tuple[_Value, _Value]:
         if angle not in self._waves:
-            (s1, c1), (s2, c2) = self._point_on_circle(), self._point_on_circle()
-            self._waves[angle] = _Value(s1, s2, 0.8), _Value(c1, c2, 0.6)
+            (s1, c1), (s2, c2), tangent = self._point_on_circle(), self._point_on_circle(), self._variable().size
+            cosine = 1 / np.hypot(1, tangent)
+            self._waves[angle] = _Value(s1, s2, tangent * cosine), _Value(c1, c2, cosine)
         return self._waves[angle]
 
     def _value(self, register: int) -> _Value | None:
         """None for a step that counts as a variable."""
         name, operands, number = self.graph.steps[register]
-        if name == "variable" or (name in (*_SUMS, "scale") and self._of_inputs.issuperset(operands)):
-            self._of_inputs.add(register)
+        if name in EXACT or (name in (*SUMS, "scale") and self._exact.issuperset(operands)):
+            self._exact.add(register)
         if name in ("constant", "scale", "shift", "add_scaled") and not (
             math.isfinite(number) and (number or name == "constant")
         ):
             return None
-        if register in self._of_inputs and name != "scale":
+        if name in SUMS and register in self._exact:
             return None
         parts = [self.values[operand] for operand in operands]
         match name:
             case "constant":
-                self._of_inputs.add(register)
                 return _constant(number)
             case "add" | "subtract":
                 return parts[0].plus(parts[1], 1 if name == "add" else -1)
@@ -121,69 +132,34 @@ class _Numbering:
                 return self._sine_and_cosine(operands[0])[name == "cos"]
         return None
 
-    def add(self, step: Step, may_replace: bool = False) -> int:
+    def add(self, step: Step, may_replace: bool) -> int:
         register = self.graph.add(step)
         if register not in self.values:
-            value = self._value(register)
-            self.values[register] = value or self._variable()
-            self.own_causes[register] = self._own_cause(step, register)
-            self.causes[register] = reduce(
-                or_, (self.causes[k] for k in step.operands if step.name in _PASSING_NAN), self.own_causes[register]
-            )
-        first, second, size = self.values[register]
-        if not (first and second):
-            return self.add(Step("constant", (), 0.0)) if may_replace else register
-        inverse = pow(second, -1, _PRIME)
-        rivals = self._classes[first * inverse % _PRIME]
+            self.values[register] = self._value(register) or self._variable()
+        value = self.values[register]
+        if not (value.first and value.second):
+            return self.add(Step("constant", (), 0.0), False) if may_replace else register
+        inverse = pow(value.second, -1, _PRIME)
+        rivals = self._classes[value.first * inverse % _PRIME]
         for rival, own_inverse in rivals if may_replace else ():
-            ratio = _RATIOS.get(second * own_inverse % _PRIME)
-            is_as_safe = ratio and not self.causes[rival] & ~self.causes[register]
-            if rival != register and ratio and is_as_safe and abs(ratio) * self.values[rival].size <= size * (1 + 1e-9):
+            ratio = _RATIOS.get(value.second * own_inverse % _PRIME)
+            if rival != register and ratio and self.values[rival].is_as_accurate(value, ratio):
                 if (number := self.graph.literal(rival)) is not None:
-                    return self.add(Step("constant", (), ratio * number))
-                return rival if ratio == 1 else self.add(Step("scale", (rival,), ratio))
+                    return self.add(Step("constant", (), ratio * number), False)
+                return rival if ratio == 1 else self.add(Step("scale", (rival,), ratio), False)
         if len(rivals) < _MOST_RIVALS and (register, inverse) not in rivals:
             rivals.append((register, inverse))
         return register
 
-    def _own_cause(self, step: Step, register: int) -> int:
-        """A bit, if the step can be NaN or infinite though its operands are not. A quotient's is its divisor's."""
-        if step.name == "divide":
-            step = Step("divide", (self.add(Step("constant", (), 1.0)), step.operands[1]))
-            if self.graph.literal(step.operands[1]):
-                return 0
-            if register != self.graph.add(step):
-                return self.own_causes[self.add(step)]
-        elif (step.name in _PASSING_NAN or step.name == "constant") and math.isfinite(step.number):
-            return 0
-        self.sources.append(register)
-        return 1 << len(self.sources) - 1
-
-    def restored(self, register: int, causes: int) -> int:
-        """With a term that is zero, but NaN where a part that cancelled is not finite."""
-        missing = causes & ~self.causes[register]
-        zeros = []
-        while missing:
-            source = self.sources[missing.bit_length() - 1]
-            zeros.append(self.add(Step("scale", (source,), 0.0)))
-            missing &= ~self.causes[source]
-        if not zeros:
-            return register
-        poison = reduce(lambda a, b: self.add(Step("add", (a, b))), zeros[::-1])
-        self.graph.grouped.add(poison)
-        return poison if self.graph.literal(register) == 0 else self.add(Step("add", (register, poison)))
-
 
 def without_repeats(code: Code) -> Code:
-    steps, numbering = code.steps(), _Numbering(code)
-    verbatim, places, causes = feeding(steps, JUMPS), dict[int, int](), dict[int, int]()
-    for register, (name, operands, number) in steps.items():
-        is_passing = name in _PASSING_NAN
-        moved = [places[k] if is_passing else numbering.restored(places[k], causes[k]) for k in operands]
-        step = Step(name, tuple(sorted(moved) if name in ("add", "multiply") else moved), number)
-        places[register] = numbering.add(step, is_passing and name != "scale" and register not in verbatim)
-        own = numbering.own_causes[numbering.graph.add(step)]
-        causes[register] = reduce(or_, (causes[k] for k in operands if is_passing), own)
-    results = [numbering.restored(places[register], causes[register]) for register in code.results]
+    steps, numbering, places = code.steps(), _Numbering(code), dict[int, int]()
+    fixed = verbatim(code, steps)
+    with np.errstate(all="ignore"):  # Sizes that leave the range compare as NaN, and their step stays.
+        for register, (name, operands, number) in steps.items():
+            moved = [places[operand] for operand in operands]
+            step = Step(name, tuple(sorted(moved) if name in ("add", "multiply") else moved), number)
+            may_replace = name in ARITHMETIC and name != "scale" and register not in fixed
+            places[register] = numbering.add(step, may_replace)
     code.graph.pass_marks(numbering.graph, places)
-    return Code(numbering.graph, results)
+    return Code(numbering.graph, [places[register] for register in code.results])

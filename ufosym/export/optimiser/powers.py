@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from ufosym.export.graph import Code, Graph, Step
-from ufosym.export.optimiser.sensitivity import EDGES, JUMPS, feeding
+from ufosym.export.optimiser.singularities import decisive, verbatim
 
 _FINEST_ROOT = 6  # A power of a root has as many times the root's error.
 _LARGEST_POWER = 32
@@ -35,14 +35,27 @@ def _fraction_of(graph: Graph, base: int, fraction: Fraction, wanted: set[Fracti
     return graph.emit("power", base, graph.constant(float(fraction)))
 
 
-def _hypot(steps: dict[int, Step], uses: Counter[int], register: int) -> tuple[int, ...] | None:
-    """The legs, if the step is the root of a sum of two squares that nothing else needs."""
+def _is_hypot(steps: dict[int, Step], uses: Counter[int], register: int) -> bool:
+    """Whether the step is the root of a sum of two squares that nothing else needs."""
     if steps[register].name != "sqrt" or uses[total := steps[register].operands[0]] > 1 or steps[total].name != "add":
-        return None
-    squares = [steps[operand] for operand in steps[total].operands]
-    if all(square.name == "multiply" and len(set(square.operands)) == 1 for square in squares):
-        return tuple(square.operands[0] for square in squares)
-    return None
+        return False
+    return all(steps[k].name == "multiply" and len(set(steps[k].operands)) == 1 for k in steps[total].operands)
+
+
+def with_hypot(code: Code) -> Code:
+    """The one rewrite that needs no check: the root of two squares, which then cannot overflow before its value."""
+    steps = code.steps()
+    uses = Counter([*code.results, *(operand for step in steps.values() for operand in step.operands)])
+    roots = {register for register in steps if _is_hypot(steps, uses, register)}
+    if not roots or not (roots := roots - decisive(code, steps)):
+        return code
+
+    def rewrite(graph: Graph, step: Step, register: int) -> int:
+        if register not in roots:
+            return graph.add(step)
+        return graph.emit("hypot", *(graph.steps[k].operands[0] for k in graph.steps[step.operands[0]].operands))
+
+    return code.rewritten(rewrite)
 
 
 def with_shared_angles(code: Code) -> Code:
@@ -51,12 +64,11 @@ def with_shared_angles(code: Code) -> Code:
     present = set(steps.values())
     tangents = {k for k, step in steps.items() if step.name == "tan"}
     tangents = {k for k in tangents if present >= {steps[k]._replace(name=name) for name in ("sin", "cos")}}
-    if not tangents or tangents & feeding(steps, EDGES):
+    if not tangents or not (tangents := tangents - verbatim(code, steps)):
         return code
-    order = iter(steps)
 
-    def rewrite(graph: Graph, step: Step) -> int:
-        if next(order) not in tangents:
+    def rewrite(graph: Graph, step: Step, register: int) -> int:
+        if register not in tangents:
             return graph.add(step)
         return graph.emit("divide", graph.emit("sin", *step.operands), graph.emit("cos", *step.operands))
 
@@ -64,30 +76,25 @@ def with_shared_angles(code: Code) -> Code:
 
 
 def with_shared_roots(code: Code) -> Code:
-    """The root of two squares becomes hypot, too."""
     steps = code.steps()
-    if not any(step.name in ("power", "sqrt") for step in steps.values()):
+    if not any(step.name == "power" for step in steps.values()):
         return code
-    exact, powers = feeding(steps, JUMPS), defaultdict[int, dict[int, float]](dict)
-    uses = Counter([*code.results, *(operand for step in steps.values() for operand in step.operands)])
+    exact, powers = verbatim(code, steps), defaultdict[int, dict[int, float]](dict)
     for register, (name, operands, _) in steps.items():
         exponent = code.graph.literal(operands[1]) if name == "power" and register not in exact else None
         if exponent and abs(exponent) < _LARGEST_POWER and exponent % 1:
             powers[operands[0]][register] = exponent
-    graph, places = code.graph.successor(), dict[int, int]()
-    for register, step in steps.items():
-        siblings = powers.get(step.operands[0], {}) if step.name == "power" else {}
+
+    def rewrite(graph: Graph, step: Step, register: int) -> int:
+        if step.name != "power" or register not in (siblings := powers[steps[register].operands[0]]):
+            return graph.add(step)
         fractions = [_split(exponent)[1] for exponent in siblings.values()]
-        whole, fraction = _split(siblings.get(register, 0.0))
+        (whole, fraction), base = _split(siblings[register]), step.operands[0]
         is_shared = fractions.count(fraction) > 1 or sum(f.denominator <= _FINEST_ROOT for f in fractions) > 1
-        if register in siblings and (is_shared or fraction.denominator in (2, 4)):
-            base = places[step.operands[0]]
-            power = _fraction_of(graph, base, fraction, set(fractions))
-            power = graph.emit("multiply", power, graph.whole_power(base, whole)) if whole else power
-            places[register] = power if siblings[register] > 0 else graph.emit("divide", graph.constant(1), power)
-        elif legs := _hypot(steps, uses, register):
-            places[register] = graph.emit("hypot", *(places[leg] for leg in legs))
-        else:
-            places[register] = graph.add(step._replace(operands=tuple([places[k] for k in step.operands])))
-    code.graph.pass_marks(graph, places)
-    return Code(graph, [places[register] for register in code.results])
+        if not is_shared and fraction.denominator not in (2, 4):
+            return graph.add(step)
+        power = _fraction_of(graph, base, fraction, set(fractions))
+        power = graph.emit("multiply", power, graph.whole_power(base, whole)) if whole else power
+        return power if siblings[register] > 0 else graph.emit("divide", graph.constant(1), power)
+
+    return code.rewritten(rewrite)

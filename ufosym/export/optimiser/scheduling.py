@@ -14,7 +14,7 @@ _FEWEST_SHARED_DIVISIONS = 4  # A reciprocal rounds once more, so it must save e
 def _inverted(forms: Forms, products: list[int]) -> set[int]:
     """The products that multiply by reciprocals: those whose every divisor divides another such product too."""
     divisors = {place: [node for node, power in forms.nodes[place].parts if power < 0] for place in products}
-    divisors = {place: nodes for place, nodes in divisors.items() if nodes and place not in forms.exact}
+    divisors = {place: nodes for place, nodes in divisors.items() if nodes}
     while True:
         counts = Counter(node for nodes in divisors.values() for node in nodes)
         kept = {place: nodes for place, nodes in divisors.items() if all(counts[node] > 1 for node in nodes)}
@@ -31,7 +31,6 @@ class _Scheduler:
         self.order = sorted(self.uses)
         products, sums = ([k for k in self.order if forms.nodes[k].kind == kind] for kind in (PRODUCT, SUM))
         self.inverted, items = _inverted(forms, products), dict[tuple[int, int], int]()
-        # Numerators and denominators stay apart, so that each is in range wherever it was.
         self.above: dict[int, list[int]] = {place: [] for place in products}
         self.below: dict[int, list[int]] = {place: [] for place in products}
         for place in products:

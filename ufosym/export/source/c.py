@@ -17,9 +17,13 @@ _VERSIONS = """\
     && !defined(__clang__) && !defined(__INTEL_COMPILER) && !defined(__NVCOMPILER) && !defined(UFOSYM_ONE_VERSION)
 #define {0}_VERSIONS __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #define {0}_INLINE inline __attribute__((always_inline))
+#define {0}_APART __attribute__((noinline))
+#define {0}_LIKELY(a) __builtin_expect(a, 1)
 #else
 #define {0}_VERSIONS
 #define {0}_INLINE inline
+#define {0}_APART
+#define {0}_LIKELY(a) (a)
 #endif"""
 
 
@@ -41,7 +45,7 @@ def _patterns(printer: CPrinter, plan: Plan, is_header: bool) -> list[str]:
 
 def _texts(printer: CPrinter, plan: Plan) -> tuple[str, str]:
     """The source and its header."""
-    procedures = [printer.procedure(plan, procedure) for procedure in plan.procedures]
+    procedures = [printer.procedure(plan, procedure) for procedure in plan.all_procedures]
     procedures += [printer.loop(plan)] if plan.varying is not None else []
     for routine in printer.called:
         if "." in routine:
@@ -62,7 +66,7 @@ def _texts(printer: CPrinter, plan: Plan) -> tuple[str, str]:
         *procedures,
     ]
     needed = {"complex": plan.computation.is_complex, "math": True, "stddef": plan.varying is not None}
-    needed["stdint"] = any("uint64_t" in text for text in definitions)
+    needed["stdint"] = any("uint64_t" in text or "uint32_t" in text for text in definitions)
     includes = "\n".join(f"#include <{header}.h>" for header, is_needed in needed.items() if is_needed)
     comment, guard = "\n".join(f"// {note}" for note in notes(printer, plan)), f"UFOSYM_{plan.name}_H"
     prototypes = "\n".join(printer.prototype(entry.name, plan, *entry[1:]) + ";" for entry in plan.entries())
@@ -187,7 +191,7 @@ def to_c(
     }
     """
     options = Options(
-        cse, optimize, gradient, hessian, sparse, with_values, array, complex, functions, constants, precision, 4
+        cse, optimize, gradient, hessian, sparse, with_values, array, complex, functions, constants, precision, 4, True
     )
     printer = CPrinter(name, precision)
     plan = printer.plan(expr, args, options)

@@ -19,13 +19,15 @@ _MACROS = re.compile(
 )
 _BITWISE = {"bit_and": "&", "bit_or": "|", "bit_xor": "^", "bit_left": "<<", "bit_right": ">>", "bit_add": "+"}
 _BITS = -1  # The level of text that is a pattern of bits, and not a double.
+_TESTS_PER_LINE = 4
 _BLOCK = 256  # Values that a vectorised loop keeps on the stack.
-_FEWEST_STEPS_FOR_VERSIONS = 60  # A shorter function gains less than it loses by being called through a pointer.
 
 
 class CPrinter(SourcePrinter):
     language = "C"
-    intrinsics = {name: name for name in (*LIBM, "floor", "fmod", "pow", "tgamma", "lgamma", "expm1", "log1p")}
+    intrinsics = {
+        name: name for name in (*LIBM, "floor", "fmod", "pow", "tgamma", "lgamma", "expm1", "log1p", "copysign")
+    }
     intrinsics |= {"abs": "fabs", "libm_hypot": "hypot"}
     if_words = ("if ({}) {{", "}} else if ({}) {{", "} else {", "}")
     both = "&&"
@@ -85,6 +87,8 @@ class CPrinter(SourcePrinter):
             )
             return f"({a} {_BITWISE[name]} {b})", _BITS
         operands = [*map(self._as_real, operands)]
+        if name == "lesser":
+            return "({0} < {1} ? {0} : {1})".format(*(text for text, _ in operands)), ATOM
         if name.startswith("mask_"):
             return f"-(uint64_t) ({joined(OPERATORS[name.removeprefix('mask_')], operands)[0]})", _BITS
         return super().operation(name, operands, number)
@@ -179,6 +183,28 @@ class CPrinter(SourcePrinter):
             return [f"{name}[{guard.start}] = NAN;"]
         return [f"for (int {k} = {guard.start}; {k} < {guard.stop}; ++{k}) {name}[{k}] = NAN;"]
 
+    def size_test(self, name: str, allows_zero: bool) -> str:
+        """It compares bits, since a long routine leaves the processor's integer units idle."""
+        whole, bias, shift = ("uint32_t", 127, 24) if self.is_single else ("uint64_t", 1023, 53)
+        test = f"size - (({bias} - b) << {shift}) < 2 * b << {shift}"
+        test = f"{self.name}_LIKELY({test})" if any(own.has_versions for own in self.planned.procedures) else test
+        lines = [
+            f"union {{ {self.real} given; {whole} bits; }} both;",
+            "both.given = a;",
+            f"const {whole} size = both.bits << 1;",
+            f"return {test}{' || !size' * allows_zero};",
+        ]
+        note = f"// Whether the size of a is between 2^-b and 2^b{', or is zero' * allows_zero}.\n"
+        return note + self.definition(f"static inline int {name}({self.real} a, {whole} b)", lines)
+
+    def _unless_checked(self, plan: Plan, procedure: Procedure) -> list[str]:
+        if not procedure.as_written:
+            return []
+        call, tests = f"{procedure.as_written.name}({', '.join(plan.parameters(procedure))});", self.checks(procedure)
+        rows = [" && ".join(tests[k : k + _TESTS_PER_LINE]) for k in range(0, len(tests), _TESTS_PER_LINE)]
+        opening = ("if (!(" + "\n      && ".join(rows) + ")) {").split("\n")
+        return [*opening, *self.indented([f"return {call}"] if procedure.returns else [call, "return;"]), "}"]
+
     def procedure(self, plan: Plan, procedure: Procedure) -> str:
         """Every input is read before any output is written, so they may overlap."""
         body, loads = procedure.body, {name: real for name, real in plan.loads.items() if name in procedure.body.used}
@@ -186,6 +212,7 @@ class CPrinter(SourcePrinter):
         lines = [f"(void) {slot.name};" for slot in plan.arguments if slot.name not in used]
         lines += [f"(void) {slot.name};" for slot in procedure.outputs if not slot.size]
         lines += [*(self._load(*load) for load in loads.items()), *self.lines(body.statements)]
+        lines += self._unless_checked(plan, procedure)
         for slot, values in zip(
             procedure.outputs, shared_out(procedure.outputs, [*map(self.printed, body.values)], reals=True)
         ):
@@ -195,12 +222,12 @@ class CPrinter(SourcePrinter):
                 for k, text in enumerate(entries)
             ]
         lines += self.guards(procedure)
-        is_long = any(body.temporaries.values()) or len(procedure.code.steps()) >= _FEWEST_STEPS_FOR_VERSIONS
-        prototype = self.prototype(procedure.name, plan, procedure.outputs, procedure.returns)
-        return self.definition(self._versioned(plan, procedure, is_long) + prototype, lines)
-
-    def _versioned(self, plan: Plan, procedure: Procedure, is_long: bool) -> str:
-        return f"{self.name}_VERSIONS\n" * (is_long and plan.computation.is_optimised and may_fuse(procedure.code))
+        prefix = f"{self.name}_VERSIONS\n" * procedure.has_versions
+        if caller := next((other for other in plan.procedures if other.as_written is procedure), None):
+            prefix = "static " + f"{self.name}_APART " * caller.has_versions
+        return self.definition(
+            prefix + self.prototype(procedure.name, plan, procedure.outputs, procedure.returns), lines
+        )
 
     def _row_call(self, plan: Plan, row: str, targets: Sequence[str]) -> str:
         """The value of one row. `targets` are pointers to where its outputs go."""
@@ -265,7 +292,9 @@ class CPrinter(SourcePrinter):
         else:
             lines = self.repeated(row, plan.count, [self._row_call(plan, row, self._targets(plan, outputs, row))])
         prototype = self.prototype(f"{plan.name}_array", plan, outputs, False, plan.varying)
-        return self.definition(self._versioned(plan, plan.value, bool(vector)) + prototype, lines)
+        return self.definition(
+            f"{self.name}_VERSIONS\n" * bool(vector and may_fuse(plan.value.code, False)) + prototype, lines
+        )
 
 
 def _start(slot: Slot, row: str) -> str:

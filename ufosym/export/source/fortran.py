@@ -78,7 +78,8 @@ def _module(printer: FortranPrinter, plan: Plan, bind_c: bool) -> str:
     procedures = {procedure.name: printer.procedure(plan, procedure) for procedure in plan.procedures}
     procedures |= {f"{plan.name}_array": printer.loop(plan)} if plan.varying is not None else {}
     procedures |= {f"{entry.name}_c": printer.binding(plan, *entry) for entry in plan.entries() if bind_c}
-    definitions = "\n\n".join([*procedures.values(), *printer.helpers])
+    private = [printer.procedure(plan, own.as_written) for own in plan.procedures if own.as_written]
+    definitions = "\n\n".join([*procedures.values(), *private, *printer.helpers])
     opening = printer.indented(_opening(printer, plan, definitions, procedures))
     parts = ["\n".join([f"module {plan.name}_module", *opening]), "contains", textwrap.indent(definitions, "  ")]
     # A line's limit counts bytes, and a character may take four.

@@ -20,6 +20,7 @@ from ufosym.export.source.vectorising import batch_note
 
 _NAMES_PER_DECLARATION = 50
 _ENTRIES_PER_CONSTANT = 500  # Those of a longer table would not fit in the continuation lines of one statement.
+_TESTS_PER_IF = 200  # Likewise.
 _BITWISE = {"bit_and": "iand({}, {})", "bit_or": "ior({}, {})", "bit_xor": "ieor({}, {})", "bit_add": "({} + {})"}
 _BITWISE |= {"bit_left": "ishft({}, {})", "bit_right": "ishft({}, -{})"}
 _BITS = -1  # The level of text that is a pattern of bits, and not a real.
@@ -29,6 +30,7 @@ class FortranPrinter(SourcePrinter):
     language = "Fortran"
     intrinsics = {name: name for name in (*LIBM, "abs")}
     intrinsics |= {"fmod": "mod", "trunc": "aint", "tgamma": "gamma", "lgamma": "log_gamma", "libm_hypot": "hypot"}
+    intrinsics |= {"copysign": "sign"}
     indent = "  "
     if_words = ("if ({}) then", "else if ({}) then", "else", "end if")
     helper_prefix, both = "real_", ".and."
@@ -83,6 +85,8 @@ class FortranPrinter(SourcePrinter):
                 *(t if level == _BITS else f"transfer({t}, 1_int64)" for t, level in operands)
             ), _BITS
         operands = [*map(self._as_real, operands)]
+        if name == "lesser":
+            return "merge({0}, {1}, {0} < {1})".format(*(text for text, _ in operands)), ATOM
         if name.startswith("mask_"):
             return f"merge(-1_int64, 0_int64, {joined(OPERATORS[name.removeprefix('mask_')], operands)[0]})", _BITS
         return super().operation(name, operands, number)
@@ -206,6 +210,24 @@ class FortranPrinter(SourcePrinter):
             index = [*map(int, np.unravel_index(guard.start, slot.shape)[: -outputs.axes]), *":" * outputs.axes]
         return [f"{self.entry(slot, index, self.is_reversed(self.planned, slot))} = {self.number(math.nan)}"]
 
+    def size_test(self, name: str, allows_zero: bool) -> str:
+        exponent = (
+            "ibits(transfer(a, 1_int32), 23, 8) - 127"
+            if self.is_single
+            else "ibits(transfer(a, 1_int64), 52, 11) - 1023"
+        )
+        lines = [*self.declared(", intent(in)", [Slot("a")]), "integer, intent(in) :: b", f"logical :: {name}"]
+        lines.append(f"{name} = abs({exponent}) < b{' .or. a == 0' * allows_zero}")
+        return self.definition("elemental function", name, "ab", lines)
+
+    def _unless_checked(self, plan: Plan, procedure: Procedure) -> list[str]:
+        if not procedure.as_written:
+            return []
+        call, tests = f"{procedure.as_written.name}({', '.join(plan.parameters(procedure))})", self.checks(procedure)
+        leave = self.indented([f"{procedure.name} = {call}" if procedure.returns else f"call {call}", "return"])
+        rows = (" .and. ".join(tests[k : k + _TESTS_PER_IF]) for k in range(0, len(tests), _TESTS_PER_IF))
+        return [line for row in rows for line in (f"if (.not. ({row})) then", *leave, "end if")]
+
     def procedure(self, plan: Plan, procedure: Procedure) -> str:
         """Fortran has no way to say that an argument is unused, but to use it."""
         body, loads = procedure.body, {name: real for name, real in plan.loads.items() if name in procedure.body.used}
@@ -225,6 +247,7 @@ class FortranPrinter(SourcePrinter):
             lines.append(f"if (.false.) {outputs[0].name} = {number}")
         lines += [f"{slot.name} = 0" for slot in outputs if not slot.size]
         lines += [*(f"{name} = {self._read(real)}" for name, real in loads.items()), *self.lines(body.statements)]
+        lines += self._unless_checked(plan, procedure)
         for slot, values in zip(outputs, shared_out(outputs, [*map(self.printed, body.values)], reals=True)):
             entries = (
                 [f"cmplx({re}, {im}, {self.kind})" for re, im in zip(values[::2], values[1::2])]
@@ -236,10 +259,12 @@ class FortranPrinter(SourcePrinter):
                 f"{self.entry(slot, index, is_reversed)} = {text}" for index, text in zip(slot.indices(), entries)
             ]
         lines += self.guards(procedure)
-        names = [slot.name for slot in (*plan.arguments, *(() if procedure.returns else outputs))]
         purity = "elemental" if procedure.returns and not any(slot.shape for slot in plan.arguments) else "pure"
         return self.definition(
-            f"{purity} {'function' if procedure.returns else 'subroutine'}", procedure.name, names, lines
+            f"{purity} {'function' if procedure.returns else 'subroutine'}",
+            procedure.name,
+            plan.parameters(procedure),
+            lines,
         )
 
     def _vector_row(self, plan: Plan, body: Body, loads: Mapping[str, Real]) -> tuple[list[str], list[str]]:

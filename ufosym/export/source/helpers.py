@@ -33,6 +33,7 @@ COMPOSITES: dict[str, tuple[Any, ...]] = {
     "mod": ("select", ("less", ("multiply", ("sign", _REMAINDER), "b"), 0), ("add", _REMAINDER, "b"), _REMAINDER),
     "power": ("select", ("is_nan", "b"), "b", _POWER),
     "hypot": ("select", ("less", 1e-290, _SQUARES), _ROOT, ("libm_hypot", "a", "b")),
+    "single_hypot": ("defined", ("add", ("abs", "a"), ("abs", "b")), ("libm_hypot", "a", "b")),
     "expm1": ("multiply", ("tanh", ("multiply", 0.5, "a")), ("add", ("exp", "a"), 1)),
     "log1p": (
         "select",

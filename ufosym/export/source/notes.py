@@ -12,7 +12,7 @@ _ADDITIONS, _MULTIPLICATIONS = "addition", "multiplication"
 _COUNTED = {
     **dict.fromkeys(("add", "subtract", "shift"), (_ADDITIONS,)),
     **dict.fromkeys(("multiply", "scale", "chain"), (_MULTIPLICATIONS,)),
-    **dict.fromkeys(("variable", "constant"), ()),
+    **dict.fromkeys(("variable", "constant", "abs"), ()),
     **dict.fromkeys(("select", "min", "max", "defined", "less", "less_equal", "equal", "both"), ("test",)),
     "add_scaled": (_ADDITIONS, _MULTIPLICATIONS),
     "divide": ("division",),
@@ -101,4 +101,8 @@ def notes(printer: SourcePrinter, plan: Plan) -> list[str]:
     if plan.varying is not None:
         varying = _listed([slot.name for slot in (*plan.varying, *plan.results.slots)])
         lines.append(f"In {plan.name}_array, {varying} hold one row after another.")
+    for procedure in plan.procedures:
+        if procedure.shortcut and procedure.as_written:
+            limit, other = procedure.shortcut.checks.limit, procedure.as_written.name
+            lines.append(f"{procedure.name} calls {other} near a pole, or for sizes beyond 2^-{limit} to 2^{limit}.")
     return [*lines, *map(_operations, plan.procedures)]

@@ -9,9 +9,10 @@ from ufosym.core.errors import SettingError, check_choice
 from ufosym.export.computation import Computation, Outputs, Selection, is_switch, lifted_constants, selected
 from ufosym.export.graph import Code
 from ufosym.export.names import Namer, name_of
+from ufosym.export.optimiser import SCALAR_CHECK, Shortcut
 from ufosym.export.slots import Slot, shared_out
 from ufosym.export.source.statements import Body, write_body
-from ufosym.export.source.vectorising import batched, branch_free
+from ufosym.export.source.vectorising import batched, branch_free, may_fuse
 from ufosym.export.subject import Subject
 from ufosym.numerics.rescaling import DOUBLE_BITS, SINGLE_BITS, rescaled_routine
 
@@ -19,14 +20,18 @@ PATTERN_NAMES = {"gradient": ("rows", "columns"), "hessian": ("outputs", "rows",
 _ENDINGS = (
     *(kind + binding for kind in ("", "_gradient", "_hessian", "_array") for binding in ("", "_c")),
     *(f"_{kind}_{word}" for kind, words in PATTERN_NAMES.items() for word in ("size", *words)),
-    *("_module", "_VERSIONS", "_INLINE"),
+    *("_module", "_VERSIONS", "_INLINE", "_APART", "_LIKELY"),
 )
+_FEWEST_STEPS_FOR_VERSIONS = 60  # A shorter function gains less than it loses by being called through a pointer.
 _ROUTINE_NAME = re.compile(r"([A-Za-z]\w*\.)*[A-Za-z]\w*", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Options:
-    """Those of `to_c`. `width` is how many elementary functions the language can compute side by side."""
+    """Those of `to_c`. `width` is how many elementary functions the language can compute side by side.
+
+    It takes shortcuts if that is more than one. If it `has_versions`, a long shortcut is built for several processors.
+    """
 
     cse: bool = True
     optimize: bool = True
@@ -40,6 +45,7 @@ class Options:
     constants: str = "literal"
     precision: str = "double"
     width: int = 1
+    has_versions: bool = False
 
 
 class Real(NamedTuple):
@@ -52,13 +58,19 @@ class Real(NamedTuple):
 
 @dataclass(frozen=True)
 class Procedure:
-    """It fills `outputs` with the values of its body, in a row, or `returns` the only one."""
+    """It fills `outputs` with the values of its body, in a row, or `returns` the only one.
+
+    The body of a `shortcut` ends with the values to check. Where one fails, it calls the procedure `as_written`.
+    """
 
     name: str
     parts: Sequence[Outputs]
     code: Code
     body: Body
     returns: bool = False
+    shortcut: Shortcut | None = None
+    as_written: "Procedure | None" = None
+    has_versions: bool = False
 
     @property
     def outputs(self) -> list[Slot]:
@@ -179,18 +191,30 @@ class Plan:
             self.results = outputs
         return outputs
 
-    def _procedure(self, name: str, parts: Sequence[Outputs], returns: bool = False) -> Procedure:
-        code = self.computation.code(parts)
-        is_batched = self.options.width > 1 and self.computation.is_optimised and self.options.precision == "double"
+    def _body(self, code: Code) -> Body:
         fixed = self.constants.keys() - self.passed.keys()
-        body = write_body(
-            batched(code, self.options.width) if is_batched else code,
-            self.inputs,
-            self.namer.temporaries(),
-            self.options.cse,
-            fixed,
-        )
-        return Procedure(name, parts, code, body, returns and self.subject.is_one_number)
+        return write_body(code, self.inputs, self.namer.temporaries(), self.options.cse, fixed)
+
+    def _batched(self, code: Code) -> Code:
+        is_batched = self.options.width > 1 and self.computation.is_optimised and self.options.precision == "double"
+        return batched(code, self.options.width) if is_batched else code
+
+    def _procedure(self, name: str, parts: Sequence[Outputs], returns: bool = False) -> Procedure:
+        code, options, returns = self.computation.code(parts), self.options, returns and self.subject.is_one_number
+        quick = self._batched(code)
+        names = [step.name for step in quick.steps().values()]
+        has_versions = options.has_versions and ("batch" in names or len(names) >= _FEWEST_STEPS_FOR_VERSIONS)
+        has_versions = has_versions and may_fuse(code, True)
+        shortcut = None
+        if options.width > 1:
+            shortcut = self.computation.shortcut(parts, options.precision, SCALAR_CHECK, has_versions)
+        if shortcut is None:
+            return Procedure(name, parts, code, self._body(quick), returns)
+        as_written = Procedure(self.namer.take(f"{name}_as_written"), parts, code, self._body(code), returns)
+        (graph, results), checked = shortcut.code, list(shortcut.checks.kinds)
+        code = Code(graph, [*results, *checked])
+        body = self._body(self._batched(Code(graph, [*results, *checked, *checked])))  # Twice, to give each a name.
+        return Procedure(name, parts, code, body, returns, shortcut, as_written, has_versions)
 
     def _varying(self) -> list[Slot] | None:
         """The arguments that have a value for each row of the loop, if there is one."""
@@ -203,21 +227,31 @@ class Plan:
     def vector_body(self) -> tuple[Body, dict[str, Real]] | None:
         """The value's body without branches or calls, and where it reads each input. Where it is NaN, ask the value."""
         is_possible = self.computation.is_optimised and not self.computation.is_complex and self.inputs
-        if not is_possible or (code := branch_free(self.value.code)) is None:
+        shortcut = self.computation.shortcut(self.value.parts) if is_possible else None
+        written = self.computation.code(self.value.parts)
+        if not is_possible or (code := branch_free(shortcut.poisoned() if shortcut else written)) is None:
             return None
         sources = [*reals_of([*self.variables, *map(Slot, self.constants)])]
         names = [name if name in self.loads else self.namer.take(f"{name}_{self.row}") for name in self.inputs]
         body = write_body(code, names, self.namer.temporaries())
         return body, {name: real for name, real in zip(names, sources) if name in body.used}
 
+    def parameters(self, procedure: Procedure) -> list[str]:
+        return [slot.name for slot in (*self.arguments, *(() if procedure.returns else procedure.outputs))]
+
     def entries(self) -> list[Entry]:
         loops = [] if self.varying is None else [Entry(f"{self.name}_array", self.value.outputs, False, self.varying)]
         return [*(Entry(procedure.name, procedure.outputs, procedure.returns) for procedure in self.procedures), *loops]
 
     @property
+    def all_procedures(self) -> list[Procedure]:
+        """Each after the one that it calls."""
+        return [own for procedure in self.procedures for own in (procedure.as_written, procedure) if own]
+
+    @property
     def named(self) -> dict[str, float]:
         """The constants that the file defines."""
-        used = set().union(*(procedure.body.used for procedure in self.procedures))
+        used = set().union(*(procedure.body.used for procedure in self.all_procedures))
         return {label: value for label, value in self.constants.items() if label in used and label not in self.passed}
 
     def patterns(self, first: int) -> dict[str, dict[str, list[int]]]:

@@ -4,6 +4,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -183,6 +184,8 @@ class SourcePrinter:
         def unless_defined(texts: Sequence[str], lines: Sequence[str]) -> list[str]:
             return [self.if_words[0].format(self.is_nan(texts)), *self.indented(lines), self.if_words[3]]
 
+        if procedure.shortcut:
+            return []
         witnesses, groups = witnesses_of(procedure.parts), defaultdict[tuple[int, ...], list[str]](list)
         texts = dict(zip(witnesses[::-1], map(self.printed, procedure.body.values[::-1])))
         for part in procedure.parts:
@@ -191,6 +194,23 @@ class SourcePrinter:
         lines = [line for own, stores in groups.items() for line in unless_defined([texts[k] for k in own], stores)]
         is_worth_a_sum = _FEWEST_SUMMED <= len(witnesses) <= _MOST_SUMMED
         return unless_defined([" + ".join(texts[k] for k in witnesses)], lines) if is_worth_a_sum else lines
+
+    def checks(self, procedure: Procedure) -> list[str]:
+        """The tests that must all hold for a shortcut's results to stand."""
+        if not procedure.shortcut:
+            return []
+        (kinds, limit), tests = procedure.shortcut.checks, []
+        for kind, text in zip(kinds.values(), map(self.printed, procedure.body.values[-len(kinds) :])):
+            if kind == "margin":
+                tests.append(f"{text} >= 0")
+            else:
+                write = partial(self.size_test, allows_zero=kind == "factor")
+                tests.append(f"{self.helper('within' + '_or_zero' * (kind == 'factor'), write)}({text}, {limit})")
+        return tests
+
+    def size_test(self, name: str, allows_zero: bool) -> str:
+        """The definition of a helper routine that says whether the size of `a` is between 2**-b and 2**b."""
+        raise NotImplementedError
 
     def undefined(self, outputs: Outputs, guard: Guard) -> list[str]:
         """Lines that store NaN in the entries that a guard covers."""
@@ -215,6 +235,7 @@ class SourcePrinter:
 
     def call(self, name: str, operands: Sequence[Text], number: Any) -> Text:
         texts = [text for text, _ in operands]
+        name = "single_hypot" if name == "hypot" and self.is_single else name
         if name == "special":
             return self._special(number, texts), ATOM
         if name == "own":
@@ -224,8 +245,8 @@ class SourcePrinter:
             routine = self.helper(stem, lambda label: self.inlined(self.defined(label, thirds_code(number), 1)))
         elif name == "lookup":
             routine = self.helper("table", lambda label: self.table(label, number), number)
-        elif name in self.intrinsics or (name == "hypot" and self.is_single):
-            routine = self.intrinsic("libm_hypot" if name == "hypot" else name)
+        elif name in self.intrinsics:
+            routine = self.intrinsic(name)
         else:
             routine = self.helper(name, lambda label: self.defined(label, helper_code(name, len(texts)), len(texts)))
         return f"{routine}({', '.join(texts)})", ATOM

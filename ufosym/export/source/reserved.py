@@ -9,7 +9,7 @@ def _words(text: str) -> frozenset[str]:
 C_KEYWORDS = _words("""
     auto break case char const continue default do double else entry enum extern float for goto if inline int long
     register restrict return short signed sizeof static struct switch typedef union unsigned void volatile while
-    cimag creal uint64_t
+    cimag creal uint32_t uint64_t
     DOMAIN HUGE INFINITY MATH_ERREXCEPT MATH_ERRNO MAXFLOAT NAN NULL OVERFLOW PLOSS SING TLOSS UNDERFLOW alignas
     alignof and and_eq asm bitand bitor bool catch char16_t char32_t char8_t class co_await co_return co_yield compl
     concept const_cast consteval constexpr constinit decltype delete double_t dynamic_cast errno explicit export false
@@ -32,6 +32,7 @@ FORTRAN_KEYWORDS = _words("""
     bind c_double c_float c_size_t call contains do elemental else end function if implicit int32 int64 integer intent
     iso_c_binding iso_fortran_env module none parameter private public pure real real32 real64 result return size
     subroutine then transfer use aimag any int c_double_complex c_float_complex cmplx iand ieor ior ishft merge reshape
+    ibits logical
 """)
 
 FORTRAN_LIBRARY = _words("""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ufosym.export.graph import Code, Graph, Step
-from ufosym.export.optimiser.sensitivity import EDGES, JUMPS, feeding
+from ufosym.export.optimiser.singularities import EDGES, decisive, feeding, never_negative, unconditional, vanishing
 from ufosym.export.tracing import ALL_OPERATIONS, BranchFree, Traced
 from ufosym.kernels.vector import vector_math
 
@@ -28,6 +28,15 @@ class _InRange(BranchFree):
 
     def patched(self, outside: object, slow: object) -> "_InRange":
         return self
+
+    def apply(self, name: str, *others: Traced) -> Traced:
+        return self.call(name, *others) if name == "copysign" else super().apply(name, *others)
+
+    def choose(self, yes: Traced | float, no: Traced | float) -> Traced:
+        """The lesser of two numbers is one instruction."""
+        pair = tuple(self.as_double().like(value).register for value in (yes, no))
+        is_lesser = self.graph.steps[self.register] == Step("mask_less", pair)
+        return _InRange(self.graph, self.graph.emit("lesser", *pair)) if is_lesser else super().choose(yes, no)
 
 
 class Method(NamedTuple):
@@ -68,29 +77,24 @@ def thirds_code(count: int) -> Code:
 
 
 def _with_cube_roots(code: Code) -> Code:
-    def rewrite(graph: Graph, step: Step) -> int:
-        count = step.name == "power" and _THIRDS.get(graph.literal(step.operands[1]) or 0.0)
-        return graph.emit("thirds", step.operands[0], number=count) if count else graph.add(step)
-
     steps = code.steps()
     powers = {register for register, step in steps.items() if step.name == "power"}
-    return code.rewritten(rewrite) if powers and powers.isdisjoint(feeding(steps, JUMPS)) else code
+    if not powers or not (powers := powers - decisive(code, steps)):
+        return code
 
+    def rewrite(graph: Graph, step: Step, register: int) -> int:
+        count = register in powers and _THIRDS.get(graph.literal(step.operands[1]) or 0.0)
+        return graph.emit("thirds", step.operands[0], number=count) if count else graph.add(step)
 
-def _unconditional(code: Code, steps: dict[int, Step]) -> set[int]:
-    """The registers that are computed whichever branches are taken."""
-    found = set(code.results)
-    for register in reversed(list(steps)):
-        if register in found:
-            found.update(steps[register].operands[: 1 if steps[register].name == "select" else None])
-    return found
+    return code.rewritten(rewrite)
 
 
 def _with_plain_exponentials(code: Code) -> Code:
     """expm1 is several times as slow as exp, and is needed only near zero."""
+    fixed = decisive(code, code.steps())
 
-    def rewrite(graph: Graph, step: Step) -> int:
-        if step.name != "expm1":
+    def rewrite(graph: Graph, step: Step, register: int) -> int:
+        if step.name != "expm1" or register in fixed:
             return graph.add(step)
         is_near = graph.emit("less", graph.emit("abs", *step.operands), graph.constant(0.5))
         return graph.emit(
@@ -126,7 +130,7 @@ def batched(code: Code, width: int) -> Code:
     if "expm1" in names and sum(name in ("exp", "expm1") for name in names) > 1:
         code = _with_plain_exponentials(code)
         steps = code.steps()
-    free = _unconditional(code, steps) - feeding(steps, EDGES - {"sqrt", "power", "special", "own"})
+    free = unconditional(code, steps) - feeding(steps, EDGES - {"log1p"} | {"sign"})
     calls = {k for k in free if steps[k].name in _FAMILIES and code.graph.literal(*steps[k].operands) is None}
     if width < 4:  # Two at a time, only a sine and cosine together beat libm.
         calls = {k for k in calls if _FAMILIES[steps[k].name] == "angle"}
@@ -145,14 +149,16 @@ def batched(code: Code, width: int) -> Code:
     return Code(graph, [places[register] for register in code.results])
 
 
-def may_fuse(code: Code) -> bool:
-    """Whether no a*b - c*d comes before a root or a jump. With FMA, that is not zero even where a*b is c*d."""
+def may_fuse(code: Code, is_checked: bool) -> bool:
+    """Whether no a*b - c*d comes before a pole, an edge or a jump. With FMA, that is not zero even where a*b is c*d.
+
+    Code that `is_checked` leaves the points near a zero to the formula as written.
+    """
     steps = code.steps()
-    for name, operands, _ in (steps[register] for register in feeding(steps, EDGES - {"power"})):
-        parts = [steps[operand] for operand in operands[name == "add_scaled" :]]
-        is_of_products = all(part.name in ("multiply", "scale") for part in parts)
-        is_of_squares = name == "add" and all(part.operands[1:] == part.operands[:1] for part in parts)
-        if name in ("add", "subtract", "add_scaled") and is_of_products and not is_of_squares:
+    sums = decisive(code, steps) | (set() if is_checked else vanishing(steps) - never_negative(steps))
+    for name, operands, _ in (steps[register] for register in sums):
+        is_of_products = all(steps[k].name in ("multiply", "scale") for k in operands[name == "add_scaled" :])
+        if name in ("add", "subtract", "add_scaled") and is_of_products:
             return False
     return True
 
@@ -165,12 +171,13 @@ def branch_free(code: Code) -> Code | None:
     ):
         return None
 
-    def rewrite(graph: Graph, step: Step) -> int:
+    def rewrite(graph: Graph, step: Step, _: int) -> int:
         if step.name in ("variable", "constant", "scale", "shift", "add_scaled"):
             return graph.add(step)
         if step.name == "power" and (count := _THIRDS.get(graph.literal(step.operands[1]) or 0.0)):
             return BranchFree(graph, step.operands[0]).thirds(count).register
-        return ALL_OPERATIONS[step.name].value(*(BranchFree(graph, operand) for operand in step.operands)).register
+        operation, operands = ALL_OPERATIONS[step.name], [BranchFree(graph, operand) for operand in step.operands]
+        return operation.value(*operands, *[operands[0].like(step.number)] * ("n" in operation.operands)).register
 
     code = code.rewritten(rewrite)
     return code if len(code.steps()) <= _LONGEST_LOOP else None
