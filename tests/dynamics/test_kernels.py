@@ -27,7 +27,8 @@ def test_a_chain_is_solved_as_its_dense_problem_is(seed):
     chain = Chain(weights, misses, ties, transitions, pushes, anchors)
     assert chain.states(np.array([1, 0.5])).ravel() == approx(solution)
     assert np.square(chain.rest @ [1, 0.5]).sum() == approx(error)
-    assert chain.log_root == approx(np.linalg.slogdet(matrix.T @ matrix)[1] / 2)
+    scales = np.log(np.concatenate([weights[weights > 0], ties[ties > 0], anchors, anchors])).sum()
+    assert chain.log_deviations.sum() == approx(np.linalg.slogdet(matrix.T @ matrix)[1] / 2 - scales)
 
 
 def test_intervals_and_their_slopes_match_the_matrix_exponential():

@@ -14,6 +14,7 @@ from ufosym.dynamics.noise import TrajectoryNoise
 from ufosym.dynamics.shooting import Shot
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.dynamics.typed import fit_system
+from ufosym.fitting.likelihoods import Noise
 
 T = np.linspace(0, 10, 120)
 
@@ -266,6 +267,6 @@ def test_equations_that_do_not_suit_the_columns(equations):
 def test_a_candidate_that_overflows_gets_no_score(rate, value):
     x, k = sp.symbols("x0 k")
     data = Trajectories.of([x], [], [(T, np.exp(-T)[:, None], np.zeros((len(T), 0)))])
-    noise = TrajectoryNoise(data, np.ones(data.y.shape), *np.full((3, 1), 0.1))
+    noise = TrajectoryNoise(data, np.ones(data.y.shape), (Noise(),), *np.full((2, 1), 0.1))
     with np.errstate(all="ignore"):
         assert Shot.at(flow_of([sp.sympify(rate)], [k], data, 10**5), np.array([value]), data.y, noise) is None

@@ -9,7 +9,7 @@ class Chain:
     """Eliminates the states from the equations that `kernels.chains` describes.
 
     `rest`, of shape (nodes, states, sides), holds the whitened innovations of each side. Side 0 has the measurements.
-    `log_volume` is what the marginal likelihood adds to half their sum of squares.
+    For each state, `log_deviations` is what minus the log marginal likelihood adds to half their sum of squares.
     """
 
     def __init__(
@@ -22,17 +22,14 @@ class Chain:
         anchors: np.ndarray,
     ) -> None:
         (nodes, states), sides = weights.shape, pushes.shape[2]
-        self._weights, self._ties = weights, ties
         self._factor, self.rest = np.zeros((nodes, states, 2 * states + sides)), np.empty((nodes, states, sides))
         given = map(np.ascontiguousarray, (weights, misses, ties, transitions, pushes, anchors))
-        self.log_root = eliminate_chain(*given, np.empty(2 * states + sides), self._factor, self.rest)
-
-    @property
-    def log_volume(self) -> float:
-        return self.log_root - sum(float(np.log(part[part > 0]).sum()) for part in (self._weights, self._ties))
+        shares = np.empty((nodes, states))
+        eliminate_chain(*given, np.empty(2 * states + sides), self._factor, self.rest, shares)
+        self.log_deviations = -np.log(np.abs(shares) * np.where(weights > 0, weights, 1.0)).sum(axis=0)
 
     def states(self, mix: np.ndarray) -> np.ndarray:
         """The solution for the sum of the sides, each times its entry of `mix`."""
-        out = np.empty(self._weights.shape)
+        out = np.empty(self.rest.shape[:2])
         solve_chain(self._factor, mix, out)
         return out

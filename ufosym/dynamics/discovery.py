@@ -72,7 +72,7 @@ class _Discovery:
     def _problem(self, state: int) -> Problem:
         table, constraints = slopes_table(self.data, self.smoothed, state), self.rules.constraints.get(state)
         test = None if constraints is None else constraints.bind(table.symbols, table.X, table.y)
-        loss = LOSSES["squared" if self.smoothed.level[self.data.witness(state)] else "auto"]
+        loss = LOSSES["squared" if self.smoothed.is_noisy[self.data.witness(state)] else "auto"]
         return Problem(table, loss, self.rules.pool, self.rules.max_size, admissible=test)
 
     def _guesses(self, state: int) -> list[sp.Expr]:
@@ -175,7 +175,7 @@ class _Discovery:
         unexplained = selection.unexplained()
         wanted = [k for k in unknown if k in unexplained or self._cost(k) > _SHORT_COST or self.priors[k].guesses]
         if wanted and (self.budget.has_time or not selection.standings):
-            is_clean = selection.noise.is_clean.any() or not self.smoothed.level.any()
+            is_clean = selection.noise.is_clean.any() or not self.smoothed.is_noisy.any()
             is_open = unexplained or any(self._cost(k) > _APPROXIMATION_COST for k in wanted)
             share = _CLEAN_SEARCH_SHARE if is_clean and is_open else _BRIEF_SEARCH_SHARE
             formulas = self.search(wanted, share)
@@ -199,10 +199,10 @@ def on_all_nodes(solved: Solved, data: Trajectories, smoothed: Smoothed, bounds:
     stretch = math.sqrt(data.usual_span / known.data.usual_span)
     path = smoothed.path.copy()
     path[:, data.hidden] = shot.path[known.data.origins.searchsorted(np.arange(len(path)), "right") - 1][:, data.hidden]
-    noise = replace(known, data=data, path=path, disturbance=known.disturbance * stretch, excess=0.0)
+    noise = replace(known, data=data, disturbance=known.disturbance * stretch).about(path)
     whole = shoot(shot.flow, shot.values, path, noise, bounds=bounds)
     if whole:  # The smoothed path follows the noise a little, and weights taken from it would bias the constants.
-        whole = shoot(shot.flow, whole.values, whole.path, noise.about(whole.path)[-1], bounds=bounds)
+        whole = shoot(shot.flow, whole.values, whole.path, noise.about(whole.path), bounds=bounds)
     if whole is None:
         raise DataError("The system that fits parts of the record cannot be integrated over all of it.")
     return replace(solved, shot=whole)

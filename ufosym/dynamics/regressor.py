@@ -198,7 +198,7 @@ class ODERegressor(SearchSettings):
         if self.equations is None:
             free = (symbol for k in count() if (symbol := sp.Symbol(f"c{k}")) not in self.symbols_)
             named = list(islice(free, len(named)))
-        names, covariance = [symbol.name for symbol in named], shot.covariance
+        names, covariance, noise = [symbol.name for symbol in named], shot.covariance, shot.noise.about(shot.path)
         full = shot if data is chosen.shot.noise.data else chosen.shot  # A long record's rivals saw only parts of it.
         return {
             "expr_": system.exprs,
@@ -207,7 +207,7 @@ class ODERegressor(SearchSettings):
             "stderr_": dict(zip(names, np.sqrt(covariance.diagonal()).tolist())),
             "covariance_": pd.DataFrame(covariance, names, names),
             "starts_": full.path[[run.start for run in full.noise.data.runs]],
-            "noise_": {state.name: shot.describe(k) for k, state in enumerate(self._measured) if data.counts[k]},
+            "noise_": {self.states_[k].name: noise.describe(k, shot.is_exact[k]) for k in data.tables},
         }
 
     def select(self, row: int) -> Self:

@@ -69,7 +69,7 @@ class Selection:
     def unexplained(self) -> list[int]:
         """The equations whose misfit is neither rounding nor the noise that the smoother found."""
         noise, seen = self.noise, self.data.witness
-        is_noise = (noise.typical < _NEAR_NOISE * self._first.typical) & (self.smoothed.level > 0)
+        is_noise = (noise.typical < _NEAR_NOISE * self._first.typical) & self.smoothed.is_noisy
         return [k for k in self.inexact() if not (self.standings and is_noise[seen(k)]) or noise.disturbance[k]]
 
     def consider(self, system: Candidate, path: np.ndarray, again: bool = False) -> None:
@@ -100,7 +100,7 @@ class Selection:
             self._reviewed.add(self.best.system.key)
             known, (source, shot) = [self.best, *self._rivals()], self._learned(self.best)
             # Any missing term looks like a disturbance. So the closest fit may show that there is none.
-            if shot.noise.disturbance.any() and self.smoothed.level.any():
+            if shot.noise.disturbance.any() and self.smoothed.is_noisy.any():
                 closest = min(self.standings, key=lambda fitted: fitted.shot.misfit)
                 if closest is not source:
                     rival, its_shot = self._learned(closest)
@@ -128,7 +128,7 @@ class Selection:
     def start(self, offers: Offers) -> None:
         """From the weak form along the smoothed path, which assumes no equation."""
         path = self.smoothed.path
-        for window in _WINDOWS[: 1 + bool(self.smoothed.level.any())]:
+        for window in _WINDOWS[: 1 + bool(self.smoothed.is_noisy.any())]:
             shot = Shot.at(
                 self.empty.flow(), np.zeros(0), path, TrajectoryNoise.first(self.data, self.smoothed, window)
             )

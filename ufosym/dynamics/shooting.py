@@ -15,7 +15,6 @@ from ufosym.dynamics.chain import Chain
 from ufosym.dynamics.kernels.flows import STAGES, integrate_intervals
 from ufosym.dynamics.noise import TrajectoryNoise, likeliest
 from ufosym.fitting.covariance import inverse_root
-from ufosym.fitting.likelihoods.spreads import Level, Proportional
 from ufosym.kernels.programs.evaluation import aligned_zeros, workspace
 from ufosym.numerics.lowering import Program
 
@@ -99,7 +98,7 @@ class Shot:
         if ends is None or not (np.abs(values) < _HUGE).all():
             return None
         shot = cls(flow, values, path, noise, ends)
-        return shot if math.isfinite(shot.chain.log_root) and (np.abs(shot.triangle) < _HUGE).all() else None
+        return shot if math.isfinite(shot.misfit) and (np.abs(shot.triangle) < _HUGE).all() else None
 
     def eliminated(self, noise: TrajectoryNoise, pushes: np.ndarray) -> Chain:
         return Chain(noise.weights, self.misses, noise.ties, self.transitions, pushes, noise.anchors)
@@ -152,23 +151,8 @@ class Shot:
     @property
     def misfit(self) -> float:
         """As in the search, the noise's scale is profiled out."""
-        evidence = self.noise.evidence
-        return float(
-            evidence @ np.log(self.variances) / 2 + self.chain.log_root * evidence.sum() / self.noise.data.counts.sum()
-        )
-
-    def describe(self, state: int) -> str:
-        """The noise of a measured state, in words."""
-        noise = self.noise
-        level, relative = float(noise.levels[state]), float(noise.relative[state])
-        words = Proportional(level / relative).describe(relative) if relative else Level().describe(level)
-        stray = noise.disturbance[noise.data.velocities.get(state, state)]
-        words += f"; between measurements the state strays from its equation by {stray:.3g}" * bool(stray)
-        outliers = noise.data.t[np.broadcast_to(noise.excess, noise.data.y.shape)[:, state] > 0]
-        times = ", ".join(f"{time:g}" for time in outliers[:5]) + ", ..." * (len(outliers) > 5)
-        return ("none: the equation is exact" if self.is_exact[state] else words) + f"; outliers at t = {times}" * bool(
-            times
-        )
+        usual = self.chain.log_deviations / np.maximum(self.noise.data.counts, 1)
+        return float(self.noise.evidence @ (np.log(self.variances) / 2 + usual))
 
     @cached_property
     def total_length(self) -> float:
@@ -181,7 +165,11 @@ class Shot:
         triangle = self._triangle(chain)
         self.flow.spent += 1e5 + 15.0 * self.ends.size
         posterior = triangle_of(np.vstack([triangle, np.diag(np.append(1 / (np.abs(self.values) + 1e-100), 0.0))]))
-        return posterior[-1, -1] ** 2 / 2 + float(np.log(np.abs(posterior.diagonal()[:-1])).sum()) + chain.log_volume
+        return (
+            posterior[-1, -1] ** 2 / 2
+            + float(np.log(np.abs(posterior.diagonal()[:-1])).sum())
+            + chain.log_deviations.sum()
+        )
 
 
 def shoot(
@@ -227,9 +215,8 @@ def shoot(
 def with_learned_noise(shot: Shot, bounds: np.ndarray | None = None, rounds: int = 4) -> Shot:
     """Alternates between the likeliest noise and the fit under it. The same shot comes back if nothing is gained."""
     for _ in range(rounds):
-        length, noise = min(
-            (likeliest(start, shot.length) for start in shot.noise.about(shot.path)), key=lambda pair: pair[0]
-        )
+        starts = (shot.noise.about(shot.path, is_open) for is_open in (False, True))
+        length, noise = min((likeliest(start, shot.length) for start in starts), key=lambda pair: pair[0])
         if length > shot.total_length - _NOISE_GAIN:
             break
         noise = noise.judged_by(shot.eliminated(noise, shot.pushes).rest[:, :, 0])

@@ -12,21 +12,25 @@ from scipy.special import factorial
 
 from ufosym.dynamics.chain import Chain
 from ufosym.dynamics.trajectories import Trajectories
+from ufosym.fitting.likelihoods import Noise
+from ufosym.fitting.likelihoods.spreads import Proportional
+from ufosym.fitting.likelihoods.tails import Normal
 
 _ORDER = 4  # The fourth derivative is taken for white noise, which gives a smoothing spline of degree 7.
 _DEGREE = 7
 _CLEAN = 3e-4  # With less noise than this share of a state's spread, interpolation gives the better slopes.
 _LOG_WIDTHS = (-1.5, 5.0)  # The range of the log of the smoother's width, in gaps.
 _LEAST_SIZE = 0.02  # Of a state's root mean square: proportional noise is first taken to be no less than at this size.
-MOST_RELATIVE = 0.5  # More noise than this share of the value would explain any data by themselves.
+_MOST_RELATIVE = 0.5  # More noise than this share of the value would explain any data by themselves.
 _VAGUE = 1e-7  # The weight of the prior on a trajectory's start, against that of a measurement.
+_NO_NOISE = Noise(tail=Normal(0.0))
 
 
 @dataclass(frozen=True)
 class Smoothed:
     """Each array has shape (nodes, states), or (intervals, states) for the `middles`.
 
-    `doubts` grow with the likely errors of the `slopes`. The noise is `level` plus `relative` times the value.
+    `doubts` grow with the likely errors of the `slopes`. `noises` have the scale zero for clean states.
     `width` is the count of nodes that the least smooth state is averaged over.
     """
 
@@ -34,9 +38,12 @@ class Smoothed:
     middles: np.ndarray
     slopes: np.ndarray
     doubts: np.ndarray
-    level: np.ndarray
-    relative: np.ndarray
+    noises: tuple[Noise, ...]
     width: float
+
+    @property
+    def is_noisy(self) -> np.ndarray:
+        return np.array([noise.tail.scale > 0 for noise in self.noises])
 
     def excerpt(self, kept: np.ndarray) -> "Smoothed":
         twice = kept[:-1] + kept[1:]
@@ -51,8 +58,7 @@ class _Curve(NamedTuple):
     length: float
     derivatives: np.ndarray
     doubts: np.ndarray
-    level: float = 0.0
-    relative: float = 0.0
+    noise: Noise = _NO_NOISE
     width: float = 0.0
 
 
@@ -75,7 +81,8 @@ def _smoothing_spline(data: Trajectories, y: np.ndarray, sizes: np.ndarray) -> _
         chain = Chain(weights, misses, stiffness * ties, transitions, pushes, anchors)
         free = max(count - _ORDER * len(data.runs), 1)
         variance = max(float(np.square(chain.rest).sum()) / free, 1e-30)
-        return free / 2 * math.log(variance) + chain.log_volume + free * math.log(spread), chain, math.sqrt(variance)
+        volume = chain.log_deviations.sum() + len(data.runs) * np.log(anchors).sum()  # As for a flat prior.
+        return free / 2 * math.log(variance) + volume + free * math.log(spread), chain, math.sqrt(variance)
 
     grid = np.linspace(*_LOG_WIDTHS, 7)
     best = grid[np.argmin([solved(point)[0] for point in grid])]
@@ -90,18 +97,17 @@ def _smoothing_spline(data: Trajectories, y: np.ndarray, sizes: np.ndarray) -> _
     ends = np.hstack([np.minimum(k := np.arange(run.stop - run.start), k[::-1]) for run in data.runs])
     doubts = sizes * (1 + 4 * np.exp(-ends / math.exp(best)))  # A smoother's slopes are worst near the ends.
     derivatives = (both[:, :3] / data.usual_span ** powers[:3]).T
-    return _Curve(length, derivatives, doubts, scale * spread / typical, 0.0, math.exp(best))
+    return _Curve(length, derivatives, doubts, Noise(tail=Normal(scale * spread / typical)), math.exp(best))
 
 
 def _smoothed(data: Trajectories, y: np.ndarray) -> _Curve:
     """The likeliest of level, proportional and log-normal noise."""
     measured, ones = np.isfinite(y), np.ones(len(y))
-    curves, least = [_smoothing_spline(data, y, ones)], _LEAST_SIZE * math.sqrt(np.nanmean(y**2))
-    if not least or curves[0].level < _CLEAN * np.nanstd(y):
-        return curves[0]
-    squares = uniform_filter1d(np.where(measured, y, curves[0].derivatives[0, ::2]) ** 2, 3)
-    curve = _smoothing_spline(data, y, np.sqrt(np.abs(squares) + least**2))
-    curves.append(curve._replace(level=curve.level * least, relative=curve.level))
+    level, least = _smoothing_spline(data, y, ones), _LEAST_SIZE * math.sqrt(np.nanmean(y**2))
+    if not least or level.noise.tail.scale < _CLEAN * np.nanstd(y):
+        return level
+    squares = uniform_filter1d(np.where(measured, y, level.derivatives[0, ::2]) ** 2, 3)
+    curves = [_smoothing_spline(data, y, np.sqrt(np.abs(squares) + least**2))]
     if np.nanmin(y) > 0 or np.nanmax(y) < 0:
         curve = _smoothing_spline(data, np.log(np.abs(y)), ones)
         log, first, second = curve.derivatives
@@ -109,8 +115,9 @@ def _smoothed(data: Trajectories, y: np.ndarray) -> _Curve:
         length = curve.length + float(np.nansum(np.log(np.abs(y)))) - _ORDER * len(data.runs) * np.nanmean(log)
         derivatives = values * np.array([np.ones(len(log)), first, second + first**2])
         doubts = curve.doubts * np.hypot(values[::2], least)
-        curves.append(_Curve(length, derivatives, doubts, curve.level * least, curve.level, curve.width))
-    return min((curve for curve in curves if curve.relative <= MOST_RELATIVE), key=lambda curve: curve.length)
+        curves.append(_Curve(length, derivatives, doubts, curve.noise, curve.width))
+    best = min([level, *(c for c in curves if c.noise.tail.scale <= _MOST_RELATIVE)], key=lambda curve: curve.length)
+    return best if best is level else best._replace(noise=replace(best.noise, spread=Proportional(least)))
 
 
 def _interpolating_spline(data: Trajectories, y: np.ndarray, curve: _Curve, order: int) -> _Curve:
@@ -125,23 +132,23 @@ def _interpolating_spline(data: Trajectories, y: np.ndarray, curve: _Curve, orde
             derivatives[:, 2 * run.start : 2 * run.stop - 1] = [fine(points, k) for k in range(3)]
             doubts[run] = maximum_filter1d(np.abs(fine(t, order) - rough(t, order)), 3)
     doubts += np.median(doubts) + 1e-7 * np.abs(derivatives[order]).mean() + 1e-300
-    return curve._replace(derivatives=derivatives, doubts=doubts, level=0.0, relative=0.0, width=0.0)
+    return curve._replace(derivatives=derivatives, doubts=doubts, noise=_NO_NOISE, width=0.0)
 
 
 def smooth(data: Trajectories) -> Smoothed:
     """A state that was never measured, and is no velocity, is left at zero."""
     count = len(data.states)
     values, slopes = np.zeros((2, 2 * len(data.t) - 1, count))
-    doubts, (level, relative), widths = np.ones(data.y.shape), np.zeros((2, count)), []
+    doubts, noises, widths = np.ones(data.y.shape), [_NO_NOISE] * count, []
     for state in np.flatnonzero(data.counts).tolist():
         y, velocity = data.y[:, state], data.velocities.get(state)
         curve = _smoothed(data, y)
-        noise = math.hypot(curve.level, curve.relative * math.sqrt(np.nanmean(y**2)))
+        noise = curve.noise.deviation(np.sqrt([np.nanmean(y**2)])).item()
         if noise <= _CLEAN * np.nanstd(y) or curve.width < math.exp(_LOG_WIDTHS[0] + 0.5):
             curve = _interpolating_spline(data, y, curve, 1 if velocity is None else 2)
         for order, place in enumerate([state] if velocity is None else [state, velocity]):
             values[:, place], slopes[:, place] = curve.derivatives[order : order + 2]
             doubts[:, place] = curve.doubts / np.median(curve.doubts)
-        level[state], relative[state] = curve.level, curve.relative
+        noises[state] = curve.noise
         widths.append(curve.width)
-    return Smoothed(values[::2].copy(), values[1::2].copy(), slopes[::2].copy(), doubts, level, relative, min(widths))
+    return Smoothed(values[::2].copy(), values[1::2].copy(), slopes[::2].copy(), doubts, tuple(noises), min(widths))

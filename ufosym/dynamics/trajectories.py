@@ -10,6 +10,8 @@ import numpy as np
 import sympy as sp
 from scipy.interpolate import CubicSpline, PPoly
 
+from ufosym.fitting.dataset import Dataset
+
 _LONGEST_GAP, _MOST_PARTS = 1.6, 8  # A gap of more than 1.6 median gaps gets unmeasured nodes, up to 7 of them.
 _WINDOWS = 8
 # What takes a cubic over an interval to the cubics over its halves.
@@ -105,6 +107,12 @@ class Trajectories:
     @cached_property
     def counts(self) -> np.ndarray:
         return self.measured.sum(axis=0)
+
+    @cached_property
+    def tables(self) -> dict[int, Dataset]:
+        """For each state that was measured, its values against the places of their nodes."""
+        nodes = {state: np.flatnonzero(column) for state, column in enumerate(self.measured.T) if column.any()}
+        return {state: Dataset(rows[:, None].astype(float), self.y[rows, state]) for state, rows in nodes.items()}
 
     @cached_property
     def runs(self) -> list[slice]:

@@ -29,7 +29,7 @@ class WeakForm:
         if smoothed is not None:
             middles, ends = smoothed.middles, shot.path[1:]
             self._ties = noise.ties / np.where(
-                smoothed.level.any(), 1.0, np.maximum(smoothed.doubts[1:], smoothed.doubts[:-1])
+                smoothed.is_noisy.any(), 1.0, np.maximum(smoothed.doubts[1:], smoothed.doubts[:-1])
             )
         places = (shot.path[:-1], middles, ends)
         self.points = np.vstack([data.points(values, share) for values, share in zip(places, (0.0, 0.5, 1.0))])

@@ -16,15 +16,17 @@ from ufosym.kernels.compiling import helper, kernel
 
 
 @helper
-def _rotate(pivot: np.ndarray, row: np.ndarray, column: int) -> None:
-    """Mix two rows, which are zero before `column`, so that `row` is zero there too."""
+def _rotate(pivot: np.ndarray, row: np.ndarray, column: int) -> float:
+    """Mix two rows, which are zero before `column`, so that `row` is zero there too. Returns the cosine."""
     a, b = pivot[column], row[column]
-    if b != 0.0:
-        length = math.sqrt(a * a + b * b)
-        cosine, sine = a / length, b / length
-        upper, lower = pivot[column:], row[column:]
-        for k in range(upper.size):
-            upper[k], lower[k] = cosine * upper[k] + sine * lower[k], cosine * lower[k] - sine * upper[k]
+    if b == 0.0:
+        return 1.0
+    length = math.sqrt(a * a + b * b)
+    cosine, sine = a / length, b / length
+    upper, lower = pivot[column:], row[column:]
+    for k in range(upper.size):
+        upper[k], lower[k] = cosine * upper[k] + sine * lower[k], cosine * lower[k] - sine * upper[k]
+    return cosine
 
 
 @kernel
@@ -38,14 +40,16 @@ def eliminate_chain(
     row: np.ndarray,
     factor: np.ndarray,
     rest: np.ndarray,
-) -> float:
-    """Fill `rest` (nodes, states, sides) with the whitened residuals. Returns half the log of the normal determinant.
+    shares: np.ndarray,
+) -> None:
+    """Fill `rest` (nodes, states, sides) with the whitened innovations.
+
+    `shares` (nodes, states) gets each measurement's deviation over that of its innovation, up to a sign.
 
     `factor` (nodes, states, 2 * states + sides) comes as zeros and gets the triangular factor. Where a tie is zero the
     chain starts anew, and `anchors` weigh that node towards zero. `row` is scratch space for one row of `factor`.
     """
-    nodes, states = weights.shape
-    sides, log_root = rest.shape[2], 0.0
+    nodes, states, sides = rest.shape
     for k in range(nodes):
         if k == 0 or ties[k - 1, 0] == 0.0:
             for i in range(states):
@@ -53,8 +57,9 @@ def eliminate_chain(
         for i in range(states):
             row[:] = 0.0
             row[i], row[2 * states] = weights[k, i], weights[k, i] * misses[k, i]
+            shares[k, i] = 1.0
             for j in range(i, states):
-                _rotate(factor[k, j], row, j)
+                shares[k, i] *= _rotate(factor[k, j], row, j)
             for c in range(sides):
                 rest[k, i, c] = row[2 * states + c]
         for i in range(states if k + 1 < nodes and ties[k, 0] != 0.0 else 0):
@@ -68,9 +73,6 @@ def eliminate_chain(
                 row[j], row[states + j] = row[states + j], 0.0
             for j in range(states):
                 _rotate(factor[k + 1, j], row, j)
-        for i in range(states):
-            log_root += math.log(abs(factor[k, i, i]))
-    return log_root
 
 
 @kernel
