@@ -61,24 +61,28 @@ class _Fitted:
         )
 
 
-def _roundings(fitted: _Fitted, table: np.ndarray, noise: float) -> list[tuple[sp.Symbol, sp.Expr, float, np.ndarray]]:
-    """A chain of (parameter, simple number, nats saved so far, values of all parameters after it), to first order."""
-    _, jacobian = run_with_jacobian(fitted.program, table[:-2].T)
-    jacobian *= table[-1][:, None]
-    triangle = np.asarray(np.linalg.qr(jacobian, mode="r"))
-    values, free = np.array(list(fitted.values.values())), list(range(jacobian.shape[1]))
+def roundings(
+    values: np.ndarray, triangle: np.ndarray, noise: float = 1.0, price: float = 0.0
+) -> list[tuple[int, sp.Expr, float, np.ndarray]]:
+    """A chain of (a constant's place, simple number, nats saved so far, all values after it), to first order.
+
+    `triangle` is the R of the weighted Jacobian, and `noise` the variance. Each rounding costs a `price` in nats.
+    """
+    free = list(range(len(values)))
     chain, saved = [], 0.0
     while free:
         covariance = unscaled_covariance(triangle[:, free]) * noise
         offers = [simplest_near(values[k], float(covariance[at, at]) ** 0.5) for at, k in enumerate(free)]
-        ranked = [((offer[1] == 0, offer[0]), at, offer) for at, offer in enumerate(offers) if offer]
+        ranked = [
+            ((offer[1] == 0, offer[0]), at, offer) for at, offer in enumerate(offers) if offer and offer[0] > price
+        ]
         if not ranked:
             break
         _, at, (saving, number) = max(ranked)
         values = values.copy()
         values[free] += covariance[at] / covariance[at, at] * (float(number) - values[free[at]])
-        saved += saving
-        chain.append((fitted.program.parameters[free.pop(at)], number, saved, values))
+        saved += saving - price
+        chain.append((free.pop(at), number, saved, values))
     return chain
 
 
@@ -91,9 +95,10 @@ def polish(expr: sp.Expr, symbols: Sequence[sp.Symbol], table: np.ndarray, snap:
     exact = fitted.squared_error < (100 * _ROUNDING) ** 2 * np.sum((table[-2] * table[-1]) ** 2)
     # Rounding errors are not independent from row to row, so they do not average out as noise does.
     noise *= table.shape[1] if exact else 1
-    chain = _roundings(fitted, table, noise)
+    jacobian = run_with_jacobian(fitted.program, table[:-2].T)[1] * table[-1][:, None]
+    chain = roundings(np.array(list(fitted.values.values())), np.asarray(np.linalg.qr(jacobian, mode="r")), noise)
     while chain:  # The chain is only an estimate: keep as much of it as a refit bears out.
-        shape = fitted.shape.xreplace({parameter: number for parameter, number, *_ in chain})
+        shape = fitted.shape.xreplace({fitted.program.parameters[k]: number for k, number, *_ in chain})
         *_, saved, values = chain.pop()
         if not shape.has(sp.zoo, sp.nan, sp.I):
             rounded = _Fitted(shape, dict(zip(fitted.program.parameters, values.tolist())), symbols, table)

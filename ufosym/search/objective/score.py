@@ -97,6 +97,11 @@ def rough_length(data: Dataset, likelihood: Likelihood, f: np.ndarray, nodes: in
     return misfit + settings.NODE_COST * nodes + constants * math.log(len(data)) / 2
 
 
+def settled_digits(root: np.ndarray) -> np.ndarray:
+    """What each direction of the constants costs, from a root of their posterior precision over that of their prior."""
+    return np.maximum(np.log(np.linalg.svd(root, compute_uv=False)), settings.LEAST_CONSTANT_COST)
+
+
 def noisy_score(
     data: Dataset, likelihood: Likelihood, values: np.ndarray, slopes: np.ndarray, structure: float, error: float
 ) -> Score:
@@ -115,7 +120,7 @@ def noisy_score(
         return Score(math.inf)
     root = np.linalg.cholesky(precision)
     spread = np.linalg.inv(root).T
-    digits = np.maximum(np.log(np.linalg.svd(root, compute_uv=False)), settings.LEAST_CONSTANT_COST)
+    digits = settled_digits(root)
     leverages = np.square(information @ spread).sum(axis=1)
     variances = np.square(slopes @ spread / likelihood.deviation(values)[:, None]).sum(axis=1)
     variances[~np.isfinite(values + variances)] = math.inf
