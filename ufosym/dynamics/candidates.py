@@ -1,5 +1,6 @@
 """A candidate system: for each unknown equation, some terms and their weights."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,13 +8,13 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from ufosym.dynamics.shooting import Flow, Shot, cost_of_constants
+from ufosym.dynamics.shooting import Flow, Shot
 from ufosym.dynamics.terms import Equation, Term
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.numerics.lowering import Assembler
-from ufosym.search.objective.score import Score
+from ufosym.search.objective.score import Score, settled_digits
 
-SHARED_COST = 0.7  # Nats, for a term that another equation has already.
+SHARED_COST = 1.5  # Nats, for a term that another equation has already.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +58,9 @@ class Candidate:
         return sum(costs.values()) + SHARED_COST * (len(self.weighted) - len(costs))
 
     def score(self, shot: Shot) -> Score:
-        holders = {term: state for state, term in self.weighted}
-        owners = [*(state for state, _ in self.weighted), *(holders[term] for term in self.places for _ in term.values)]
-        constants = cost_of_constants(shot.information, shot.values, np.array(owners), len(self.weighted))
+        """As in the search, each constant has a normal prior as wide as itself."""
+        root = np.vstack([shot.information * shot.values, np.eye(len(shot.values))])
+        constants = float(settled_digits(root).sum()) if np.isfinite(root).all() else math.inf
         return Score(shot.misfit, self.structure, constants)
 
     def replacing(self, equations: Mapping[int, Equation]) -> "Candidate":

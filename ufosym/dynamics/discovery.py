@@ -33,8 +33,8 @@ _SEARCH_ROWS = 200
 # Shares of the effort. Smoothed slopes show little detail, so a long search of them would only fit their errors.
 _FIRST_SHARE, _CLEAN_SEARCH_SHARE, _BRIEF_SEARCH_SHARE = 0.35, 0.4, 0.1
 _FINALISTS, _FINALIST_MARGIN = 5, 6.0  # Systems that are tidied, and the nats by which they may trail the best.
-_SHORT_COST = 16.0  # Nats. The search seldom beats an equation that explains the data for less.
-_APPROXIMATION_COST = 25.0  # A dearer one may be an approximation, even if it is exact along the path.
+_SHORT_COST = 21.0  # Nats. The search seldom beats an equation that explains the data for less.
+_APPROXIMATION_COST = 32.0  # A dearer one may be an approximation, even if it is exact along the path.
 _LARGEST_PROPOSAL = 60  # Nodes. The search's larger formulas are approximations.
 _size = lru_cache(maxsize=4096)(size)
 

@@ -10,7 +10,7 @@ import sympy as sp
 from ufosym.dynamics.candidates import SHARED_COST
 from ufosym.dynamics.terms import Equation, Term, terms_of
 from ufosym.fitting.table import Table
-from ufosym.kernels.molds.nodes import BLOCK, IDENTITY, OUTER_WEIGHT_COST, TERM
+from ufosym.kernels.molds.nodes import BLOCK, IDENTITY, TERM
 from ufosym.mold.conversion import to_sympy
 from ufosym.mold.library import Prices
 from ufosym.mold.pool import Pool
@@ -58,11 +58,11 @@ def _in_use(molds: np.ndarray) -> np.ndarray:
 
 
 def _as_terms(molds: np.ndarray, costs: np.ndarray | float) -> np.ndarray:
-    """From the costs of molds to those of terms, whose weights pay for their digits in the score."""
+    """The costs of molds of one term, with the surcharge for odd powers."""
     powers = molds["number"] * (_in_use(molds) & (molds["kind"] != TERM))
     is_denominator = (molds["kind"] == BLOCK) & (molds["index"] == IDENTITY) & (powers == -1)
     is_odd = ((powers < 0) | (powers % 1 != 0)) & ~is_denominator
-    return costs - OUTER_WEIGHT_COST + _ODD_POWER_COST * is_odd.sum(axis=1)
+    return costs + _ODD_POWER_COST * is_odd.sum(axis=1)
 
 
 class Features:

@@ -1,7 +1,7 @@
 """From the best systems to the chosen one: constants are tied and rounded, and none may blow up."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -16,7 +16,7 @@ from ufosym.dynamics.shooting import Flow, Shot, shoot
 from ufosym.dynamics.simulation import simulate
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.fitting.covariance import unscaled_covariance
-from ufosym.fitting.simple_numbers import simplest_near
+from ufosym.fitting.snapping import roundings
 from ufosym.numerics.lowering import lower
 
 _TIE_COST = 1.0  # Nats, for saying that a weight equals another of the same term, or its negative.
@@ -48,59 +48,48 @@ def flow_of(forms: Sequence[sp.Expr], parameters: Sequence[sp.Symbol], data: Tra
     return Flow(lower(forms, data.variables, dict.fromkeys(parameters, 1.0)), len(data.variables), steps)
 
 
-def _roundings(
-    shot: Shot, symbols: Sequence[sp.Symbol], weights: int, pairs: Sequence[tuple[int, int]]
-) -> Iterator[tuple[sp.Symbol, sp.Expr, float, np.ndarray]]:
-    """A chain of (constant, what replaces it, nats of description saved, all values after it), to first order."""
-    values, covariance, free = shot.values, unscaled_covariance(shot.information), set(range(len(symbols)))
-    unit = np.eye(len(values))
-    while free:
-        offers = []
-        for k in sorted(free):
-            offer = simplest_near(values[k], math.sqrt(max(covariance[k, k], 0.0)))
-            if offer and (offer[1] != 0 or k >= weights):  # The system without the term is a candidate of its own.
-                offers.append((offer[0] - _ROUNDING_COST, k, offer[1], unit[k], float(offer[1])))
-        for first, k in pairs:
-            sign = 1 if values[first] * values[k] > 0 else -1
-            contrast = unit[k] - sign * unit[first]
-            if {first, k} <= free and (variance := contrast @ covariance @ contrast) > 0:
-                saving = math.log1p(abs(values[k]) / math.sqrt(variance)) - _TIE_COST
-                offers.append(
-                    (saving - (contrast @ values) ** 2 / variance / 2, k, sign * symbols[first], contrast, 0.0)
-                )
-        gain, k, replacement, contrast, target = max(offers, key=lambda offer: offer[0], default=(0.0, 0, 0, unit, 0.0))
-        if gain <= 0:
-            return
-        along, miss = covariance @ contrast, target - contrast @ values
-        variance = max(contrast @ along, 1e-300)
-        values, covariance = values + along * miss / variance, covariance - np.outer(along, along / variance)
-        free.remove(k)
-        yield symbols[k], replacement, gain + min(miss**2 / variance / 2, 50.0), values
-
-
 def as_found(fitted: Fitted) -> Solved:
     symbols = tuple(sp.Symbol(f"constant {k}") for k in range(len(fitted.shot.values)))
     return Solved(fitted.system.forms(list(symbols)), symbols, fitted.shot, fitted.total, fitted.system.key)
 
 
+def _replaced(solved: Solved, numbers: Mapping[int, sp.Expr], values: np.ndarray, saved: float) -> Solved | None:
+    """With these in place of some constants and the rest refitted from `values`, if that loses less than is `saved`."""
+    shot, replacements = solved.shot, {solved.parameters[k]: number for k, number in numbers.items()}
+    forms = tuple(form.xreplace(replacements) for form in solved.forms)
+    kept = [k for k, symbol in enumerate(solved.parameters) if any(form.has(symbol) for form in forms)]
+    parameters = tuple(solved.parameters[k] for k in kept)
+    if any(form.has(sp.zoo, sp.nan, sp.I) for form in forms):
+        return None
+    refitted = shoot(flow_of(forms, parameters, shot.noise.data), values[kept], shot.path, shot.noise)
+    if refitted is None or (gain := saved - refitted.misfit + shot.misfit) <= 0:
+        return None
+    return Solved(forms, parameters, refitted, solved.total - gain, solved.found)
+
+
+def _tied(solved: Solved, first: sp.Symbol, second: sp.Symbol) -> Solved | None:
+    """With the second weight equal to the first, or to its negative."""
+    places = [solved.parameters.index(first), solved.parameters.index(second)]
+    pair, covariance = solved.shot.values[places], unscaled_covariance(solved.shot.information)[np.ix_(places, places)]
+    sign = 1 if pair.prod() > 0 else -1
+    deviation = math.sqrt(max(np.array([sign, -1]) @ covariance @ [sign, -1], 1e-300))
+    saved = math.log1p(abs(pair[1]) / deviation) - _TIE_COST
+    is_near = abs(pair @ [sign, -1]) < deviation * math.sqrt(2 * max(saved, 0.0))
+    return _replaced(solved, {places[1]: sign * first}, solved.shot.values, saved) if is_near else None
+
+
 def tidied(fitted: Fitted) -> Solved:
-    """With as many constants made simple, or equal to one another, as a refit bears out."""
-    found, weighted = as_found(fitted), fitted.system.weighted
-    shot, symbols = found.shot, found.parameters
-    pairs = [(j, k) for j, k in combinations(range(len(weighted)), 2) if weighted[j][1] == weighted[k][1]]
-    chain = list(_roundings(shot, symbols, len(weighted), pairs)) if symbols else []
+    """With as many weights of shared terms made equal, and as many constants made simple, as a refit bears out."""
+    solved = as_found(fitted)
+    for (first, (_, term)), (second, (_, other)) in combinations(zip(solved.parameters, fitted.system.weighted), 2):
+        if term == other and {first, second} <= set(solved.parameters):
+            solved = _tied(solved, first, second) or solved
+    chain = roundings(solved.shot.values, solved.shot.information, price=_ROUNDING_COST)
     while chain:
-        forms = found.forms
-        for symbol, replacement, *_ in chain:
-            forms = tuple(form.xreplace({symbol: replacement}) for form in forms)
-        saved, values = sum(link[2] for link in chain), chain.pop()[3]
-        kept = [k for k, symbol in enumerate(symbols) if any(form.has(symbol) for form in forms)]
-        parameters = tuple(symbols[k] for k in kept)
-        if not any(form.has(sp.zoo, sp.nan, sp.I) for form in forms):
-            refitted = shoot(flow_of(forms, parameters, shot.noise.data), values[kept], shot.path, shot.noise)
-            if refitted and (gain := saved - refitted.misfit + shot.misfit) > 0:
-                return Solved(forms, parameters, refitted, found.total - gain, found.found)
-    return found
+        numbers, (*_, saved, values) = {k: number for k, number, *_ in chain}, chain.pop()
+        if rounded := _replaced(solved, numbers, values, saved):
+            return rounded
+    return solved
 
 
 def blows_up(solved: Solved) -> bool:

@@ -22,7 +22,7 @@ from ufosym.search.proposers.beams import Beam, Source, best_states
 from ufosym.search.workspace import Workspace
 
 _BEAM = Beam(width=12, depth=9, rate=0.0, singles=12, kept=12, leads=5)
-WEIGHT_COST, _INNER_COST = 2.5, 1.5  # Usual prices of the digits of a weight and of an inner constant, in nats.
+WEIGHT_COST, _INNER_COST = 2.5, 2.0  # Usual prices of the digits of a weight and of an inner constant, in nats.
 _HEAD_START = 3.0  # In the beam, for a term that the equation has already, so that small changes are not crowded out.
 
 

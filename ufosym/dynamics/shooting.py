@@ -23,7 +23,6 @@ _MOST_REJECTIONS = 4
 _LEAST_DAMPING = 1e-6  # After a rejected step.
 _HUGE = 1e140  # The square of anything larger may overflow.
 _CONVERGED = 0.02  # In nats.
-_LEAST_EFFECT = 0.2  # The least width of a weight's prior, as the effect of its term over that of the largest.
 _NOISE_GAIN = 2.0  # Nats. For less, the noise is left as it is.
 
 
@@ -57,25 +56,6 @@ def triangle_of(columns: np.ndarray) -> np.ndarray:
     count, upper = columns.shape[1], np.zeros((columns.shape[1],) * 2)
     upper[: len(columns)] = lapack.dgeqrf(columns)[0][:count]
     return np.triu(upper)
-
-
-def cost_of_constants(information: np.ndarray, values: np.ndarray, owners: np.ndarray, weights: int) -> float:
-    """By Laplace's method. `owners` has each constant's equation, and the first few constants are `weights` of terms.
-
-    A constant's prior is as wide as itself, and also wide enough for it to matter beside the largest term of its
-    equation. Otherwise a term would be the cheaper the less it did, and a curve the cheaper the straighter it was.
-    """
-    lengths = np.concatenate(
-        [np.linalg.norm(information[:, :weights], axis=0), np.abs(information.diagonal()[weights:])]
-    )
-    effects = np.abs(values) * lengths
-    least = _LEAST_EFFECT * np.max((owners[:weights] == owners[:, None]) * effects[:weights], axis=1, initial=0.0)
-    widths = np.abs(values)
-    widths[:weights] = np.maximum(effects, least)[:weights] / (lengths[:weights] + 1e-150)
-    if not np.isfinite(information * widths).all():
-        return math.inf
-    shortfalls = np.maximum(np.log1p((least / 2) ** 2) - np.log1p(effects**2), 0.0)[weights:]
-    return float(np.log1p(np.linalg.svd(information * widths, compute_uv=False) ** 2).sum() + shortfalls.sum()) / 2
 
 
 class Shot:
@@ -165,11 +145,8 @@ class Shot:
         triangle = self._triangle(chain)
         self.flow.spent += 1e5 + 15.0 * self.ends.size
         posterior = triangle_of(np.vstack([triangle, np.diag(np.append(1 / (np.abs(self.values) + 1e-100), 0.0))]))
-        return (
-            posterior[-1, -1] ** 2 / 2
-            + float(np.log(np.abs(posterior.diagonal()[:-1])).sum())
-            + chain.log_deviations.sum()
-        )
+        volume = np.log(np.abs(posterior.diagonal()[:-1])).sum() + chain.log_deviations.sum()
+        return float(posterior[-1, -1] ** 2 / 2 + volume)
 
 
 def shoot(
