@@ -308,7 +308,8 @@ def test_the_measure_decides():
 def test_effort_buys_a_longer_search():
     expr = expand((x + y + z + 1) ** 8)
     hurried = simplify(expr, effort=1e-4, steps=True)
-    assert hurried.budget_ran_out and "budget ran out" in repr(hurried) and "budget ran out" in hurried._repr_latex_()
+    assert hurried.stop == "budget"
+    assert "budget ran out" in repr(hurried) and "budget ran out" in hurried._repr_latex_()
     patient = simplify(expr, steps=True)
     assert patient.stop == "finished" and size(patient.result) < size(hurried.result)
 

@@ -6,7 +6,7 @@ import pytest
 import sympy as sp
 
 from ufosym import encode, parse
-from ufosym.algebra.encoding_identities import HOLES, all_identities
+from ufosym.algebra.encoding_identities import _EVERYWHERE, _WHERE_DEFINED, HOLES, identities
 from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.trees import size
 from ufosym.numerics.evaluation import evaluate
@@ -26,7 +26,11 @@ def real_value(node, point):
     return value
 
 
-@pytest.mark.parametrize("identity", all_identities(), ids=lambda identity: str(identity.right)[:40])
+@pytest.mark.parametrize(
+    "identity",
+    [each for shape in _EVERYWHERE | _WHERE_DEFINED for each in identities(shape)],
+    ids=lambda identity: str(identity.right)[:40],
+)
 def test_an_identity_holds_wherever_its_right_side_is_real(identity):
     left, checked = parse(identity.left), 0
     pairs = itertools.product(VALUES, VALUES[::2]) if HOLES[1] in left.free_symbols else zip(VALUES, VALUES)

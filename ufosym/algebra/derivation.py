@@ -33,10 +33,6 @@ class Derivation:
     stop: Stop = "finished"
 
     @property
-    def budget_ran_out(self) -> bool:
-        return self.stop == "budget"
-
-    @property
     def result(self) -> Any:
         return self.steps[-1].expr if self.steps else self.start
 

@@ -135,10 +135,6 @@ def identities(shape: str) -> list[Identity]:
     return [Identity(shape, parse(text), flag) for table, flag in tables for text in table.get(shape, ())]
 
 
-def all_identities() -> list[Identity]:
-    return [identity for shape in _EVERYWHERE | _WHERE_DEFINED for identity in identities(shape)]
-
-
 def readings(node: sp.Expr, rng: np.random.Generator) -> Iterator[tuple[str, tuple[sp.Expr, ...]]]:
     """The shapes that a node has, other than "a", each with what fills its holes."""
     if node.is_Add or node.is_Mul:

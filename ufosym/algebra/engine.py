@@ -13,7 +13,8 @@ from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import ATOM, FITTED, PRODUCT
 from ufosym.algebra.terms.numbers import OutOfWork
 from ufosym.algebra.terms.probes import brings_overflow
-from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.terms.store import Store
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import surface_calls
 
 # A unit of work is about one term or factor handled. Uphill rules stop at the first limit, and all rules at the second.

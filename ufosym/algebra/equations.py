@@ -25,7 +25,7 @@ from ufosym.algebra.terms.facts import (
 )
 from ufosym.algebra.terms.kinds import ATOM, NUMBER, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import content, is_float, over
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import lone_base, substitute
 from ufosym.core.trees import size
 from ufosym.numerics.intervals import SIGNS_THAT_SATISFY, enclose_call

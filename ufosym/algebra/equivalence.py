@@ -21,7 +21,8 @@ from ufosym.algebra.terms.facts import is_nonzero
 from ufosym.algebra.terms.kinds import HYPERBOLIC_HEADS, TRIG_HEADS
 from ufosym.algebra.terms.numbers import float_arithmetic
 from ufosym.algebra.terms.reading import reader_for
-from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.terms.store import Store
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.unknowns import with_plain_unknowns
 from ufosym.core.errors import UfosymError, UnsupportedError
 from ufosym.core.routine import Routine

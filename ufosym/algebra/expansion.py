@@ -12,16 +12,17 @@ from ufosym.algebra.inputs import apply_to_formulas
 from ufosym.algebra.normal.complex_parts import in_conjugates
 from ufosym.algebra.normal.expansions import HIGHEST_MULTIPLE, expand_angle, expand_log, expand_power
 from ufosym.algebra.normal.folding import folded_normal_form
-from ufosym.algebra.normal.polynomials import is_expandable, multiply_out, split_fraction
+from ufosym.algebra.normal.polynomials import is_expandable, multiply_out, split_fraction, whole_power
 from ufosym.algebra.operators import change_inside
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.conversion import NotAlgebraic, Reader, write
 from ufosym.algebra.terms.facts import bounds, is_defined, is_positive, is_real, weak_sign
 from ufosym.algebra.terms.kinds import CALL, NUMBER, PRODUCT, SUM
-from ufosym.algebra.terms.numbers import MOST_BITS, TooLarge, float_arithmetic, is_float
+from ufosym.algebra.terms.numbers import MOST_BITS, TooLarge, float_arithmetic
 from ufosym.algebra.terms.probes import cancels_when_expanded
 from ufosym.algebra.terms.reading import reader_for
-from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.terms.store import Store
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import memoized, surface_calls, transform
 from ufosym.core.building import build
 from ufosym.core.errors import LimitError
@@ -213,11 +214,9 @@ def _degrees(term: Term) -> dict[Term, tuple[float, float]]:
 
 
 def _whole_power(base: Term, e: Any) -> int:
-    if base.kind != SUM or e < 1 or is_float(e):
-        return 0
-    if e >= MOST_BITS:
+    if (n := whole_power(base, e)) >= MOST_BITS:
         raise TooLarge
-    return int(e)
+    return n
 
 
 @memoized

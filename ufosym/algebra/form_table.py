@@ -18,7 +18,8 @@ from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.conversion import Reader, write
 from ufosym.algebra.terms.numbers import float_arithmetic
 from ufosym.algebra.terms.reading import Values
-from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.terms.store import Store
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import memoized, transform
 from ufosym.core.building import MPMATH_LOCK
 from ufosym.core.display import latex, latex_words

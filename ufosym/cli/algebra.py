@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import ufosym
-from ufosym.cli.options import add_formula_options, formula_text
+from ufosym.cli.options import add_formula_options, read_formula
 
 _HELP = {
     "simplify": "shorten a formula or an equation",
@@ -35,17 +35,9 @@ def register(commands: Any) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from ufosym.core.display import latex
-    from ufosym.core.errors import SettingError, suggestion
-    from ufosym.syntax import parse
     from ufosym.syntax.printing import as_text
 
-    text = formula_text(options)
-    ranges = dict(options.range)
-    formula = parse(text, options.dialect, symbols=ranges)
-    names = {symbol.name for symbol in formula.free_symbols}
-    for name in ranges.keys() - names:
-        if name not in text:
-            raise SettingError(f"The formula has no symbol called {name!r}.{suggestion(name, names)}")
+    formula, ranges = read_formula(options), dict(options.range)
     settings = {"size": options.size, "random_state": options.seed} if options.operation == "encode" else {}
     if options.operation == "simplify":
         settings = {"steps": options.steps, "effort": options.effort, "measure": options.measure}

@@ -41,6 +41,10 @@ def find_column(name: str, columns: Collection[str]) -> str:
     raise DataError(f"There is no column called {name!r}.{suggestion(name, columns)} The file has {listing(columns)}.")
 
 
+def distinct_columns(names: list[str], table: pd.DataFrame) -> list[str]:
+    return list(dict.fromkeys(find_column(name, list(table)) for name in names))
+
+
 def find_columns(names: Iterable[str], columns: Collection[str]) -> dict[str, str]:
     """Each name's own column: one called t must not stand for both t and T."""
     found = {name: find_column(name, columns) for name in names}

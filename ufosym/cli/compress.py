@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 import ufosym
-from ufosym.cli.options import add_formula_options, formula_text, refuse_overwriting
+from ufosym.cli.options import LANGUAGES, add_formula_options, name_list, read_formula, refuse_overwriting
 
 _EXAMPLES = """examples:
   ufosym compress "elliptic_k(m)" --range m=0:0.9 --tolerance 1e-6
@@ -31,7 +31,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--effort", type=float, help="the most work to spend; 1 is about ten seconds of one core")
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same answer (default: 0)")
     parser.add_argument("--jobs", dest="n_jobs", type=int, metavar="N", help="threads (default: every core)")
-    parser.add_argument("--to", choices=("c", "fortran", "python", "latex", "excel"), help="print it in this language")
+    parser.add_argument("--to", choices=LANGUAGES, help="print it in this language")
     parser.add_argument("--name", help="of the function in C, Fortran or Python (default: f)")
     parser.add_argument("--save", metavar="FILE", help="write the result, for `ufosym export` and `ufosym predict`")
     parser.set_defaults(run=run)
@@ -40,21 +40,17 @@ def register(commands: Any) -> None:
 def run(options: argparse.Namespace) -> None:
     import sympy as sp
 
-    from ufosym.core.errors import SettingError, suggestion
+    from ufosym.core.errors import SettingError
     from ufosym.syntax.printing import as_text
 
     refuse_overwriting(options.save)
     if options.name and options.to not in ("c", "fortran", "python"):
         raise SettingError("--name goes with --to c, fortran or python.")
-    text, ranges = formula_text(options), dict(options.range)
-    formula = ufosym.parse(text, options.dialect, symbols=ranges)
-    names = {symbol.name for symbol in formula.free_symbols}
-    for name in sorted(name for name in ranges.keys() - names if name not in text):
-        raise SettingError(f"The formula has no symbol called {name!r}.{suggestion(name, names)}")
+    formula, ranges = read_formula(options), dict(options.range)
     keys = ("tolerance", "absolute_tolerance", "norm", "cost", "solve_for", "effort", "n_jobs")
     settings = {key: value for key in keys if (value := getattr(options, key)) is not None}
     if options.functions:
-        functions = [name.strip() for name in options.functions.split(",")]
+        functions = name_list(options.functions)
         settings["pool"] = ufosym.Pool("all" if functions == ["all"] else functions)
     is_approximate = bool(options.tolerance or options.absolute_tolerance)
     result = ufosym.compress(formula, ranges, return_model=is_approximate, random_state=options.seed, **settings)

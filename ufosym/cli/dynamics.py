@@ -3,13 +3,15 @@
 import argparse
 import json
 import math
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from ufosym.cli.columns import complete_rows, find_column, find_columns, numeric, usable_inputs
+from ufosym.cli.columns import complete_rows, distinct_columns, find_column, find_columns, numeric, usable_inputs
 from ufosym.cli.fitting import model_from
 from ufosym.cli.options import refuse_overwriting, reporting
+from ufosym.cli.report import finite
 from ufosym.cli.tables import TableReader
 from ufosym.core.errors import DataError, NoSolutionError, SettingError
 from ufosym.dynamics.regressor import ODERegressor
@@ -22,10 +24,7 @@ _NOT_FOR_SYSTEMS = ("method", "formula", "categorical", "weights", "errors", "va
 
 def _columns(table: pd.DataFrame, options: argparse.Namespace, notes: list[str]) -> tuple[str, list[str], list[str]]:
     """The time, the states and the inputs."""
-
-    def found(names: list[str]) -> list[str]:
-        return list(dict.fromkeys(find_column(name, list(table)) for name in names))
-
+    found = partial(distinct_columns, table=table)
     (time,), inputs = found([options.time]), found(options.input)
     taken = {time, *inputs, *found(options.ignore), *found([options.groups] if options.groups else [])}
     states = found(options.target or [name for name, _ in options.rate])
@@ -84,13 +83,13 @@ def _score(model: ODERegressor, given: tuple[Any, ...]) -> float:
 
 
 def _json_report(model: ODERegressor, rows: int, r2: float, notes: list[str]) -> str:
-    errors = {name: error if math.isfinite(error) else None for name, error in model.stderr_.items()}
+    errors = {name: finite(error) for name, error in model.stderr_.items()}
     result = {
         "formula": list(map(as_text, model.expr_)),
         "states": list(map(str, model.states_)),
         "inputs": list(map(str, model.inputs_)),
         "rows": rows,
-        "r2": r2 if math.isfinite(r2) else None,
+        "r2": finite(r2),
         "form": list(map(as_text, model.form_)),
         "parameters": {name: {"value": value, "stderr": errors[name]} for name, value in model.params_.items()},
         "starts": model.starts_.tolist(),

@@ -6,10 +6,9 @@ import os
 from typing import Any
 
 import ufosym
-from ufosym.cli.options import add_formula_options, formula_text
+from ufosym.cli.options import LANGUAGES, add_formula_options, formula_text, name_list
 from ufosym.core.errors import SettingError
 
-_LANGUAGES = ("c", "fortran", "python", "latex", "excel")
 _SWITCHES = {
     "gradient": "add a routine for the slopes",
     "hessian": "add a routine for the second derivatives",
@@ -28,28 +27,24 @@ _EXAMPLES = """examples:
   ufosym simplify "(x^2 - 1)/(x + 1)" | ufosym export - --to python"""
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
 def register(commands: Any) -> None:
     summary = "write a formula or a saved model as code"
     parser = commands.add_parser("export", help=summary, description=f"{summary.capitalize()}.", epilog=_EXAMPLES)
     add_formula_options(parser, "the text, the path of a saved model", "where --verify samples")
-    parser.add_argument("--to", required=True, choices=_LANGUAGES)
-    parser.add_argument("--args", type=_names, metavar="X,Y", help="the arguments, in order")
+    parser.add_argument("--to", required=True, choices=LANGUAGES)
+    parser.add_argument("--args", type=name_list, metavar="X,Y", help="the arguments, in order")
     parser.add_argument("--name", help="the function's name (default f)")
     parser.add_argument("--no-cse", dest="cse", action="store_false", default=None, help="repeat subexpressions")
     parser.add_argument(
         "--no-optimize", dest="optimize", action="store_false", default=None, help="compute it as written"
     )
-    parser.add_argument("--by", type=_names, metavar="X,Y", help="differentiate by these arguments only")
+    parser.add_argument("--by", type=name_list, metavar="X,Y", help="differentiate by these arguments only")
     parser.add_argument("--constants", choices=("literal", "named", "arguments"))
     parser.add_argument("--precision", choices=("double", "single"))
     for switch, purpose in _SWITCHES.items():
         parser.add_argument(f"--{switch}", action="store_true", default=None, help=purpose)
     parser.add_argument("--digits", type=int, help="significant digits in LaTeX (default 4)")
-    parser.add_argument("--cells", type=_names, metavar="A2,B2", help="the arguments' cells in Excel")
+    parser.add_argument("--cells", type=name_list, metavar="A2,B2", help="the arguments' cells in Excel")
     parser.set_defaults(run=run)
 
 

@@ -13,13 +13,14 @@ import pandas as pd
 from ufosym.cli.columns import (
     as_labels,
     complete_rows,
+    distinct_columns,
     find_column,
     find_columns,
     numeric,
     unusable_kind,
     usable_inputs,
 )
-from ufosym.cli.options import refuse_overwriting, reporting
+from ufosym.cli.options import name_list, refuse_overwriting, reporting
 from ufosym.cli.report import json_report, text_report
 from ufosym.cli.tables import TableReader
 from ufosym.core.errors import DataError, SettingError, ToleranceError, suggestion
@@ -39,7 +40,7 @@ def run(options: argparse.Namespace, home: str) -> None:
     reader = TableReader.from_options(options, options.target, labelled)
     with reporting(reader.notes):
         table = _spelt_as_typed(reader.read(options.file), options)
-        targets = _found(options.target, table)
+        targets = distinct_columns(options.target, table)
         extras = {
             key: find_column(name, list(table))
             for key, option in _ROW_OPTIONS.items()
@@ -124,10 +125,6 @@ def _validation_rows(
     return table[list(X)], table[targets]
 
 
-def _found(names: list[str], table: pd.DataFrame) -> list[str]:
-    return list(dict.fromkeys(find_column(name, list(table)) for name in names))
-
-
 def _spelt_as_typed(table: pd.DataFrame, options: argparse.Namespace) -> pd.DataFrame:
     """In a formula, a column's name in another case would become a parameter. Single letters, as t and T, do differ."""
     typed = set(re.findall(r"\w{2,}", " ".join([options.formula or "", options.template or "", *options.guess])))
@@ -149,12 +146,12 @@ def _choose_inputs(
 ) -> tuple[list[str], list[str]]:
     """The input columns, and those among them that hold labels."""
     groups = [name for name in _group_names(options) if name in table or name == options.groups]
-    labels, chosen = _found([*options.categorical, *groups], table), _found(options.input, table)
+    labels, chosen = distinct_columns([*options.categorical, *groups], table), distinct_columns(options.input, table)
     for name in set(taken) & {*labels, *chosen}:
         raise SettingError(
             f"Column {name!r} is the target, the weights, the errors or the trials, so it cannot be an input too."
         )
-    free = [name for name in table if name not in {*taken, *_found(options.ignore, table)}]
+    free = [name for name in table if name not in {*taken, *distinct_columns(options.ignore, table)}]
     if options.formula is not None:
         mentioned = {symbol.name for symbol in parse(options.formula, symbols=list(table)).free_symbols}
         mentioned.update(labels)
@@ -182,7 +179,7 @@ def _literal(text: str) -> Any:
 
 
 def _pool(options: argparse.Namespace) -> Pool | None:
-    names = options.functions and [name.strip() for name in options.functions.split(",")]
+    names = options.functions and name_list(options.functions)
     given: dict[str, Any] = {"functions": "all" if names == ["all"] else names}
     given |= {"costs": {name: _literal(cost) for name, cost in options.function_cost}, "nesting": {}}
     for pair, depth in options.nesting:

@@ -6,8 +6,11 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from ufosym.core.errors import SettingError
+from ufosym.core.errors import SettingError, suggestion
+
+LANGUAGES = ("c", "fortran", "python", "latex", "excel")
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:
@@ -42,6 +45,22 @@ def formula_text(options: argparse.Namespace) -> str:
     from ufosym.syntax.limits import LONGEST_TEXT
 
     return sys.stdin.read(LONGEST_TEXT + 1) if options.formula == "-" else options.formula
+
+
+def read_formula(options: argparse.Namespace) -> Any:
+    """Refuses a range for a name that is not in the text. One that only cancels out is let through."""
+    from ufosym.syntax import parse
+
+    text, ranges = formula_text(options), dict(options.range)
+    formula = parse(text, options.dialect, symbols=ranges)
+    names = {symbol.name for symbol in formula.free_symbols}
+    for name in sorted(name for name in ranges.keys() - names if name not in text):
+        raise SettingError(f"The formula has no symbol called {name!r}.{suggestion(name, names)}")
+    return formula
+
+
+def name_list(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def assignment(text: str) -> tuple[str, str]:

@@ -33,7 +33,7 @@ def _class_scores(model: Any, X: pd.DataFrame, y: Any) -> tuple[float, float | N
 def _json_scores(model: Any, X: pd.DataFrame, y: Any) -> dict[str, Any]:
     if is_classifier(model):
         return dict(zip(("error", "accuracy"), _class_scores(model, X, y)), classes=model.classes_.tolist())
-    return dict(zip(("error", "r2"), map(_finite, _scores(model, X, y))))
+    return dict(zip(("error", "r2"), map(finite, _scores(model, X, y))))
 
 
 def _text_scores(model: Any, X: pd.DataFrame, y: Any) -> str:
@@ -62,14 +62,14 @@ def _coded(model: Any) -> list[str]:
 def _group_constants(model: Any) -> dict[str, list[dict[str, Any]]]:
     return {
         name: [
-            {"label": label, "value": value, "stderr": _finite(error)}
+            {"label": label, "value": value, "stderr": finite(error)}
             for label, value, error in zip(model.categories_[table.column.name], table.values, table.errors)
         ]
         for name, table in (model._tables() if hasattr(model, "group_params_") else {}).items()
     }
 
 
-def _finite(value: float) -> float | None:
+def finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
@@ -85,10 +85,10 @@ def json_report(model: Any, X: pd.DataFrame, y: Any, notes: list[str]) -> str:
         "rows": len(X),
         **_json_scores(model, X, y),
         "front": [
-            {key: as_text(value) if key == "expr" else _finite(value) for key, value in row.items()}
+            {key: as_text(value) if key == "expr" else finite(value) for key, value in row.items()}
             for row in _front(model)
         ],
-        "parameters": {name: {"value": value, "stderr": _finite(error)} for name, value, error in _constants(model)},
+        "parameters": {name: {"value": value, "stderr": finite(error)} for name, value, error in _constants(model)},
         "categories": model.categories_,
         "groups": _group_constants(model),
         "summary": str(model.summary()) if hasattr(model, "summary") else None,

@@ -67,8 +67,7 @@ class RuleReader:
             text = "\n".join(text)
         if not isinstance(text, str):
             raise SettingError(f"The rules must be text or a list of lines, not {type(text).__name__}.")
-        if len(text) > limits.LONGEST_TEXT:
-            raise ParseError(f"The text is longer than {limits.LONGEST_TEXT} characters.", text[:80])
+        limits.check_length(text)
         self.text, self.connectives = text, connectives
         self.hedges = {name.lower(): hedge for name, hedge in {**HEDGES, **(hedges or {})}.items()}
         self.hedges["not"] = connectives.complement

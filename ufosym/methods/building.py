@@ -28,7 +28,7 @@ from ufosym.numerics.evaluation import fitting_table
 # Where the pool sets no limit, building draws from these, and tuning then leaves them freely.
 _LADDER = (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0)
 _REACH = 4.0
-_NORMAL_FLOOR = 1e-13  # Share of the target's square that normal equations can resolve.
+NORMAL_FLOOR = 1e-13  # Share of the target's square that normal equations can resolve.
 
 
 def _number_gene(pool: Pool, kind: str, favourite: float = math.nan, favour: float = 0.0) -> Gene:
@@ -67,7 +67,7 @@ class Builder:
             table = fitting_table(np.hstack([scaled, np.log(scaled)]), rows.y - rows.mean, np.sqrt(rows.weight))
         nodes = 2 + n_blocks * (4 + count * (2 if pool.b is None else 4))
         self.scorer = Scorer(self.library, table, nodes, n_blocks, n_blocks + 1)
-        self.floor = _NORMAL_FLOOR * rows.variation + rows.floor
+        self.floor = NORMAL_FLOOR * rows.variation + rows.floor
         self.factor_cost = max(math.log(len(rows)) * 1.5 / len(rows), 0.01)
         self.genome = Genome([gene for j in range(n_blocks) for gene in self._block_genes(j)])
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import sympy as sp
-from sklearn.utils import Tags
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError, SettingError
@@ -51,7 +51,7 @@ def _evaluated(finalists: list[Tuned], train: Rows, validation: Rows) -> list[tu
 
 
 @dataclass(eq=False, repr=False)
-class ClassicUFORegressor(SymbolicRegressor, Method):
+class ClassicUFORegressor(MultiOutputMixin, SymbolicRegressor, Method):
     """w0 + g1 O g2 O ..., where each block is g = w * f(a0 o a1*x1**b1 o ...)**c and O, o are among + - * /.
 
     Parameters
@@ -103,11 +103,6 @@ class ClassicUFORegressor(SymbolicRegressor, Method):
         "test_fraction": FRACTION,
         "share_blocks": FLAG,
     }
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
     def _split(self, rows: Rows, rng: np.random.Generator) -> list[Rows]:
         if self.validation_fraction + self.test_fraction >= 1:

@@ -20,6 +20,7 @@ from ufosym.fitting.linear import Subset
 from ufosym.functions.table import FUNCTIONS, Function
 from ufosym.kernels.molds.genes import express_polynomials
 from ufosym.methods.base import Method, Rows, has_power
+from ufosym.methods.building import NORMAL_FLOOR
 from ufosym.methods.optimisers import GeneticAlgorithm
 from ufosym.methods.scoring import Gene, Genome, Scorer
 from ufosym.mold.library import Library
@@ -30,7 +31,6 @@ from ufosym.search.outputs import weights_of
 
 _CANDIDATES = 200_000  # For each unit of effort.
 _SEARCH_ROWS = 256
-_NORMAL_FLOOR = 1e-13
 # For each structure: whether it has exponents outside the function, and inside it.
 _SIDES = {"plain": (True, False), 0: (True, True), 1: (False, True), 2: (True, True), 3: (True, False)}
 _PENALTIES = ("complexity", "coefficients", "terms")
@@ -63,7 +63,7 @@ class _Search:
         blocks = most * (count if model.structure == 0 else 1)
         nodes = 2 + most * (1 + count * sum(_SIDES[model.structure])) + 2 * blocks
         self.scorer = Scorer(self.library, table, nodes, blocks, most + 1)
-        self.floor = _NORMAL_FLOOR * float(rows.weight @ target**2) + rows.floor
+        self.floor = NORMAL_FLOOR * float(rows.weight @ target**2) + rows.floor
         self.errors = np.full((most + 1, 2 * most * count + 1), np.inf)
         self.best: dict[tuple[int, int], np.ndarray] = {}
         self.leader: tuple[float, np.ndarray] = (math.inf, np.zeros(0))

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import sympy as sp
 from joblib import effective_n_jobs
-from sklearn.utils import Tags
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ufosym.core.errors import DataError
@@ -70,7 +70,7 @@ class _Memory:
 
 
 @dataclass(eq=False, repr=False)
-class RecurrentUFORegressor(SymbolicRegressor, Method):
+class RecurrentUFORegressor(MultiOutputMixin, SymbolicRegressor, Method):
     """Finds y(t) from the inputs x(t), the last `lags` values of y, and what its blocks gave at t - 1.
 
     The rows are one sequence, in order. X may be None, and y may have several columns. Each formula is fitted to
@@ -117,11 +117,6 @@ class RecurrentUFORegressor(SymbolicRegressor, Method):
         "pool": instance_of(Pool).or_none(),
         "max_size": whole(1),
     }
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
     def _read_sequence(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray, _Memory]:
         driven = X is not None or y is None

@@ -9,7 +9,7 @@ import sympy as sp
 from ufosym.core.errors import LimitError, UnsupportedError
 from ufosym.networks.equations import budget
 from ufosym.networks.equations.associativity import solve_trees
-from ufosym.networks.equations.calls import INVERSE, Functions, Names, calls, inverse_name, is_call, is_flat, substitute
+from ufosym.networks.equations.calls import INVERSE, Functions, Names, calls, composed, inverse_name, is_call, is_flat
 from ufosym.networks.equations.solving import WORK, general_answer
 from ufosym.networks.equations.system import Answer, System, build_system, listed
 
@@ -94,9 +94,7 @@ def solve_coincidence(routes: Sequence[sp.Expr], fixed: Collection[sp.Symbol], n
     if answer is None:
         return None
     periodic = {name: sp.Lambda(u := sp.Dummy(), sp.Function(name)(sp.frac(u))) for name in answer.periodic}
-    branches = [
-        {name: sp.Lambda(f.variables, substitute(f.expr, periodic)) for name, f in b.items()} for b in answer.branches
-    ]
+    branches = [composed(branch, periodic) for branch in answer.branches]
     hypotheses = [each for each in answer.hypotheses if not each.endswith("has period 1")]
     hypotheses += [f"{listed(shared)} can be varied independently of the rest"] if shared else []
     return replace(answer, branches=branches, hypotheses=hypotheses)

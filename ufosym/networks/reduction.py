@@ -16,11 +16,13 @@ from ufosym.networks.equations.calls import (
     Functions,
     Names,
     calls,
+    composed,
     function_of,
     inverse_of,
     is_call,
     placeholders,
     substitute,
+    unknown,
 )
 from ufosym.networks.equations.coefficients import constants_of
 from ufosym.networks.equations.elementary import with_inverses
@@ -53,9 +55,7 @@ class _Reducer:
         self.topology = topology
         self.names = Names([*topology.arities, *map(str, (*topology.inputs, *topology.units, *topology.parameters))])
         self.units = dict(topology.units)
-        self.neurons = {
-            name: sp.Lambda(u := placeholders(n), sp.Function(name)(*u)) for name, n in topology.arities.items()
-        }
+        self.neurons = {name: unknown(name, n) for name, n in topology.arities.items()}
         self.constants: tuple[sp.Symbol, ...] = ()
         self.steps: tuple[str, ...] = (f"The network was {_in_a_line(topology)}",)
         self.hypotheses: tuple[str, ...] = ()
@@ -66,7 +66,7 @@ class _Reducer:
 
     def put(self, functions: Functions) -> None:
         self.units = {unit: tuple(substitute(f, functions) for f in fs) for unit, fs in self.units.items()}
-        self.neurons = {name: sp.Lambda(f.variables, substitute(f.expr, functions)) for name, f in self.neurons.items()}
+        self.neurons = composed(self.neurons, functions)
 
     def routes(self) -> Units:
         found = replace(self.topology, units=self.units).written_out()
@@ -203,11 +203,8 @@ def is_narrow(complete: bool, hypotheses: Sequence[str]) -> bool:
 def _keeping_names(branch: Functions) -> Functions:
     """A neuron that stays arbitrary keeps its name."""
     bare = {f.expr.name: name for name, f in reversed(branch.items()) if is_call(f.expr) and f.expr.args == f.variables}
-    own = {
-        new: sp.Lambda(u := placeholders(len(branch[old].variables)), sp.Function(old)(*u)) for new, old in bare.items()
-    }
-    own = with_inverses(own, *branch.values()) or {}
-    return {name: sp.Lambda(f.variables, substitute(f.expr, own)) for name, f in branch.items()}
+    own = {new: unknown(old, len(branch[old].variables)) for new, old in bare.items()}
+    return composed(branch, with_inverses(own, *branch.values()) or {})
 
 
 def _distinct_nodes(units: Units) -> set[sp.Basic]:

@@ -31,6 +31,11 @@ UNKNOWN = Interval(-INF, INF, False)
 SIGNS_THAT_SATISFY = {sp.Lt: {-1}, sp.Le: {-1, 0}, sp.Gt: {1}, sp.Ge: {0, 1}, sp.Eq: {0}, sp.Ne: {-1, 1}}
 
 
+def decided_by(decisive: bool, *truths: bool | None) -> bool | None:
+    """Or, which one true part decides, or And, which a false one does. None stands for unknown."""
+    return decisive if decisive in truths else None if None in truths else not decisive
+
+
 def _outwards(low: float, high: float, defined: bool = True) -> Interval:
     """Zero stays, so that signs survive."""
     low = low - abs(low) * _ROUNDING if low < INF else 1.7e308
@@ -297,8 +302,7 @@ class Enclosure:
         if condition is sp.true or condition is sp.false:
             return bool(condition)
         if isinstance(condition, sp.And | sp.Or):
-            decisive, parts = isinstance(condition, sp.Or), [self.truth(part) for part in condition.args]
-            return decisive if decisive in parts else None if None in parts else not decisive
+            return decided_by(isinstance(condition, sp.Or), *map(self.truth, condition.args))
         if not condition.is_Relational:
             return None
         gap = add(self(condition.lhs), negate(self(condition.rhs)))

@@ -18,6 +18,7 @@ from sympy.core.function import AppliedUndef
 from ufosym.core.building import MPMATH_LOCK
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine
+from ufosym.numerics.intervals import decided_by
 
 Disturbance = Callable[[int, Any], Any]
 _ROUNDING_BITS = 16  # The last bits of a value, which the rounding in a long formula can spoil.
@@ -35,10 +36,6 @@ def _power(mp: Context, base: Any, exponent: Any) -> Any:
 
 def _first_branch(*branches: tuple[Any, Any]) -> Any:
     return next((None if truth is None else value for value, truth in branches if truth != 0), None)
-
-
-def _decided_by(decisive: bool, *truths: Any) -> bool | None:
-    return decisive if decisive in truths else None if None in truths else not decisive
 
 
 def _third_elliptic(mp: Context, n: Any, *others: Any) -> Any:
@@ -60,8 +57,8 @@ _CHOICES: dict[str, Callable[..., Any]] = {
     "ExprCondPair": lambda *pair: pair,
     "Piecewise": _first_branch,
     "ITE": lambda truth, a, b: _first_branch((a, truth), (b, True)),
-    "And": partial(_decided_by, False),
-    "Or": partial(_decided_by, True),
+    "And": partial(decided_by, False),
+    "Or": partial(decided_by, True),
 }
 
 

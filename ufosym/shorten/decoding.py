@@ -24,6 +24,7 @@ from ufosym.search.discovery import discover
 from ufosym.search.problem import Problem
 from ufosym.shorten.decoding_parts import Recogniser
 from ufosym.shorten.decoding_points import Domain
+from ufosym.syntax.numbers import without_decimals
 
 _POINTS, _RECOGNITION_POINTS, _SEARCH_POINTS, _FEWEST_POINTS = 768, 64, 256, 8
 _ATTEMPTS, _PASSES, _SUSPECTS, _SPECIAL_POINTS = 3, 4, 8, 10
@@ -115,7 +116,7 @@ class _Decoder:
         )
         _, found = discover(problem, Budget(effort), int(self.rng.integers(2**31)), searching.threads).chosen
         if not self.expr.has(sp.Float):
-            found = found.xreplace({number: sp.Rational(repr(float(number))) for number in found.atoms(sp.Float)})
+            found = without_decimals(found)
         if np.median(self.errors(found)) < 1e5:
             self.offer(min(self.recognised(found, X[:_RECOGNITION_POINTS]), key=size))
 

@@ -155,7 +155,7 @@ def not_met(competition: Competition, front: list[Entry]) -> ToleranceError:
     worst = rows.X[target.errors(nearest.expr, rows).argmax()]
     place = ", ".join(f"{symbol} = {value:.6g}" for symbol, value in zip(target.symbols, worst))
     error = ToleranceError(
-        f"{message} The nearest, of {size(nearest.expr)} nodes, has a {target.tolerance.name} of {nearest.error:.3g}, "
+        f"{message} The nearest, of size {size(nearest.expr)}, has a {target.tolerance.name} of {nearest.error:.3g}, "
         f"and is furthest off at {place}. {advice}"
     )
     error.model = Approximation.of(nearest.expr, nearest.error, target, front)

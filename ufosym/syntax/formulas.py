@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from ufosym.core.building import MPMATH_LOCK
-from ufosym.core.errors import ParseError, SettingError, UnsupportedError, check_choice
+from ufosym.core.errors import SettingError, UnsupportedError, check_choice
 from ufosym.syntax import limits
 from ufosym.syntax.builder import Builder
 from ufosym.syntax.dialect_builders import BUILDERS
@@ -67,8 +67,7 @@ def parse(
         raise UnsupportedError(f"parse reads text, not {type(text).__name__}.")
     title = "ufosym" if dialect is None else str(dialect).lower()
     check_choice("dialect", title, DIALECTS)
-    if len(text) > limits.LONGEST_TEXT:
-        raise ParseError(f"The text is longer than {limits.LONGEST_TEXT} characters.", text[:80])
+    limits.check_length(text)
     known = {symbol.name: symbol for symbol in read_symbols(symbols)}
     functions = [symbol.name for symbol in read_symbols(functions, "functions")]
     text = _quote_odd_names(text, known)

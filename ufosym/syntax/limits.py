@@ -5,6 +5,8 @@ import math
 import mpmath
 import sympy as sp
 
+from ufosym.core.errors import ParseError
+
 LONGEST_TEXT = 200_000
 DEEPEST_NESTING = 100
 MOST_DIGITS = 1000
@@ -18,6 +20,11 @@ _FACTORIALS |= {"polylog", "expint", "besselj", "bessely", "besseli", "besselk",
 _EXPONENTIALS = {"exp", "expm1", "sinh", "cosh", "sech", "csch", "Shi", "Chi", "Ei"}
 _EXPONENTIALS |= {"airyai", "airybi", "airyaiprime", "airybiprime"}
 _MODEST = ("loggamma", "binomial", "beta", "erfc")  # sympy computes vast numbers on the way to values that need not be.
+
+
+def check_length(text: str, what: str = "text") -> None:
+    if len(text) > LONGEST_TEXT:
+        raise ParseError(f"The {what} is longer than {LONGEST_TEXT} characters.", text[:80])
 
 
 def _digits(expr: sp.Expr) -> float:

@@ -18,3 +18,8 @@ def exact(value: Any) -> sp.Expr:
     if not isinstance(value, Real | sp.Float) or math.isnan(value):
         raise SettingError(f"Expected a number or a formula, not {value!r}.")
     return sp.Rational(repr(float(value))) if math.isfinite(value) else math.copysign(1, value) * sp.oo
+
+
+def without_decimals(expr: sp.Expr) -> sp.Expr:
+    """Decimals as the fractions that they spell."""
+    return expr.xreplace({number: sp.Rational(repr(float(number))) for number in expr.atoms(sp.Float)})

@@ -34,8 +34,7 @@ def parse_rule(text: str, functions: frozenset[str] = frozenset()) -> RuleText:
     >>> parse_rule("root: sqrt(a^2) -> a if a >= 0")
     RuleText(name='root', left=sqrt(a**2), right=a, guards=(('>=', a),), variables=frozenset({a}))
     """
-    if len(text) > limits.LONGEST_TEXT:
-        raise ParseError(f"The rule is longer than {limits.LONGEST_TEXT} characters.", text[:80])
+    limits.check_length(text, "rule")
     pieces: list[Any] = parse_tree(load_grammar("rule"), text).children
     title, left_text, _, right_text, *conditions = pieces
     quoted = {sp.Symbol(name) for name in re.findall(r"`([^`]+)`", text)}

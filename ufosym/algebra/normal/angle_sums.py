@@ -9,7 +9,7 @@ import sympy as sp
 from flint import fmpq
 
 from ufosym.algebra.normal.rational import Monomials, Ring
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import lone_base
 
 # A polynomial whose generators may grow in number: from each set of (generator, exponent) to its coefficient.

@@ -6,7 +6,7 @@ from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.facts import is_nonnegative, is_positive, is_real, weak_sign
 from ufosym.algebra.terms.kinds import PRODUCT, SUM
 from ufosym.algebra.terms.numbers import HALF, Number, times
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import memoized
 
 # These have no branch cut and are real on the reals, so they commute with conjugation.

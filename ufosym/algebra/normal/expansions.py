@@ -12,7 +12,7 @@ from ufosym.algebra.terms.conversion import evaluated
 from ufosym.algebra.terms.facts import is_nonzero, is_positive, is_real, weak_sign
 from ufosym.algebra.terms.kinds import NUMBER, PRODUCT
 from ufosym.algebra.terms.numbers import HALF, Number, TooLarge, as_exponent, prime_powers, tidy, times
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import lone_base
 
 HIGHEST_MULTIPLE = 1000
@@ -138,8 +138,7 @@ def sin_cos_of_sum(angles: list[SinCos], hyperbolic: bool) -> SinCos:
 
 def from_sin_cos(head: Any, sine: Term, cosine: Term) -> Term:
     """Any of the six functions of an angle."""
-    index = (kinds.TRIG_HEADS if head in kinds.TRIG_HEADS else kinds.HYPERBOLIC_HEADS).index(head)
-    up, down = ((1, 0), (0, 1), (1, -1), (-1, 0), (0, -1), (-1, 1))[index]
+    up, down = kinds.SINE_AND_COSINE_POWERS[head]
     return sine.store.product(1, ((sine, up), (cosine, down)))
 
 

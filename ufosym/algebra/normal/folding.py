@@ -19,7 +19,7 @@ from ufosym.algebra.normal.rational import Monomials, Ring, as_number, monomials
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import SUM
 from ufosym.algebra.terms.numbers import TooLarge, tidy
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import memoized, surface_calls
 
 # Nesting saves at most a few nodes a term, so a polynomial with more terms than this per node of the input is no gain.

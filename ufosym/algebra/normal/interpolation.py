@@ -22,7 +22,7 @@ from ufosym.algebra.normal.quotient_ring import Polynomial, Ratio
 from ufosym.algebra.normal.rational import Ring, as_fmpq, sin_cos_of_multiple
 from ufosym.algebra.terms.kinds import PRODUCT, SUM
 from ufosym.algebra.terms.numbers import OutOfWork, TooLarge
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 
 _PRIME = 2**255 - 19  # Fractions of up to 38 digits above and below the bar can be read back, and -1 is a square.
 _FIELD = fmpz_mod_ctx(_PRIME)

@@ -16,7 +16,7 @@ from ufosym.algebra.normal.polynomials import multiply_out
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import ATOM, CALL, NUMBER, SUM
 from ufosym.algebra.terms.numbers import Number, as_decimal, content, is_float, prime_powers, tidy
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import lone_base, memoized
 
 _HIGHEST_MULTIPLE = 64  # Of an angle's unit. A higher one makes an unrelated angle, as its polynomial would be vast.

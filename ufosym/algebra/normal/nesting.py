@@ -14,7 +14,8 @@ from flint import fmpq, fmpq_mpoly_ctx
 from ufosym.algebra.normal.quotient_ring import Polynomial, irreducible_factors
 from ufosym.algebra.normal.rational import Monomials, as_number, flat_sum, monomials_of, with_float_scales
 from ufosym.algebra.terms.kinds import PRODUCT, SUM
-from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.terms.store import Store
+from ufosym.algebra.terms.term import Term
 
 # For polynomials of up to so many terms, so many splits are followed to the end. Longer ones take the first.
 _SPLITS_TRIED = ((6, 3), (16, 2))

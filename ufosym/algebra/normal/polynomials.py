@@ -12,15 +12,21 @@ from ufosym.algebra.normal.quotient_ring import QuotientRing, as_number
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import NUMBER, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import Number, as_exponent, content, is_float, over, plus, times
-from ufosym.algebra.terms.store import Store, Term, leading
+from ufosym.algebra.terms.store import Store
+from ufosym.algebra.terms.term import Term, leading
 from ufosym.algebra.terms.traversal import memoized
 
 _MOST_PRODUCTS_IN_PYTHON = 60  # Of terms. FLINT is quicker on more, though the terms have to be converted.
 
 
+def whole_power(base: Term, e: Number) -> int:
+    """How many factors of a power of a sum can be multiplied out."""
+    return int(e) if base.kind == SUM and e >= 1 and not is_float(e) else 0
+
+
 def is_expandable(term: Term) -> bool:
     """Whether multiplying out would change a product."""
-    return term.kind == PRODUCT and any(base.kind == SUM and e >= 1 and not is_float(e) for base, e in term.powers)
+    return term.kind == PRODUCT and any(whole_power(base, e) for base, e in term.powers)
 
 
 def multiply_expanded(a: Term, b: Term) -> Term:
@@ -61,7 +67,7 @@ def multiply_out(term: Term) -> Term:
         return _multiplied_by_flint(term)
     closed, opened = [], []
     for base, e in term.powers:
-        whole = int(e) if base.kind == SUM and e >= 1 and not is_float(e) else 0
+        whole = whole_power(base, e)
         closed.append((base, plus(e, -whole)))
         opened += [_expanded_power(multiply_out(base), whole)] if whole else []
     result = store.product(term.coefficient, closed)
@@ -71,9 +77,7 @@ def multiply_out(term: Term) -> Term:
 
 
 def _whole_sums(product: Term) -> list[tuple[Term, int]]:
-    return [
-        (multiply_out(base), int(e)) for base, e in product.powers if base.kind == SUM and e >= 1 and not is_float(e)
-    ]
+    return [(multiply_out(base), n) for base, e in product.powers if (n := whole_power(base, e))]
 
 
 def _products_needed(product: Term) -> int:
@@ -83,10 +87,7 @@ def _products_needed(product: Term) -> int:
 def _multiplied_by_flint(product: Term) -> Term:
     """x, 1/x and sqrt(x) are separate generators, which the store merges at the end."""
     store, sums = product.store, _whole_sums(product)
-    rest = store.product(
-        product.coefficient,
-        [(b, e % 1 if b.kind == SUM and e >= 1 and not is_float(e) else e) for b, e in product.powers],
-    )
+    rest = store.product(product.coefficient, [(b, e % 1 if whole_power(b, e) else e) for b, e in product.powers])
     rows = [
         [(dict(map(_as_whole_power, part.powers)), part.coefficient) for part in total.parts]
         for total, _ in [*sums, (rest, 1)]

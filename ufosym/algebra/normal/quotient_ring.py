@@ -20,7 +20,7 @@ Polynomial = fmpq_mpoly
 
 _PRODUCTS_PER_WORK = 40  # FLINT multiplies this many pairs of terms in the time of one unit of the store's work.
 _MOST_TERMS = 1_000_000  # Of one polynomial, which then takes some tens of megabytes.
-_HIGHEST_DEGREE = 5000
+HIGHEST_DEGREE = 5000
 # FLINT cannot be interrupted, so it factors only what takes it well under a second.
 _MOST_FACTORED_TERMS, _HIGHEST_FACTORED_DEGREE = 50_000, 120
 _HIGHEST_SAFE_DEGREE = 11  # In each of two variables. Up to it FLINT's worst case measured a twentieth of a second.
@@ -116,7 +116,7 @@ class QuotientRing:
     def power(self, p: Polynomial, n: int) -> Polynomial:
         if n < 2:
             return p if n else self.one
-        if n * p.total_degree() > _HIGHEST_DEGREE or n > MOST_BITS:
+        if n * p.total_degree() > HIGHEST_DEGREE or n > MOST_BITS:
             raise TooLarge
         half = self.power(p, n // 2)
         return self.multiply(self.multiply(half, p) if n % 2 else half, half)

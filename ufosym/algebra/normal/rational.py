@@ -14,17 +14,24 @@ from flint import fmpq, fmpz_poly
 
 from ufosym.algebra.normal.kernels import Kernels, in_simpler_kernels, is_plain, roots_of, uses_in
 from ufosym.algebra.normal.polynomials import primitive, unscaled_product
-from ufosym.algebra.normal.quotient_ring import Polynomial, QuotientRing, Ratio, as_number, irreducible_factors
+from ufosym.algebra.normal.quotient_ring import (
+    HIGHEST_DEGREE,
+    Polynomial,
+    QuotientRing,
+    Ratio,
+    as_number,
+    irreducible_factors,
+)
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import NUMBER, SUM
 from ufosym.algebra.terms.numbers import HALF, Number, TooLarge, is_float, without_rounding_noise
-from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.terms.store import Store
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import lone_base, memoized
 
 Monomials = dict[tuple[int, ...], Any]  # From exponents to coefficients.
 
 _MOST_GENERATORS = 400  # Every monomial holds an exponent for each.
-_HIGHEST_DEGREE = 5000
 _FINEST_TURN = 180  # Fractions of pi up to this denominator get their exact relation.
 _SMALL_COEFFICIENT = 100  # Among floats, a factor with larger whole coefficients is scaled to start with 1.
 # sqrt(p) as a + b*cos(r*pi).
@@ -106,7 +113,7 @@ class Ring(QuotientRing):
             if not unit or e < 0 or is_float(e):
                 return None
             exponents[index] = e if unit == 1 else int(e / Fraction(unit))
-            if exponents[index] > _HIGHEST_DEGREE:
+            if exponents[index] > HIGHEST_DEGREE:
                 raise TooLarge
         return tuple(exponents)
 

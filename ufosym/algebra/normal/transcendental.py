@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from ufosym.algebra.normal.expansions import (
-    expand_log,
-    expand_power,
-    from_sin_cos,
-    sin_cos,
-)
+from ufosym.algebra.normal.expansions import expand_log, expand_power, from_sin_cos, sin_cos
 from ufosym.algebra.normal.folding import folded_normal_form
 from ufosym.algebra.normal.interpolation import normal_form
 from ufosym.algebra.normal.kernels import Role, uses_in
@@ -19,7 +14,7 @@ from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.facts import is_nonzero, is_positive, is_real, weak_sign
 from ufosym.algebra.terms.kinds import CALL, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import HALF, Number, over
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import change_calls, lone_base, memoized, transform
 
 

@@ -22,7 +22,7 @@ from ufosym.algebra.rules.identities import IDENTITIES
 from ufosym.algebra.rules.patterns import Pattern
 from ufosym.algebra.rules.rule import Rule, features, root_of
 from ufosym.algebra.terms.kinds import HEAD_FLAGS
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import transform
 from ufosym.syntax.rules import parse_rule
 

@@ -11,7 +11,7 @@ from ufosym.algebra.rules.rule import exchanged, replaced, rule
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.facts import is_nonzero, is_positive, is_real
 from ufosym.algebra.terms.numbers import HALF
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import change_calls, surface_calls
 
 _PARTS = (sp.re, sp.im, sp.conjugate, sp.Abs)

@@ -17,7 +17,7 @@ from ufosym.algebra.terms.facts import is_defined, is_nonzero, is_positive, is_r
 from ufosym.algebra.terms.kinds import CALL, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import HALF, content, over, tidy
 from ufosym.algebra.terms.probes import typical_values
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import lone_base, transform
 
 _INVERSES = (*kinds.INVERSE_HEADS, *kinds.INVERSE_HYPERBOLIC_HEADS)

@@ -12,7 +12,7 @@ from ufosym.algebra.rules.trigonometric import function_of_an_inverse
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.facts import weak_sign
 from ufosym.algebra.terms.kinds import CALL
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import change_calls, memoized, surface_calls
 
 _CAN_OPEN = kinds.SIGNED | kinds.TRIG | kinds.HYPERBOLIC | kinds.INVERSE | kinds.INVERSE_HYPERBOLIC

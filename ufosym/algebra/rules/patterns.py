@@ -10,7 +10,8 @@ from ufosym.algebra.terms import facts, kinds
 from ufosym.algebra.terms.conversion import Reader
 from ufosym.algebra.terms.kinds import ATOM, CALL, NUMBER, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import Number, float_arithmetic, is_float, over, times
-from ufosym.algebra.terms.store import Store, Term
+from ufosym.algebra.terms.store import Store
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import lone_base
 from ufosym.syntax.rules import RuleText
 

@@ -14,7 +14,7 @@ from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.facts import bounds, is_defined, is_integer, is_nonzero, is_real, truth, weak_sign
 from ufosym.algebra.terms.kinds import EVEN, NUMBER, ODD, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import HALF, Number, over, plus, times
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import change_calls, lone_base, substitute, surface_calls, transform
 from ufosym.numerics.intervals import SIGNS_THAT_SATISFY
 

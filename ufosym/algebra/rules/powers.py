@@ -21,7 +21,7 @@ from ufosym.algebra.terms.facts import is_integer, is_nonnegative, is_nonzero, i
 from ufosym.algebra.terms.kinds import NUMBER, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import HALF, as_decimal, bits, content, is_float, over, tidy
 from ufosym.algebra.terms.probes import typical_values
-from ufosym.algebra.terms.store import Term, looks_negative
+from ufosym.algebra.terms.term import Term, looks_negative
 from ufosym.algebra.terms.traversal import change_calls, surface_calls
 from ufosym.core.building import MPMATH_LOCK
 

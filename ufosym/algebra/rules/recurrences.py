@@ -14,7 +14,7 @@ from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.facts import is_nonzero, is_positive
 from ufosym.algebra.terms.kinds import NUMBER
 from ufosym.algebra.terms.numbers import HALF, is_float
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import change_calls, memoized, surface_calls
 
 _WIDEST_SPAN = 12  # Of the orders in one family. Past it the coefficients grow too long to pay.

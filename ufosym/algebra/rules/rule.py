@@ -8,7 +8,7 @@ import sympy as sp
 
 from ufosym.algebra.terms.facts import is_real
 from ufosym.algebra.terms.kinds import CALL, NUMBER, PRODUCT, SUM
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import memoized, surface_calls
 
 Rewrite = Callable[[Term], Iterable[Term]]

@@ -14,7 +14,7 @@ from ufosym.algebra.terms.facts import is_nonnegative, is_positive
 from ufosym.algebra.terms.kinds import NUMBER
 from ufosym.algebra.terms.numbers import is_float
 from ufosym.algebra.terms.probes import typical_values
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import change_calls, surface_calls
 
 _WITH_SPECIAL_VALUES = (

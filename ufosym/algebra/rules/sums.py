@@ -26,7 +26,7 @@ from ufosym.algebra.terms.conversion import numeric_value
 from ufosym.algebra.terms.facts import is_nonnegative, is_real
 from ufosym.algebra.terms.kinds import NUMBER, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import Number, content, is_float, over, plus, raised, times
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import memoized, surface_calls
 
 _MOST_MONOMIALS = 300

@@ -19,13 +19,12 @@ from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import CALL, NUMBER, SUM
 from ufosym.algebra.terms.numbers import HALF, Number, is_float, tidy
 from ufosym.algebra.terms.probes import typical_values
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import lone_base, memoized, surface_calls
 from ufosym.core.building import MPMATH_LOCK
 from ufosym.numerics.multiprecision import context
 
 TRIG_OR_HYPERBOLIC = kinds.TRIG | kinds.HYPERBOLIC
-_SINE_AND_COSINE_POWERS = ((1, 0), (0, 1), (1, -1), (-1, 0), (0, -1), (-1, 1))
 _MOST_GUESSED_ANGLES = 2  # A guess combines two angles at most. Sums of more are left to the normal form.
 _GUESSES = {False: (math.sin, math.cos, math.tan), True: (math.sinh, math.cosh, math.tanh)}
 
@@ -62,7 +61,7 @@ def merge_functions_of_one_angle(term: Term) -> Iterator[Term]:
             groups[base.args[0], base.head in kinds.HYPERBOLIC_HEADS].append((base, e))
     for (angle, hyperbolic), factors in groups.items():
         if len(factors) > 1 or factors[0][1] < 0:
-            shapes = [(_SINE_AND_COSINE_POWERS[_family(hyperbolic).index(base.head)], e) for base, e in factors]
+            shapes = [(kinds.SINE_AND_COSINE_POWERS[base.head], e) for base, e in factors]
             up, down = (sum(shape[side] * e for shape, e in shapes) for side in (0, 1))
             for spelling in _spellings(angle, hyperbolic, up, down):
                 yield replaced(term, dict(factors), spelling)

@@ -15,7 +15,8 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import CALL, EVEN, NUMBER, ODD, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import Number, tidy
-from ufosym.algebra.terms.store import Store, Term, sign_balance
+from ufosym.algebra.terms.store import Store
+from ufosym.algebra.terms.term import Term, sign_balance
 from ufosym.algebra.terms.traversal import memoized
 from ufosym.core.building import MPMATH_LOCK, SYMPY_ORDER, build, evalf
 from ufosym.core.trees import as_float, size

@@ -12,10 +12,10 @@ from ufosym.algebra.terms.conversion import write
 from ufosym.algebra.terms.kinds import ATOM, CALL, NUMBER, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import HALF, Number, over
 from ufosym.algebra.terms.probes import typical_values
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import lone_base, memoized, substitute
 from ufosym.numerics import intervals
-from ufosym.numerics.intervals import SIGNS_THAT_SATISFY, UNKNOWN, Interval
+from ufosym.numerics.intervals import SIGNS_THAT_SATISFY, UNKNOWN, Interval, decided_by
 
 _MOST_PIECES = 40
 _LARGEST_SPLIT_TERM = 60
@@ -303,8 +303,7 @@ def truth(condition: Term) -> bool | None:
     if condition.kind == ATOM:
         return True if head is sp.true else False if head is sp.false else None
     if head is sp.And or head is sp.Or:
-        decisive, parts = head is sp.Or, [truth(part) for part in condition.args]
-        return decisive if decisive in parts else None if None in parts else not decisive
+        return decided_by(head is sp.Or, *map(truth, condition.args))
     if head not in SIGNS_THAT_SATISFY:
         return None
     gap = condition.args[0] - condition.args[1]

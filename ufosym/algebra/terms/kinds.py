@@ -26,6 +26,8 @@ HYPERBOLIC_HEADS = (sp.sinh, sp.cosh, sp.tanh, sp.csch, sp.sech, sp.coth)
 INVERSE_HEADS = (sp.asin, sp.acos, sp.atan, sp.acsc, sp.asec, sp.acot)
 INVERSE_HYPERBOLIC_HEADS = (sp.asinh, sp.acosh, sp.atanh, sp.acsch, sp.asech, sp.acoth)
 # Each function that is one over another, and each inverse that is another taken at one over the argument.
+_POWERS = ((1, 0), (0, 1), (1, -1), (-1, 0), (0, -1), (-1, 1))
+SINE_AND_COSINE_POWERS = dict(zip(TRIG_HEADS + HYPERBOLIC_HEADS, _POWERS * 2))
 RECIPROCAL_OF = {heads[k + 3]: heads[k] for heads in (TRIG_HEADS, HYPERBOLIC_HEADS) for k in range(3)}
 AT_RECIPROCAL = {heads[k + 3]: heads[k] for heads in (INVERSE_HEADS, INVERSE_HYPERBOLIC_HEADS) for k in range(3)}
 # The functions that are real wherever their arguments are real and they are finite.

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from ufosym.algebra.terms.kinds import CALL, PRODUCT, SUM
 from ufosym.algebra.terms.numbers import Number
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import memoized
 
 _TIE_BREAK = 0.02  # Of the cost in nodes, which also counts digits and unfamiliar functions.

@@ -11,7 +11,7 @@ import sympy as sp
 
 from ufosym.algebra.terms import kinds
 from ufosym.algebra.terms.kinds import ATOM, NUMBER, PRODUCT, SUM
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 from ufosym.algebra.terms.traversal import memoized
 from ufosym.numerics.intervals import enclose
 

@@ -5,7 +5,7 @@ from functools import wraps
 from typing import TypeVar
 
 from ufosym.algebra.terms.kinds import CALL, PRODUCT, SUM
-from ufosym.algebra.terms.store import Term
+from ufosym.algebra.terms.term import Term
 
 Result = TypeVar("Result")
 

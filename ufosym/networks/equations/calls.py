@@ -50,6 +50,11 @@ def substitute(expr: sp.Expr, functions: Mapping[str, sp.Lambda]) -> sp.Expr:
     return visit(expr)
 
 
+def composed(first: Functions, then: Functions) -> Functions:
+    """The first functions, with the others in place of the unknowns that they call."""
+    return {name: sp.Lambda(f.variables, substitute(f.expr, then)) for name, f in first.items()}
+
+
 def function_of(arguments: Sequence[sp.Symbol], body: sp.Expr) -> sp.Lambda:
     """A Lambda that keeps its variable even where it is the identity, for which sympy would bring its own."""
     return sp.Expr.__new__(sp.Lambda, sp.Tuple(*arguments), sp.S(body))
@@ -57,6 +62,11 @@ def function_of(arguments: Sequence[sp.Symbol], body: sp.Expr) -> sp.Lambda:
 
 def placeholders(count: int) -> tuple[sp.Symbol, ...]:
     return tuple(sp.Dummy(real=True) for _ in range(count))
+
+
+def unknown(name: str, arity: int) -> sp.Lambda:
+    """The unknown function of that name, as one that can be substituted."""
+    return sp.Lambda(u := placeholders(arity), sp.Function(name)(*u))
 
 
 class Names:

@@ -14,16 +14,8 @@ _HIGHEST_DEGREE, _MOST_TERMS = 12, 500
 _INTEGRATING = 500  # Units of work for each node of an integrand.
 JUMPS = (sp.Piecewise, sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.frac, sp.Mod, sp.atan2, sp.acot, sp.factorial2)
 KINKS = (*JUMPS, sp.Abs, sp.Min, sp.Max)
-_INVERSE_PAIRS = [
-    (sp.exp, sp.log),
-    (sp.sinh, sp.asinh),
-    (sp.cosh, sp.acosh),
-    (sp.tanh, sp.atanh),
-    (sp.sin, sp.asin),
-    (sp.cos, sp.acos),
-    (sp.tan, sp.atan),
-]
-_INVERSES = dict(_INVERSE_PAIRS) | {second: first for first, second in _INVERSE_PAIRS}
+ARCS = {sp.asinh: sp.sinh, sp.acosh: sp.cosh, sp.atanh: sp.tanh, sp.asin: sp.sin, sp.acos: sp.cos, sp.atan: sp.tan}
+_INVERSES = {sp.exp: sp.log, sp.log: sp.exp} | ARCS | {function: arc for arc, function in ARCS.items()}
 
 
 def peel(expr: sp.Expr, variables: Sequence[sp.Symbol], u: sp.Symbol) -> tuple[sp.Expr, sp.Expr] | None:
@@ -184,13 +176,8 @@ def tidy(expr: sp.Expr) -> sp.Expr:
     return expr.replace(is_exponential, as_powers)
 
 
-def exact(expr: sp.Expr) -> sp.Expr:
-    """Decimals as the fractions that they spell."""
-    return expr.xreplace({number: sp.Rational(repr(float(number))) for number in expr.atoms(sp.Float)})
-
-
 def like(given: sp.Expr, result: sp.Expr) -> sp.Expr:
-    """Undoes `exact`: where the given formula has decimals, so has the result. Exponents stay fractions."""
+    """Undoes `without_decimals`: where the given formula has decimals, so has the result. Exponents stay fractions."""
     if not given.has(sp.Float):
         return result
     fractions = result.atoms(sp.Rational) - {power.exp for power in result.atoms(sp.Pow)} - given.atoms(sp.Rational)

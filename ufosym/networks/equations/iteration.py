@@ -10,8 +10,9 @@ from ufosym.core.errors import LimitError, SettingError, UnsupportedError
 from ufosym.core.trees import size
 from ufosym.networks.equations import budget
 from ufosym.networks.equations.checking import agree, values_at
-from ufosym.networks.equations.elementary import exact, invert, is_low_rational, like, mobius_matrix, peel, tidy
+from ufosym.networks.equations.elementary import ARCS, invert, is_low_rational, like, mobius_matrix, peel, tidy
 from ufosym.networks.equations.reading import read_formula, symbol_in
+from ufosym.syntax.numbers import without_decimals
 
 LARGEST_MAP = 200
 _DEEPEST_CHART = 6
@@ -133,15 +134,7 @@ def _direct_flow(f: sp.Expr) -> _Flow | None:
 
 def _normal(expr: sp.Expr) -> sp.Expr:
     """Rewrites that hold on part of the domain only. Whatever follows from them is checked."""
-    undone = {
-        sp.atan: sp.tan,
-        sp.asin: sp.sin,
-        sp.acos: sp.cos,
-        sp.asinh: sp.sinh,
-        sp.acosh: sp.cosh,
-        sp.atanh: sp.tanh,
-    }
-    expr = expr.replace(lambda e: e.func in undone and e.args[0].func is undone[e.func], lambda e: e.args[0].args[0])
+    expr = expr.replace(lambda e: e.func in ARCS and e.args[0].func is ARCS[e.func], lambda e: e.args[0].args[0])
     return sp.powdenest(sp.expand_log(expr, force=True), force=True)
 
 
@@ -186,7 +179,7 @@ def _extensions(formula: sp.Expr, x: sp.Symbol) -> Iterator[sp.Expr]:
 
 def _check_count(form: sp.Expr, count: sp.Expr) -> None:
     powers = [power for power in form.atoms(sp.Pow) if power.free_symbols == {_N} and count.is_number]
-    if any(power.base.is_negative for power in powers) and not exact(count).is_integer:
+    if any(power.base.is_negative for power in powers) and not without_decimals(count).is_integer:
         raise SettingError("A map that reverses order has no real fractional iterate.")
     if powers and values_at(powers, {_N: count}) is None:
         raise LimitError(f"After {count} steps the formula's numbers pass 1e1000 or 1e-1000. Leave n a symbol.")
@@ -215,7 +208,7 @@ def iterate(expr: sp.Expr | str, x: sp.Symbol | str | None = None, n: sp.Expr | 
     if not given.has(variable):
         return sp.Piecewise((variable, sp.Eq(count, 0)), (given, count > 0))
     real = _real_parameters(given, variable) | {variable: sp.Dummy("x", real=True)}
-    f, u = exact(given).xreplace(real), real[variable]
+    f, u = without_decimals(given).xreplace(real), real[variable]
     steps = [f, f.xreplace({u: f}), f.xreplace({u: f.xreplace({u: f})})]
     for flow in _flows(f.xreplace({u: _U})):
         trials = [(form, ()) for form in _extensions(flow.iterate, u)]

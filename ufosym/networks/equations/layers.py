@@ -9,7 +9,17 @@ import sympy as sp
 
 from ufosym.networks.equations import budget
 from ufosym.networks.equations.associativity import MONOTONE, solve_trees
-from ufosym.networks.equations.calls import Functions, calls, inverse_of, is_call, is_flat, placeholders, substitute
+from ufosym.networks.equations.calls import (
+    Functions,
+    calls,
+    composed,
+    inverse_of,
+    is_call,
+    is_flat,
+    placeholders,
+    substitute,
+    unknown,
+)
 from ufosym.networks.equations.coefficients import constants_of
 from ufosym.networks.equations.elementary import core, invert, parts_in, with_inverses
 from ufosym.networks.equations.substitutions import Solver
@@ -27,10 +37,6 @@ def _uses(system: System) -> Counter[str]:
 def _arbitrary(system: System, names: Sequence[str]) -> Functions:
     fresh = system.names()
     return {name: sp.Lambda(u := placeholders(system.unknowns[name]), fresh.function()(*u)) for name in names}
-
-
-def _composed(first: Functions, then: Functions) -> Functions:
-    return {name: sp.Lambda(f.variables, substitute(f.expr, then)) for name, f in first.items()}
 
 
 def _without_domain(answer: Answer, quantities: str) -> list[str]:
@@ -63,7 +69,7 @@ def solve_explicitly(system: System) -> Answer | None:
             continue
         if (body := invert(residual, _U, sp.S.Zero)) is not None and not body.has(_U):
             free, body = _arbitrary(system, [n for n in system.unknowns if n != call.name]), body.xreplace(variables)
-            branch = free | _composed({call.name: sp.Lambda(u, body)}, with_inverses(free, body) or {})
+            branch = free | composed({call.name: sp.Lambda(u, body)}, with_inverses(free, body) or {})
             return Answer("explicit equation", [branch], True, [MONOTONE] * (top != _U or not is_flat(call)))
     return None
 
@@ -84,7 +90,7 @@ def _variables_from(arguments: list[sp.Expr], variables: Sequence[sp.Symbol]) ->
 
 
 def _relabellings(system: System) -> Iterator[Functions]:
-    same = {name: sp.Lambda(u := placeholders(n), sp.Function(name)(*u)) for name, n in system.unknowns.items()}
+    same = {name: unknown(name, n) for name, n in system.unknowns.items()}
     yield same
     for arguments in _OTHER_ARGUMENTS if set(system.unknowns.values()) == {2} else ():
         yield {name: sp.Lambda((_U, _V), sp.Function(name)(*arguments)) for name in same}
@@ -108,7 +114,7 @@ def solve_in_arguments(system: System, solve: Solver) -> Answer | None:
         if answer := solve(replace(system, residuals=tuple(residual.xreplace(old | bare) for residual in residuals))):
             divides = any(sp.denom(value).has(*system.variables) for value in old.values())
             hypotheses = answer.hypotheses + [f"{listed(system.variables)} positive"] * divides
-            branches = [_composed(relabelled, branch) for branch in answer.branches]
+            branches = [composed(relabelled, branch) for branch in answer.branches]
             return replace(answer, branches=branches, hypotheses=hypotheses, positive=answer.positive or divides)
     return None
 
@@ -233,7 +239,7 @@ def solve_known_operations(system: System, solve: Solver) -> Answer | None:
             return None
         names.taken |= {each.name for each in calls(*found.values())}
         back = {stand_in: symbol for symbol, stand_in in fixed.items()}
-        branch = {name: f.xreplace(back) for name, f in _composed(branch, found).items()}
+        branch = {name: f.xreplace(back) for name, f in composed(branch, found).items()}
         hypotheses += ["what is multiplied or divided is positive"] * any(
             "positive" in each for each in answer.hypotheses
         )

@@ -14,9 +14,10 @@ from ufosym.networks.equations.budget import expansion_size
 from ufosym.networks.equations.calls import Names, function_of
 from ufosym.networks.equations.checking import agree, points, values_at
 from ufosym.networks.equations.coefficients import collected, expanded
-from ufosym.networks.equations.elementary import antiderivative, exact, invert, like, peel, tidy
+from ufosym.networks.equations.elementary import antiderivative, invert, like, peel, tidy
 from ufosym.networks.equations.reading import read_formula, symbol_in
 from ufosym.networks.equations.typesetting import latex, latex_lines
+from ufosym.syntax.numbers import without_decimals
 
 LARGEST_FORMULA = 1000
 _MOST_EXPANDED_TERMS, _HIGHEST_FACTORED = 2000, 30
@@ -232,7 +233,7 @@ def separate(
     if not (chosen := [variable for variable in dict.fromkeys(chosen) if given.has(variable)]):
         raise SettingError(f"{given} holds none of the variables.")
     real = {symbol: symbol if symbol.is_real else sp.Dummy(symbol.name, real=True) for symbol in given.free_symbols}
-    target, inside = exact(given).xreplace(real), [real[variable] for variable in chosen]
+    target, inside = without_decimals(given).xreplace(real), [real[variable] for variable in chosen]
     for name in [form] if form else forms:
         partial = None
         for outer, terms in forms[name](target, inside):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import sympy as sp
 
 from ufosym.networks.equations import budget
-from ufosym.networks.equations.calls import INVERSE, Functions, calls, is_flat, placeholders, substitute
+from ufosym.networks.equations.calls import INVERSE, Functions, calls, composed, is_flat, placeholders, substitute
 from ufosym.networks.equations.coefficients import Matcher, constant, constants_of
 from ufosym.networks.equations.elementary import invert, tidy
 from ufosym.networks.equations.system import Answer, System, linear_parts, listed, logarithm_of, product_parts
@@ -143,10 +143,7 @@ def _solve_for_free_functions(system: System, branch: Functions, solve: Solver) 
         return None
     if any(call.name in system.unknowns for found in answer.branches for call in calls(*found.values())):
         return None
-    answer.branches = [
-        {name: sp.Lambda(f.variables, substitute(f.expr, found)) for name, f in branch.items()}
-        for found in answer.branches
-    ]
+    answer.branches = [composed(branch, found) for found in answer.branches]
     return answer
 
 

@@ -15,8 +15,9 @@ from ufosym.networks.equations import budget
 from ufosym.networks.equations.calls import INVERSE, Functions, Names, calls, substitute
 from ufosym.networks.equations.checking import is_ever_real, vanishes, with_samples
 from ufosym.networks.equations.coefficients import Matcher
-from ufosym.networks.equations.elementary import KINKS, exact
+from ufosym.networks.equations.elementary import KINKS
 from ufosym.networks.equations.reading import PRIME, in_plain_functions, read_statements
+from ufosym.syntax.numbers import without_decimals
 
 Equations: TypeAlias = str | sp.Basic | Iterable[str | sp.Basic]
 _USUAL_VARIABLE = re.compile(r"[t-z]_?\d*")
@@ -114,7 +115,9 @@ def build_system(equations: Sequence[sp.Eq], parameters: Collection[str] | None)
         variables = [real[symbol] for symbol in symbols if _is_variable(symbol, equations)]
     else:
         variables = [real[symbol] for symbol in symbols if symbol.name not in parameters]
-    differences = [exact(in_plain_functions(equation.lhs - equation.rhs)).xreplace(real) for equation in equations]
+    differences = [
+        without_decimals(in_plain_functions(equation.lhs - equation.rhs)).xreplace(real) for equation in equations
+    ]
     differences = list(map(_without_sizes, differences))
     residuals = [each for each in differences if variables and each.has(*variables)]
     if any(PRIME in call.name for call in calls(*residuals)) or any(each.has(sp.Derivative) for each in residuals):
