@@ -23,7 +23,7 @@ import ufosym
 from ufosym.core.errors import ToleranceError
 from ufosym.core.trees import size
 
-# The first half of each table served in tuning; the second was drawn at random, and run when the work was done.
+# The first half of each table served in tuning. The second was drawn at random, but its results have been in view too.
 CURVES = {
     "erfcx": (special.erfcx, 0, 10),
     "digamma": (special.digamma, 0.5, 20),
