@@ -18,6 +18,7 @@ from ufosym.shorten.minimax.screening import Screening
 from ufosym.shorten.minimax.writing import formulas
 from ufosym.shorten.poles import is_regular, with_held_inputs, with_margins
 from ufosym.shorten.refitting import refitted
+from ufosym.shorten.results import Accuracy
 from ufosym.shorten.sources import quick_values
 from ufosym.shorten.targets import FunctionTarget
 from ufosym.shorten.taylor_models import CentredEnclosure
@@ -180,6 +181,7 @@ def test_a_margin_reaches_across_zero(near):
     assert values(safe, inside) == pytest.approx(values(near, inside))
 
 
+@np.errstate(all="ignore")
 def test_a_bank_of_terms_finds_a_sparse_ratio_with_distant_and_half_exponents():
     def function(u, v):
         return (u**6 + 3 * v**1.5) / (2 * u**2.5 * v + 5 / u**3)
@@ -192,6 +194,12 @@ def test_a_bank_of_terms_finds_a_sparse_ratio_with_distant_and_half_exponents():
     short = formulas(design, min(within, key=lambda ratio: ratio.count))[0]
     grid = np.meshgrid(np.linspace(1, 2, 101), np.linspace(1, 3, 101))
     assert values(short, *grid) == pytest.approx(function(*grid), rel=1e-9) and constants(short) == 3
+
+
+@pytest.mark.parametrize(("high", "overflows"), [(20, False), (2e7, True)])
+def test_the_notes_tell_when_single_precision_would_overflow(high, overflows):
+    notes = Accuracy({"x": (1, high)}, Tolerance(1e-3), 0, "a grid").notes(x**6 / (x**7 + 2), 1e-4)
+    assert ("overflow in single" in notes[-1]) == overflows
 
 
 def test_a_divisor_in_a_root_and_its_square_is_proved_though_its_terms_cancel():

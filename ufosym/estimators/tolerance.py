@@ -185,5 +185,6 @@ def accuracy_notes(model: Any) -> list[str]:
     notes = []
     for output, (accuracy, row) in enumerate(zip(model.accuracies_, model.selected_)):
         error = model.front_["max_error" if accuracy.tolerance.norm == "max" else "error"].iloc[row]
-        notes += [f"Output {output}: " * (len(model.selected_) > 1) + line for line in accuracy.notes(error)]
+        lines = accuracy.notes(model.front_["expr"].iloc[row], error)
+        notes += [f"Output {output}: " * (len(model.selected_) > 1) + line for line in lines]
     return notes

@@ -1,5 +1,6 @@
 """`Approximation`: a formula together with what is promised of it."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,11 +16,13 @@ from ufosym.core.pickling import KeepsTrees
 from ufosym.core.routine import expressions
 from ufosym.core.trees import size
 from ufosym.numerics.evaluation import evaluate
+from ufosym.numerics.intervals import Enclosure
 from ufosym.shorten.front import Competition, Entry
 from ufosym.shorten.targets import FunctionTarget, Target
 from ufosym.shorten.tolerance import Tolerance
 
 _FEW_CONSTANTS = 8  # A table that allows fewer is likely to be what stands in the way.
+_MOST_CORNERS = 16  # Of the ranges, at which the sizes of a formula's parts are looked at.
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,18 @@ class Accuracy:
     def errors(self, actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return (actual - predicted) / self.tolerance.scale(actual, self.floor)
 
-    def notes(self, error: float) -> list[str]:
+    def _overflows_single(self, expr: sp.Expr) -> bool:
+        """High powers do so at a corner of the ranges, although their ratio is modest."""
+        symbols = [symbol for symbol in sorted(expr.free_symbols, key=str) if symbol.name in self.ranges]
+        corners = itertools.product(*(reversed(self.ranges[symbol.name]) for symbol in symbols))
+        for corner in itertools.islice(corners, _MOST_CORNERS):
+            parts = Enclosure({symbol: (end, end) for symbol, end in zip(symbols, corner)})
+            parts(expr)
+            if any(max(part.low, -part.high) > float(np.finfo(np.float32).max) for part in parts.known.values()):
+                return True
+        return False
+
+    def notes(self, expr: sp.Expr, error: float) -> list[str]:
         """For the opening comment of an export."""
         tolerance = self.tolerance
         ranges = ", ".join(f"{low:.15g} <= {name} <= {high:.15g}" for name, (low, high) in self.ranges.items())
@@ -43,6 +57,8 @@ class Accuracy:
         lines.append(f"{measured}; the tolerance is {tolerance.limit:g}.")
         if tolerance.relative and tolerance.norm == "max" and self.floor:
             lines.append(f"Values smaller than {self.floor:.3g} count as that size.")
+        if self._overflows_single(expr):
+            lines.append("Parts of the formula overflow in single precision. Use double, or inputs in units nearer 1.")
         return lines
 
 
@@ -99,7 +115,7 @@ class Approximation(KeepsTrees):
         return table
 
     def export_notes(self) -> list[str]:
-        return self.accuracies_[0].notes(self.error_)
+        return self.accuracies_[0].notes(self.expr_, self.error_)
 
     def printed_digits(self) -> dict[float, int]:
         """All that each constant has, as rounding any further would break the tolerance."""

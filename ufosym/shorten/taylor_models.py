@@ -90,7 +90,7 @@ class CentredEnclosure(Enclosure):
 
     def _as_a_whole(self, expr: sp.Basic) -> _Model:
         low, high, _ = self(expr)
-        varying = {} if expr.is_Number else {(len(self._models),): (high - low) / 2}
+        varying: dict[tuple[int, ...], float] = {} if expr.is_Number else {(len(self._models),): (high - low) / 2}
         return _Model({(): (low + high) / 2, **varying}, _ROUNDING * max(-low, high))
 
     def _expanded(self, expr: sp.Basic) -> _Model | None:
