@@ -176,6 +176,7 @@ def test_a_row_of_the_front_can_be_selected():
 
 def test_a_constant_state_has_no_rate():
     assert found(T, np.column_stack([np.exp(-T), 0 * T + 3, 0 * T])).expr_[1:] == (0, 0)
+    assert found(T, np.ones((len(T), 2))).expr_ == (0, 0)
 
 
 @pytest.mark.parametrize(
@@ -270,3 +271,12 @@ def test_a_candidate_that_overflows_gets_no_score(rate, value):
     noise = TrajectoryNoise(data, np.ones(data.y.shape), (Noise(),), *np.full((2, 1), 0.1))
     with np.errstate(all="ignore"):
         assert Shot.at(flow_of([sp.sympify(rate)], [k], data, 10**5), np.array([value]), data.y, noise) is None
+
+
+def test_masked_values_count_as_missing():
+    X = np.ma.masked_array(np.where(T // 1 == 3, -999.0, np.exp(-0.37 * T)), T // 1 == 3)
+    assert ODERegressor("-k*x0").fit(T, X).params_["k"] == approx(0.37)
+
+
+def test_a_handful_of_times():
+    assert weights(found(T[:6], np.exp(-0.37 * T[:6]), effort=0.02).expr_[0]) == approx({"x0": -0.37})

@@ -16,7 +16,7 @@ from ufosym.mold.library import Prices
 from ufosym.mold.pool import Pool
 from ufosym.mold.recognition import with_shapes
 from ufosym.mold.shapes import RISE
-from ufosym.mold.tree import put, read, write_families
+from ufosym.mold.tree import product, put, read, write_families
 from ufosym.search.features import listed
 from ufosym.search.features.bank import Bank
 from ufosym.search.features.shapes import shapes
@@ -81,7 +81,7 @@ class Features:
         rng, varying = np.random.default_rng(seed), np.flatnonzero(np.ptp(points, axis=0))
         grid = rng.permuted(np.linspace(points.min(axis=0), points.max(axis=0), _GRID_ROWS).T, axis=1)
         self._table = table = Table(np.vstack([grid, np.ones((2, _GRID_ROWS))]))
-        families = list(listed.plain(self.library, grid, varying, varying[:0]))
+        families = list(listed.plain(self.library, grid, varying, varying[:0])) if len(varying) else [product()]
         if len(varying) and self.library.shapes:
             count = _SHAPES_A_VARIABLE * len(varying)
             families += shapes(self.library, table, self.library.variables[varying], count, rng, powers=_HILL_POWERS)

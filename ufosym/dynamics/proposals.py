@@ -14,6 +14,7 @@ from ufosym.dynamics.terms import Equation, Term
 from ufosym.dynamics.weak_form import WeakForm
 from ufosym.fitting.linear import Subset
 from ufosym.kernels.molds.screening import FAMILIES
+from ufosym.kernels.programs.evaluation import TILE
 from ufosym.kernels.vector.lanes import WIDTH
 from ufosym.numerics.evaluation import run
 from ufosym.numerics.lowering import Assembler
@@ -89,7 +90,7 @@ class _Replacement:
         steering[: len(self.terms)] -= [_HEAD_START * (term in equation) for term in self.terms]
         families = np.append(np.arange(len(self.terms)) % FAMILIES, self.features.bank.families[self.places])
         bank = Bank(self.molds, steering, families, units, np.arange(len(steering)))
-        space, beam = Workspace(library, units.shape[1]), _BEAM._replace(rate=2 / evidence)
+        space, beam = Workspace(library, max(units.shape[1], TILE)), _BEAM._replace(rate=2 / evidence)
         states = best_states(space, units[-1], [], [Source(bank, np.ones(units.shape[1]))], beam, library.variables)
         history = []
         for _, alike in groupby(states, len) if len(steering) and units[-1].any() else ():

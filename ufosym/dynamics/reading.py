@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ufosym.core.errors import DataError
+from ufosym.estimators.validation import screened
 
 _FEWEST_VALUES = 5
 _LARGEST = 1e100
@@ -30,18 +31,13 @@ class Record(NamedTuple):
 
 def numbers(values: Any, name: str) -> np.ndarray:
     """As doubles, with NaN for what is missing."""
-    frame = pd.DataFrame(values) if isinstance(values, pd.Series | pd.DataFrame | pd.Index) else None
-    kinds = (
-        {dtype.kind for dtype in frame.dtypes}
-        if frame is not None
-        else {getattr(values, "dtype", np.dtype(float)).kind}
-    )
-    if kinds & set("Mm"):
-        raise DataError(f"{name} holds dates or durations. Give it as numbers, such as seconds since the start.")
+    values, is_pandas = screened(values, name), isinstance(values, pd.Series | pd.DataFrame | pd.Index)
+    dtypes = pd.DataFrame(values).dtypes if is_pandas else [getattr(values, "dtype", np.dtype(float))]
+    kinds = {dtype.kind for dtype in dtypes}
     try:
-        if "c" in kinds:
-            raise TypeError("they are complex")
-        array = np.asarray(values, float) if frame is None else values.to_numpy(float, na_value=np.nan)
+        if kinds & set("Mmc"):
+            raise TypeError("they are complex" if "c" in kinds else "it holds dates or durations")
+        array = values.to_numpy(float, na_value=np.nan) if is_pandas else np.asarray(values, float)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold real numbers, but {error}.") from None
     if (np.abs(array) > _LARGEST).any():
