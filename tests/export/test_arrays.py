@@ -197,3 +197,9 @@ def test_a_model_s_notes_are_inert(build):
     build(to_c(model), "c")
     build(to_fortran(model), "f90")
     assert "coding:" not in to_python(model)
+
+
+def test_python_takes_a_column_as_a_plain_vector_too():
+    column, scope = sp.MatrixSymbol("v", 2, 1), {}
+    exec(to_python(column[0, 0] - 2 * column[1, 0]), scope)
+    assert [scope["f"](given) for given in ([1, 2], [[1], [2]], np.array([1.0, 2.0]))] == [-3] * 3

@@ -114,3 +114,7 @@ def test_a_slope_is_undefined_where_its_value_is(build, export, suffix, options,
         got, lambdify(SYMBOLS, formulas, gradient=True, sparse=sparse)(*points.T)[1].reshape(-1, 3).T
     )
     assert np.isnan(got[1, :2]).all() and np.isfinite(got[1, -2:]).all()
+
+
+def test_a_long_list_of_constants_needs_no_checks(build):
+    np.testing.assert_equal(called(build(to_c([*range(70)], SYMBOLS), "c").f, [[1, 2, 3, 4]], 70)[0], range(70))

@@ -1,11 +1,10 @@
 """What every back end computes: a formula's values and, on request, its slopes, as real registers of one graph."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
@@ -17,22 +16,13 @@ from ufosym.export.graph import Code, Graph
 from ufosym.export.names import name_of
 from ufosym.export.optimiser import VECTOR_CHECK, Shortcut, may_pay, optimised, shortcut
 from ufosym.export.optimiser.powers import with_hypot
-from ufosym.export.slopes import jacobian, undefined_with, witnesses_of_nan
+from ufosym.export.slopes import jacobian, undefined_with
 from ufosym.export.slots import Slot, flattened, shared_out
 from ufosym.export.subject import Subject
 from ufosym.numerics.tables import as_table
 
 Selection: TypeAlias = bool | str | sp.Basic | Sequence[Any]  # All the arguments, none, or some by symbol or name.
 Rows = list[dict[tuple[int, ...], int]]  # For each output, the register of its derivative by these places.
-
-
-class Guard(NamedTuple):
-    """Where one of the `witnesses` is NaN, so are the entries of a slot from `start` to `stop`."""
-
-    witnesses: tuple[int, ...]
-    slot: int
-    start: int
-    stop: int
 
 
 @dataclass(frozen=True)
@@ -48,13 +38,8 @@ class Outputs:
     order: int = 0
     by: Sequence[int] = ()
     pattern: list[tuple[int, ...]] | None = None
-    guards: Sequence[Guard] = ()
     axes: int = 0  # How many of a slot's last axes run over `by`.
     meanings: Sequence[tuple[int, tuple[int, ...]]] = ()  # Each derivative's place among the values, and in `by`.
-
-
-def witnesses_of(parts: Sequence[Outputs]) -> list[int]:
-    return sorted({register for part in parts for guard in part.guards for register in guard.witnesses})
 
 
 def is_switch(selection: Any) -> bool:
@@ -130,12 +115,8 @@ class Computation:
         self.graph.labels = {register: rename(label) for register, label in self.graph.labels.items()}
 
     def code(self, parts: Sequence[Outputs]) -> Code:
-        """The steps for the values or derivatives that these hold, in a row, and then for their witnesses.
-
-        Those come twice, which makes source text give each a name.
-        """
-        registers = [register for part in parts for register in part.registers]
-        return Code(self.graph, [*registers, *witnesses_of(parts) * 2])
+        """The steps for the values or derivatives that these hold, in a row."""
+        return Code(self.graph, [register for part in parts for register in part.registers])
 
     @cached_property
     def _rewritten(self) -> Code:
@@ -149,7 +130,7 @@ class Computation:
         check_cost: int = VECTOR_CHECK,
         is_wanted: bool = False,
     ) -> Shortcut | None:
-        """Quicker steps for the same parts. They need no witnesses, as their checks fail where a value is NaN."""
+        """Quicker steps for the same parts. Their checks fail where a value is NaN, which serves for its slopes too."""
         written = self.code(parts)
         if not self.is_optimised or not written.results or not (is_wanted or may_pay(written, check_cost)):
             return None
@@ -186,10 +167,10 @@ class Computation:
             registers += [part.register for z in entries for part in z.parts[: 1 + slots[-1].is_complex]]
         self.values = Outputs(tuple(slots), registers)
 
-    def derivatives(self, selection: Selection, order: int, is_sparse: bool, may_branch: bool = False) -> Outputs:
+    def derivatives(self, selection: Selection, order: int, is_sparse: bool) -> Outputs:
         """Slopes or second derivatives. That by a complex argument is taken along its real part.
 
-        They are NaN where the value is. Code that `may_branch` sees to that itself, by the guards, which is quicker.
+        They are NaN where the value is.
         """
         option = "gradient" if order == 1 else "hessian"
         by = selected(self.subject, selection, option)
@@ -204,8 +185,7 @@ class Computation:
         zero, every = self.graph.constant(0), [] if is_sparse else Slot("", (len(by),) * order).indices()
         kept = [every or sorted({index for r in parts for index in found[r]}) for parts in entries]
         rows = [[found[r].get(index, zero) for index in own] for parts, own in zip(entries, kept) for r in parts]
-        guards = self._guards(rows, is_sparse) if may_branch and not is_any_complex else []
-        rows = rows if guards else undefined_with(self.graph, self.values.registers, rows)
+        rows = undefined_with(self.graph, self.values.registers, rows)
         registers, meanings = [], []
         for parts, columns in zip(entries, kept):
             is_padded = is_sparse and is_any_complex and len(parts) == 1
@@ -215,24 +195,16 @@ class Computation:
         if is_sparse:
             pattern = [(output, *index) for output, own in enumerate(kept) for index in own]
             sparse = (Slot("", (len(pattern),), is_any_complex),)
-            return Outputs(sparse, registers, order, by, pattern, guards, 0, meanings)
+            return Outputs(sparse, registers, order, by, pattern, 0, meanings)
         shape = self._shape_of(by) * order
         slots = (replace(slot, shape=(*slot.shape, *shape)) for slot in self.values.slots)
-        return Outputs(tuple(slots), registers, order, by, None, guards, len(shape), meanings)
+        return Outputs(tuple(slots), registers, order, by, None, len(shape), meanings)
 
     def _shape_of(self, by: list[int]) -> tuple[int, ...]:
         """Slopes by one whole matrix have its axes."""
         groups = zip(self.arguments, shared_out(self.arguments, range(len(self.subject.routine.inputs))))
         matrices = (slot.shape for slot, places in groups if list(places) == by and slot.shape and 1 not in slot.shape)
         return next(matrices, (len(by),))
-
-    def _guards(self, rows: Sequence[Sequence[int]], is_one_slot: bool) -> list[Guard]:
-        places = [0 if is_one_slot else k for k, slot in enumerate(self.values.slots) for _ in range(slot.size)]
-        guards, filled = [], Counter[int]()
-        for slot, row, (witnesses, _) in zip(places, rows, witnesses_of_nan(self.graph, self.values.registers, rows)):
-            guards += [Guard(tuple(witnesses), slot, filled[slot], filled[slot] + len(row))] * bool(witnesses)
-            filled[slot] += len(row)
-        return guards
 
     def _derivatives(self, values: Code, by: Sequence[int], order: int) -> Rows:
         """Second ones are each row's own slopes. One triangle serves for both, and the other is never needed."""

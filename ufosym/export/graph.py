@@ -1,5 +1,6 @@
 """The lowered program as plain steps, which the exports differentiate, optimise, and then replay or print."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -44,8 +45,20 @@ class Call(NamedTuple):
     known: Known = ()
 
 
+def own_routines(
+    functions: Mapping[Any, Any] | None, is_valid: Callable[[Any], Any], kind: str
+) -> dict[str, tuple[Any, ...]]:
+    """For the name of each of the user's functions, its routine and then perhaps those of its slopes."""
+    routines = {}
+    for function, given in (functions or {}).items():
+        listed = tuple(given) if isinstance(given, list | tuple) else (given,)
+        if not listed or not all(map(is_valid, listed)):
+            raise SettingError(f"functions must give {kind} for {function}, not {given!r}.")
+        routines[getattr(function, "__name__", str(function))] = listed
+    return routines
+
+
 def own_routine(routines: Mapping[str, Sequence[Any]], call: Call, arity: int) -> Any:
-    """`routines` lists for each of the user's functions its routine, and then perhaps those of its slopes."""
     if call.places and (len(call.places) > 1 or len(routines[call.function]) != 1 + arity):
         raise SettingError(
             f"The slopes of {call.function} need routines too. In functions, list its routine and then one for "
@@ -157,6 +170,10 @@ class Graph(Assembler):
         successor.labels = {places[register]: label for register, label in self.labels.items() if register in places}
 
 
+# rewrite(new graph, step, old register) gets a step whose operands have been moved, and gives its new register.
+Rewrite = Callable[[Graph, Step, int], int]
+
+
 class Code(NamedTuple):
     """Some results, and the graph that computes them."""
 
@@ -167,11 +184,18 @@ class Code(NamedTuple):
         """The steps that the results need, by register."""
         return {register: self.graph.steps[register] for register in self.graph.needed(self.results)}
 
-    def rewritten(self, rewrite: Callable[[Graph, Step, int], int]) -> "Code":
-        """`rewrite(new graph, step, old register)` gets each step with its operands moved, and gives its register."""
-        graph, places = self.graph.successor(), dict[int, int]()
-        for register in self.graph.needed(self.results):
-            name, operands, number = self.graph.steps[register]
+    def uses(self) -> Counter[int]:
+        return Counter([*self.results, *(operand for step in self.steps().values() for operand in step.operands)])
+
+    def copied(self, graph: Graph, rewrite: Rewrite) -> dict[int, int]:
+        """Where each register went in another graph."""
+        places: dict[int, int] = {}
+        for register, (name, operands, number) in self.steps().items():
             places[register] = rewrite(graph, Step(name, tuple([places[k] for k in operands]), number), register)
+        return places
+
+    def rewritten(self, rewrite: Rewrite, graph: Graph | None = None) -> "Code":
+        """The same results in a new graph, with the same labels and groups."""
+        places = self.copied(graph := graph or self.graph.successor(), rewrite)
         self.graph.pass_marks(graph, places)
         return Code(graph, [places[register] for register in self.results])

@@ -254,28 +254,17 @@ def _causes_of_nan(graph: Graph, results: Iterable[int]) -> tuple[dict[int, int]
     return causes, sources
 
 
-def witnesses_of_nan(
-    graph: Graph, values: Sequence[int], rows: Sequence[Sequence[int]]
-) -> Iterator[tuple[list[int], list[bool]]]:
-    """For each value, registers of which one is NaN where it is, and which of its slopes would not be NaN there.
-
-    log(x) has no slope left of zero, though 1/x has a value.
-    """
+def undefined_with(graph: Graph, values: Sequence[int], rows: Sequence[Sequence[int]]) -> list[list[int]]:
+    """Each row of slopes, made NaN wherever its value is: log(x) has no slope left of zero, though 1/x has a value."""
     causes, sources = _causes_of_nan(graph, [*values, *(slope for row in rows for slope in row)])
+    guarded, zero = [], graph.constant(0)
     for value, row in zip(values, rows):
         lacking = [causes[value] & ~causes[slope] for slope in row]
         missing = reduce(or_, lacking, 0)
-        if missing.bit_count() > _MOST_WITNESSES:
-            yield [value], [*map(bool, lacking)]
-        else:
-            yield [sources[k] for k in range(missing.bit_length()) if missing >> k & 1], [*map(bool, lacking)]
-
-
-def undefined_with(graph: Graph, values: Sequence[int], rows: Sequence[Sequence[int]]) -> list[list[int]]:
-    """Each row of slopes, made NaN wherever its value is."""
-    guarded, zero = [], graph.constant(0)
-    for row, (witnesses, lacking) in zip(rows, witnesses_of_nan(graph, values, rows)):
-        poison = graph.emit("defined", reduce(partial(graph.emit, "add"), witnesses or [zero]), zero)
+        witnesses = [sources[k] for k in range(missing.bit_length()) if missing >> k & 1]
+        # By their sizes, as infinities of both signs would add up to NaN.
+        sizes = [value] if len(witnesses) > _MOST_WITNESSES else [graph.emit("abs", k) for k in witnesses]
+        poison = graph.emit("defined", reduce(partial(graph.emit, "add"), sizes or [zero]), zero)
         spoilt = (poison if slope == zero else graph.emit("add", slope, poison) for slope in row)
         guarded.append([new if is_lacking else slope for slope, new, is_lacking in zip(row, spoilt, lacking)])
     return guarded
@@ -289,11 +278,11 @@ def defined_call(graph: Graph, call: Call, operands: Sequence[int]) -> int:
     for place in call.places:
         result = jacobian(own, [result], [variables[place]])[0].get(0, own.constant(0))
     result = own.emit("defined", value, result) if call.places else result
-    places: dict[int, int] = {}
-    for register, (name, inner, number) in Code(own, [result]).steps().items():
-        step = Step(name, tuple([places[operand] for operand in inner]), number)
-        places[register] = operands[number] if name == "variable" else graph.add(step)
-    return places[result]
+
+    def copied(graph: Graph, step: Step, _: int) -> int:
+        return operands[step.number] if step.name == "variable" else graph.add(step)
+
+    return Code(own, [result]).copied(graph, copied)[result]
 
 
 def without_calls(code: Code) -> Code:

@@ -17,7 +17,7 @@ from ufosym.export.names import inert, name_of
 from ufosym.export.slopes import without_calls
 from ufosym.export.slots import shared_out
 from ufosym.export.subject import read
-from ufosym.export.tracing import ALL_OPERATIONS
+from ufosym.export.tracing import applied
 from ufosym.kernels.vector.doubles import Doubles
 from ufosym.numerics.rescaling import SINGLE_BITS, rescaled_routine
 
@@ -143,8 +143,7 @@ class TensorProgram:
             if name in ("power", "hypot"):  # The libraries have a value for pow(1, NaN) and hypot(inf, NaN).
                 return (operands[0].is_nan() | operands[1].is_nan()).choose(math.nan, value)
             return value
-        operation = ALL_OPERATIONS[name]
-        return operation.value(*operands, *[X.like(number)] * ("n" in operation.operands))
+        return applied(name, operands, number, X)
 
     def _masks(self, values: Mapping[int, _Tensor]) -> dict[int, _Tensor | None]:
         """For each register, the rows on which a result depends on it. None stands for all."""

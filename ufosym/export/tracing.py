@@ -1,7 +1,8 @@
 """Python operators that add steps to a graph."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from ufosym.export.graph import Graph
 from ufosym.kernels.vector.doubles import Doubles, residual, where
@@ -35,6 +36,12 @@ _BITWISE = {
 _SIGN_BIT = -(2**63)
 _INVERSE_ROOT_BITS = 0x5FE6EB50C7B537A9  # Less half the bits of x, these are within 4% of 1/sqrt(x).
 _INVERSE_CUBE_ROOT_BITS = 0x553EE0FF289DD796  # Likewise with a third of them, for 1/cbrt(x).
+
+
+def applied(name: str, operands: Sequence[Doubles], number: float, model: Doubles) -> Any:
+    """The value of a step, of the type of `model`."""
+    operation = ALL_OPERATIONS[name]
+    return operation.value(*operands, *([model.like(number)] if "n" in operation.operands else []))
 
 
 class Traced(Doubles):

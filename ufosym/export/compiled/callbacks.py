@@ -5,22 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ufosym.core.errors import SettingError
 from ufosym.export.compiled.arrays import Loop
 from ufosym.export.compiled.calls import as_array
-from ufosym.export.graph import Code, Step, own_routine
+from ufosym.export.graph import Code, own_routine
 
 Functions = Mapping[str, Sequence[Callable[..., Any]]]  # For each name, the function and then those of its slopes.
-
-
-def own_functions(functions: Mapping[Any, Any] | None) -> Functions:
-    found = {}
-    for function, given in (functions or {}).items():
-        listed = tuple(given) if isinstance(given, list | tuple) else (given,)
-        if not listed or not all(map(callable, listed)):
-            raise SettingError(f"functions must give a Python function of arrays for {function}, not {given!r}.")
-        found[getattr(function, "__name__", str(function))] = listed
-    return found
 
 
 class Callbacks:
@@ -34,11 +23,10 @@ class Callbacks:
         for register, (name, operands, _) in steps.items():
             depths[register] = max((depths[operand] for operand in operands), default=0) + (name == "own")
         calls = sorted((register for register in steps if steps[register].name == "own"), key=depths.__getitem__)
-        graph, places = code.graph.successor(), dict[int, int]()
-        columns = {register: inputs + k for k, register in enumerate(calls)}
-        for register, (name, operands, number) in steps.items():
-            step = Step(name, tuple([places[operand] for operand in operands]), number)
-            places[register] = graph.emit("variable", columns[register]) if name == "own" else graph.add(step)
+        graph, columns = code.graph.successor(), {register: inputs + k for k, register in enumerate(calls)}
+        places = code.copied(
+            graph, lambda _, step, k: graph.emit("variable", columns[k]) if k in columns else graph.add(step)
+        )
         self.code, self.inputs = Code(graph, [places[register] for register in code.results]), inputs + len(calls)
         self._stages = []
         for depth in sorted({depths[register] for register in calls}):

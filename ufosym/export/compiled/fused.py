@@ -13,9 +13,10 @@ import numpy as np
 
 from ufosym.core.errors import LimitError, SettingError
 from ufosym.export.compiled.arrays import Loop
-from ufosym.export.compiled.callbacks import Callbacks, Functions, own_functions
+from ufosym.export.compiled.callbacks import Callbacks, Functions
 from ufosym.export.compiled.calls import as_array, packer, quick_call, unpacked
 from ufosym.export.computation import Computation, Selection, is_switch
+from ufosym.export.graph import own_routines
 from ufosym.export.names import Namer
 from ufosym.export.slopes import without_calls
 from ufosym.export.slots import flattened, is_group, shared_out
@@ -231,8 +232,6 @@ def lambdify(
     if expr is None:
         args, expr = None, args
     subject = read(expr, args)
-    return CompiledFormula(
-        subject,
-        _layouts(subject, args),
-        _Settings(gradient, hessian, sparse, complex, own_functions(functions), optimize, int(n_jobs)),
-    )
+    own = own_routines(functions, callable, "a Python function of arrays")
+    settings = _Settings(gradient, hessian, sparse, complex, own, optimize, int(n_jobs))
+    return CompiledFormula(subject, _layouts(subject, args), settings)

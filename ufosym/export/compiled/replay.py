@@ -9,7 +9,7 @@ from ufosym.export.compiled.interpreter import look_up, shared_operation
 from ufosym.export.compiled.native import call_at, counting, load, register_width
 from ufosym.export.compiled.runner import BLOCK, Kernel
 from ufosym.export.graph import Code
-from ufosym.export.tracing import ALL_OPERATIONS
+from ufosym.export.tracing import ALL_OPERATIONS, applied
 from ufosym.kernels.vector.lanes import DOUBLE, INTEGER, Lanes
 
 _ELEMENTARY = {
@@ -50,9 +50,7 @@ class Replay:
                 given += [model.value.type(ir.Undefined)] * (4 - len(given))
                 values[register] = Lanes(builder, call_at(builder, shared_operation(name), model.value.type, *given))
             else:
-                operation = ALL_OPERATIONS[name]
-                numbers = [model.like(number)] if "n" in operation.operands else []
-                values[register] = operation.value(*(values[operand] for operand in operands), *numbers)
+                values[register] = applied(name, [values[operand] for operand in operands], number, model)
         return [values[register] for register in self.results]
 
     @property

@@ -47,12 +47,10 @@ def _round(code: Code, of_slopes: bool, finds_repeats: bool = False, **how: bool
 
 
 def _repeated_divisions(code: Code) -> int:
-    steps = code.steps()
-    uses = Counter(operand for step in steps.values() for operand in step.operands)
-    divisions = {register: step.operands[1] for register, step in steps.items() if step.name == "divide"}
-    counts = Counter[int]()
-    for register, divisor in divisions.items():
-        counts.update(dict.fromkeys(factors(steps, divisor), max(uses[register], 1)))
+    steps, uses, counts = code.steps(), code.uses(), Counter[int]()
+    divisions = [register for register, step in steps.items() if step.name == "divide"]
+    for register in divisions:
+        counts.update(dict.fromkeys(factors(steps, steps[register].operands[1]), uses[register]))
     return min(len(divisions), counts.total() - len(counts))
 
 
@@ -91,7 +89,7 @@ def may_pay(written: Code, check_cost: int) -> bool:
 
 def shortcut(written: Code, rewritten: Code, precision: str, check_cost: int, is_wanted: bool) -> Shortcut | None:
     """`rewritten` ends with its marks. None if it does not pay for its checks, unless it `is_wanted` in any case."""
-    if (found := checks(rewritten, precision)) is None:
+    if (found := checks(rewritten, precision)) is None or not found.kinds:
         return None
     graph = rewritten.graph
     results = [register for register in rewritten.results if graph.steps[register].name not in MARKS]

@@ -94,8 +94,7 @@ class _Reader:
     def __init__(self, code: Code, of_slopes: bool) -> None:
         self.most_copied = _MOST_COPIED_FACTORS[of_slopes]
         self.graph, self.steps, self.forms = code.graph, code.steps(), Forms(code.graph)
-        self.uses = Counter([*code.results, *(operand for step in self.steps.values() for operand in step.operands)])
-        self.verbatim = verbatim(code, self.steps)
+        self.uses, self.verbatim = code.uses(), verbatim(code, self.steps)
         self.sums: set[int] = set()
         self.values: dict[int, Scaled | _OpenProduct | _OpenSum] = {}
         self.divides_often = sum(step.name == "divide" for step in self.steps.values()) >= _FEWEST_DIVISIONS

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ufosym.export.graph import ARITHMETIC, SUMS, Code, Step
+from ufosym.export.graph import ARITHMETIC, SUMS, Code, Graph, Step
 from ufosym.export.optimiser.powers import simple_fraction
 from ufosym.export.optimiser.singularities import EXACT, verbatim
 
@@ -153,13 +153,11 @@ class _Numbering:
 
 
 def without_repeats(code: Code) -> Code:
-    steps, numbering, places = code.steps(), _Numbering(code), dict[int, int]()
-    fixed = verbatim(code, steps)
+    numbering, fixed = _Numbering(code), verbatim(code, code.steps())
+
+    def rewrite(_: Graph, step: Step, register: int) -> int:
+        step = step._replace(operands=tuple(sorted(step.operands))) if step.name in ("add", "multiply") else step
+        return numbering.add(step, step.name in ARITHMETIC and step.name != "scale" and register not in fixed)
+
     with np.errstate(all="ignore"):  # Sizes that leave the range compare as NaN, and their step stays.
-        for register, (name, operands, number) in steps.items():
-            moved = [places[operand] for operand in operands]
-            step = Step(name, tuple(sorted(moved) if name in ("add", "multiply") else moved), number)
-            may_replace = name in ARITHMETIC and name != "scale" and register not in fixed
-            places[register] = numbering.add(step, may_replace)
-    code.graph.pass_marks(numbering.graph, places)
-    return Code(numbering.graph, [places[register] for register in code.results])
+        return code.rewritten(rewrite, numbering.graph)

@@ -44,8 +44,7 @@ def _is_hypot(steps: dict[int, Step], uses: Counter[int], register: int) -> bool
 
 def with_hypot(code: Code) -> Code:
     """The one rewrite that needs no check: the root of two squares, which then cannot overflow before its value."""
-    steps = code.steps()
-    uses = Counter([*code.results, *(operand for step in steps.values() for operand in step.operands)])
+    steps, uses = code.steps(), code.uses()
     roots = {register for register in steps if _is_hypot(steps, uses, register)}
     if not roots or not (roots := roots - decisive(code, steps)):
         return code

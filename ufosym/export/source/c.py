@@ -199,7 +199,7 @@ def to_c(
     if verify:
         if functions:
             printer = CPrinter(name, precision)
-            plan = printer.plan(expr, args, with_stand_ins(options))
+            plan = printer.plan(expr, args, with_stand_ins(plan))
         checked = _texts(printer, plan)[0] if functions else source
         verify_source(checked + _driver(printer, plan), Toolchain("CC", "cc", ".c"), plan, ranges)
     return declarations if header else source

@@ -4,12 +4,10 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from ufosym.export.computation import Guard, Outputs
 from ufosym.export.slots import Slot, shared_out
 from ufosym.export.source.plan import Plan, Procedure, Real, reals_of
-from ufosym.export.source.printing import ATOM, LIBM, OPERATORS, SourcePrinter, Text, joined
+from ufosym.export.source.printing import LIBM, SourcePrinter
 from ufosym.export.source.reserved import C_KEYWORDS, C_LIBRARY
 from ufosym.export.source.statements import Assignment, Body, Choice, Operation
 from ufosym.export.source.vectorising import batch_note, may_fuse
@@ -18,7 +16,6 @@ _MACROS = re.compile(
     r"(HUGE_VAL\w*|FP_[A-Z_0-9]+|M_(E|LOG2E|LOG10E|LN2|LN10|PI|PI_[24]|[12]_PI|2_SQRTPI|SQRT2|SQRT1_2))(?<!_)"
 )
 _BITWISE = {"bit_and": "&", "bit_or": "|", "bit_xor": "^", "bit_left": "<<", "bit_right": ">>", "bit_add": "+"}
-_BITS = -1  # The level of text that is a pattern of bits, and not a double.
 _TESTS_PER_LINE = 4
 _BLOCK = 256  # Values that a vectorised loop keeps on the stack.
 
@@ -31,6 +28,8 @@ class CPrinter(SourcePrinter):
     intrinsics |= {"abs": "fabs", "libm_hypot": "hypot"}
     if_words = ("if ({}) {{", "}} else if ({}) {{", "} else {", "}")
     both = "&&"
+    forms = {name: f"({{}} {symbol} {{}})" for name, symbol in _BITWISE.items()}
+    forms |= {"mask": "-(uint64_t) ({})", "lesser": "({0} < {1} ? {0} : {1})"}
 
     @property
     def real(self) -> str:
@@ -65,33 +64,14 @@ class CPrinter(SourcePrinter):
         terms = [*filter(None, [start]), *named]
         return f"{slot.name}[{' + '.join([*terms, *([str(offset)] if offset or not terms else [])])}]"
 
-    def _reinterpreted(self, text: str, old: str, new: str) -> str:
+    def pattern(self, bits: int) -> str:
+        return str(bits) if 0 <= bits < 64 else f"{bits % 2**64:#x}u"
+
+    def reinterpreted(self, text: str, to_bits: bool) -> str:
+        stem, old, new = ("bits", "double", "uint64_t") if to_bits else ("real", "uint64_t", "double")
         lines = [f"union {{ {old} given; {new} wanted; }} both;", "both.given = a;", "return both.wanted;"]
-        stem = "real" if new == "double" else "bits"
-        return (
-            f"{self.helper(stem, lambda name: self.definition(f'static inline {new} {name}({old} a)', lines))}({text})"
-        )
-
-    def _as_real(self, operand: Text) -> Text:
-        return (self._reinterpreted(operand[0], "uint64_t", "double"), ATOM) if operand[1] == _BITS else operand
-
-    def printed(self, value: Any) -> str:
-        return self._as_real(self.text(value))[0]
-
-    def operation(self, name: str, operands: Sequence[Text], number: Any) -> Text:
-        if name == "pattern":
-            return str(number) if 0 <= number < 64 else f"{number % 2**64:#x}u", _BITS
-        if name in _BITWISE:
-            a, b = (
-                text if level == _BITS else self._reinterpreted(text, "double", "uint64_t") for text, level in operands
-            )
-            return f"({a} {_BITWISE[name]} {b})", _BITS
-        operands = [*map(self._as_real, operands)]
-        if name == "lesser":
-            return "({0} < {1} ? {0} : {1})".format(*(text for text, _ in operands)), ATOM
-        if name.startswith("mask_"):
-            return f"-(uint64_t) ({joined(OPERATORS[name.removeprefix('mask_')], operands)[0]})", _BITS
-        return super().operation(name, operands, number)
+        name = self.helper(stem, lambda name: self.definition(f"static inline {new} {name}({old} a)", lines))
+        return f"{name}({text})"
 
     def assignment(self, assignment: Assignment) -> list[str]:
         target, value = assignment.target, assignment.value
@@ -177,12 +157,6 @@ class CPrinter(SourcePrinter):
         )
         return f"{name}({re}, {im})"
 
-    def undefined(self, outputs: Outputs, guard: Guard) -> list[str]:
-        name, k = outputs.slots[guard.slot].name, self.planned.row
-        if guard.stop == guard.start + 1:
-            return [f"{name}[{guard.start}] = NAN;"]
-        return [f"for (int {k} = {guard.start}; {k} < {guard.stop}; ++{k}) {name}[{k}] = NAN;"]
-
     def size_test(self, name: str, allows_zero: bool) -> str:
         """It compares bits, since a long routine leaves the processor's integer units idle."""
         whole, bias, shift = ("uint32_t", 127, 24) if self.is_single else ("uint64_t", 1023, 53)
@@ -207,9 +181,8 @@ class CPrinter(SourcePrinter):
 
     def procedure(self, plan: Plan, procedure: Procedure) -> str:
         """Every input is read before any output is written, so they may overlap."""
-        body, loads = procedure.body, {name: real for name, real in plan.loads.items() if name in procedure.body.used}
-        used = body.used | {real.parameter.name for real in loads.values()}
-        lines = [f"(void) {slot.name};" for slot in plan.arguments if slot.name not in used]
+        body, (loads, unused) = procedure.body, plan.loads_of(procedure)
+        lines = [f"(void) {slot.name};" for slot in unused]
         lines += [f"(void) {slot.name};" for slot in procedure.outputs if not slot.size]
         lines += [*(self._load(*load) for load in loads.items()), *self.lines(body.statements)]
         lines += self._unless_checked(plan, procedure)
@@ -221,7 +194,6 @@ class CPrinter(SourcePrinter):
                 f"return {text};" if procedure.returns else f"{slot.name}[{k}] = {text};"
                 for k, text in enumerate(entries)
             ]
-        lines += self.guards(procedure)
         prefix = f"{self.name}_VERSIONS\n" * procedure.has_versions
         if caller := next((other for other in plan.procedures if other.as_written is procedure), None):
             prefix = "static " + f"{self.name}_APART " * caller.has_versions

@@ -200,7 +200,7 @@ def to_fortran(
     if verify:
         if functions:
             printer = FortranPrinter(name, precision)
-            plan = printer.plan(expr, args, with_stand_ins(options))
+            plan = printer.plan(expr, args, with_stand_ins(plan))
         checked = _module(printer, plan, bind_c) if functions else source
         verify_source(checked + _driver(printer, plan), Toolchain("FC", "gfortran", ".f90"), plan, ranges)
     return source

@@ -7,13 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from ufosym.export.computation import Guard, Outputs, is_switch
+from ufosym.export.computation import is_switch
 from ufosym.export.graph import Call
 from ufosym.export.slots import Slot, shared_out
 from ufosym.export.source.plan import Plan, Procedure, Real, reals_of
-from ufosym.export.source.printing import ATOM, LIBM, OPERATORS, PRODUCT, SourcePrinter, Text, bracketed, joined
+from ufosym.export.source.printing import ATOM, LIBM, PRODUCT, SourcePrinter, Text, bracketed
 from ufosym.export.source.reserved import FORTRAN_KEYWORDS, FORTRAN_LIBRARY
 from ufosym.export.source.statements import Assignment, Body, Operation
 from ufosym.export.source.vectorising import batch_note
@@ -21,9 +19,6 @@ from ufosym.export.source.vectorising import batch_note
 _NAMES_PER_DECLARATION = 50
 _ENTRIES_PER_CONSTANT = 500  # Those of a longer table would not fit in the continuation lines of one statement.
 _TESTS_PER_IF = 200  # Likewise.
-_BITWISE = {"bit_and": "iand({}, {})", "bit_or": "ior({}, {})", "bit_xor": "ieor({}, {})", "bit_add": "({} + {})"}
-_BITWISE |= {"bit_left": "ishft({}, {})", "bit_right": "ishft({}, -{})"}
-_BITS = -1  # The level of text that is a pattern of bits, and not a real.
 
 
 class FortranPrinter(SourcePrinter):
@@ -34,6 +29,9 @@ class FortranPrinter(SourcePrinter):
     indent = "  "
     if_words = ("if ({}) then", "else if ({}) then", "else", "end if")
     helper_prefix, both = "real_", ".and."
+    forms = {"bit_and": "iand({}, {})", "bit_or": "ior({}, {})", "bit_xor": "ieor({}, {})", "bit_add": "({} + {})"}
+    forms |= {"bit_left": "ishft({}, {})", "bit_right": "ishft({}, -{})"}
+    forms |= {"mask": "merge(-1_int64, 0_int64, {})", "lesser": "merge({0}, {1}, {0} < {1})"}
 
     @property
     def kind(self) -> str:
@@ -71,25 +69,11 @@ class FortranPrinter(SourcePrinter):
             return f"{base} ** {exponent}", PRODUCT
         return super().call(name, operands, number)
 
-    def _as_real(self, operand: Text) -> Text:
-        return (f"transfer({operand[0]}, 1.0_real64)", ATOM) if operand[1] == _BITS else operand
+    def pattern(self, bits: int) -> str:
+        return "ishft(1_int64, 63)" if bits == -(2**63) else bracketed((f"{bits}_int64", ATOM), ATOM)
 
-    def printed(self, value: Any) -> str:
-        return self._as_real(self.text(value))[0]
-
-    def operation(self, name: str, operands: Sequence[Text], number: Any) -> Text:
-        if name == "pattern":
-            return "ishft(1_int64, 63)" if number == -(2**63) else bracketed((f"{number}_int64", ATOM), ATOM), _BITS
-        if name in _BITWISE:
-            return _BITWISE[name].format(
-                *(t if level == _BITS else f"transfer({t}, 1_int64)" for t, level in operands)
-            ), _BITS
-        operands = [*map(self._as_real, operands)]
-        if name == "lesser":
-            return "merge({0}, {1}, {0} < {1})".format(*(text for text, _ in operands)), ATOM
-        if name.startswith("mask_"):
-            return f"merge(-1_int64, 0_int64, {joined(OPERATORS[name.removeprefix('mask_')], operands)[0]})", _BITS
-        return super().operation(name, operands, number)
+    def reinterpreted(self, text: str, to_bits: bool) -> str:
+        return f"transfer({text}, {'1_int64' if to_bits else '1.0_real64'})"
 
     def assignment(self, assignment: Assignment) -> list[str]:
         if isinstance(assignment.value, Operation) and assignment.value.name == "batch":
@@ -203,13 +187,6 @@ class FortranPrinter(SourcePrinter):
         text = self.entry(real.parameter, [*real.indices, *row])
         return text if real.part is None else f"{('real', 'aimag')[real.part]}({text})"
 
-    def undefined(self, outputs: Outputs, guard: Guard) -> list[str]:
-        slot = outputs.slots[guard.slot]
-        index: list[int | str] = [f"{guard.start + 1}:{guard.stop}"]
-        if outputs.pattern is None:
-            index = [*map(int, np.unravel_index(guard.start, slot.shape)[: -outputs.axes]), *":" * outputs.axes]
-        return [f"{self.entry(slot, index, self.is_reversed(self.planned, slot))} = {self.number(math.nan)}"]
-
     def size_test(self, name: str, allows_zero: bool) -> str:
         exponent = (
             "ibits(transfer(a, 1_int32), 23, 8) - 127"
@@ -230,18 +207,15 @@ class FortranPrinter(SourcePrinter):
 
     def procedure(self, plan: Plan, procedure: Procedure) -> str:
         """Fortran has no way to say that an argument is unused, but to use it."""
-        body, loads = procedure.body, {name: real for name, real in plan.loads.items() if name in procedure.body.used}
+        body, (loads, unused) = procedure.body, plan.loads_of(procedure)
         outputs = [replace(procedure.outputs[0], name=procedure.name)] if procedure.returns else procedure.outputs
-        stored, used = (
-            [self.stored(plan, slot) for slot in outputs],
-            body.used | {real.parameter.name for real in loads.values()},
-        )
+        stored = [self.stored(plan, slot) for slot in outputs]
         lines = [
             *self.declared(", intent(in)", plan.arguments),
             *self.declared(", intent(out)" * (not procedure.returns), stored),
         ]
         lines += self._locals(body, loads)
-        for slot in (slot for slot in plan.arguments if slot.name not in used):
+        for slot in unused:
             number = f"size({slot.name})" if slot.shape else slot.name
             number = f"real({number}, {self.kind})" if slot.shape or slot.is_complex else number
             lines.append(f"if (.false.) {outputs[0].name} = {number}")
@@ -258,7 +232,6 @@ class FortranPrinter(SourcePrinter):
             lines += [
                 f"{self.entry(slot, index, is_reversed)} = {text}" for index, text in zip(slot.indices(), entries)
             ]
-        lines += self.guards(procedure)
         purity = "elemental" if procedure.returns and not any(slot.shape for slot in plan.arguments) else "pure"
         return self.definition(
             f"{purity} {'function' if procedure.returns else 'subroutine'}",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ufosym.core.errors import SettingError, check_choice
 from ufosym.export.computation import Computation, Outputs, Selection, is_switch, lifted_constants, selected
-from ufosym.export.graph import Code
+from ufosym.export.graph import Code, own_routines
 from ufosym.export.names import Namer, name_of
 from ufosym.export.optimiser import SCALAR_CHECK, Shortcut
 from ufosym.export.slots import Slot, shared_out
@@ -92,15 +92,8 @@ def reals_of(slots: Sequence[Slot]) -> Iterator[Real]:
             yield from (Real(slot, index, part) for part in ((0, 1) if slot.is_complex else (None,)))
 
 
-def own_routines(functions: Mapping[Any, Any] | None) -> dict[str, tuple[str, ...]]:
-    """For each function's name, that of the user's routine and then those of its slopes."""
-    routines = {}
-    for function, names in (functions or {}).items():
-        listed = tuple(names) if isinstance(names, list | tuple) else (names,)
-        if not listed or not all(isinstance(name, str) and _ROUTINE_NAME.fullmatch(name) for name in listed):
-            raise SettingError(f"functions must give the name of a routine for {function}, not {names!r}.")
-        routines[getattr(function, "__name__", str(function))] = listed
-    return routines
+def _is_routine_name(name: object) -> bool:
+    return isinstance(name, str) and bool(_ROUTINE_NAME.fullmatch(name))
 
 
 def _as_vector(slot: Slot) -> Slot:
@@ -120,7 +113,8 @@ class Plan:
             bits = SINGLE_BITS if options.precision == "single" else DOUBLE_BITS
             subject = replace(subject, routine=rescaled_routine(subject.routine, bits))
         self.subject = subject = replace(subject, results=tuple(map(_as_vector, subject.results)))
-        self.name, self.namer, self.options, self.own = name, namer, options, own_routines(options.functions)
+        self.name, self.namer, self.options = name, namer, options
+        self.own = own_routines(options.functions, _is_routine_name, "the name of a routine")
         floats = [] if options.constants == "literal" else lifted_constants(subject.routine)
         self.computation = Computation(subject, options.complex, self.own, floats, options.optimize and options.cse)
         self._name_inputs([float(number) for number in floats])
@@ -132,7 +126,7 @@ class Plan:
         ):
             if not is_switch(selection) or selection:
                 self.derivatives[kind] = self._named(
-                    self.computation.derivatives(selection, order, options.sparse, options.width > 1), kind
+                    self.computation.derivatives(selection, order, options.sparse), kind
                 )
                 together = (
                     [self.results, *self.derivatives.values()] if options.with_values else [self.derivatives[kind]]
@@ -238,6 +232,12 @@ class Plan:
 
     def parameters(self, procedure: Procedure) -> list[str]:
         return [slot.name for slot in (*self.arguments, *(() if procedure.returns else procedure.outputs))]
+
+    def loads_of(self, procedure: Procedure) -> tuple[dict[str, Real], list[Slot]]:
+        """What it must read from arrays and complex numbers, and the arguments that it does not use."""
+        loads = {name: real for name, real in self.loads.items() if name in procedure.body.used}
+        used = procedure.body.used | {real.parameter.name for real in loads.values()}
+        return loads, [slot for slot in self.arguments if slot.name not in used]
 
     def entries(self) -> list[Entry]:
         loops = [] if self.varying is None else [Entry(f"{self.name}_array", self.value.outputs, False, self.varying)]

@@ -1,7 +1,6 @@
 """What the C, Fortran and Python printers share: expressions, choices and the helper routines that they call."""
 
 import textwrap
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -10,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ufosym.core.errors import SettingError, check_choice
-from ufosym.export.computation import Guard, Outputs, witnesses_of
 from ufosym.export.graph import Call, Code, own_routine
 from ufosym.export.names import Namer, identifier
 from ufosym.export.slots import Slot
@@ -34,7 +32,7 @@ LIBM = (
     *("sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc"),
 )
-_FEWEST_SUMMED, _MOST_SUMMED = 4, 150  # Numbers in one test for NaN, which must fit in a statement of Fortran.
+BITS = -1  # The level of text that is a pattern of bits, and not a double.
 
 Text = tuple[str, int]  # Source text, and how tightly its outermost operator binds.
 
@@ -62,6 +60,7 @@ class SourcePrinter:
     intrinsics: ClassVar[Mapping[str, str]]  # The language's name for each operation that it computes as we do.
     indent: ClassVar[str] = "    "
     if_words: ClassVar[tuple[str, str, str, str]]  # The lines that open, continue and close a choice.
+    forms: ClassVar[Mapping[str, str]]  # For vector code: the text of each "bit_" operation, "mask" and "lesser".
     both: ClassVar[str]  # The logical and.
     longest_function_name: ClassVar[int] = 48  # Leaves room for endings such as _gradient_c.
 
@@ -178,23 +177,6 @@ class SourcePrinter:
             body = write_body(code, [x], self.namer.temporaries())
             yield self.if_words[place > 0].format(f" {self.both} ".join(tests)), body
 
-    def guards(self, procedure: Procedure) -> list[str]:
-        """Lines that make a result's slopes NaN where it has no value. One test skips them all, nearly always."""
-
-        def unless_defined(texts: Sequence[str], lines: Sequence[str]) -> list[str]:
-            return [self.if_words[0].format(self.is_nan(texts)), *self.indented(lines), self.if_words[3]]
-
-        if procedure.shortcut:
-            return []
-        witnesses, groups = witnesses_of(procedure.parts), defaultdict[tuple[int, ...], list[str]](list)
-        texts = dict(zip(witnesses[::-1], map(self.printed, procedure.body.values[::-1])))
-        for part in procedure.parts:
-            for guard in part.guards:
-                groups[guard.witnesses] += self.undefined(part, guard)
-        lines = [line for own, stores in groups.items() for line in unless_defined([texts[k] for k in own], stores)]
-        is_worth_a_sum = _FEWEST_SUMMED <= len(witnesses) <= _MOST_SUMMED
-        return unless_defined([" + ".join(texts[k] for k in witnesses)], lines) if is_worth_a_sum else lines
-
     def checks(self, procedure: Procedure) -> list[str]:
         """The tests that must all hold for a shortcut's results to stand."""
         if not procedure.shortcut:
@@ -210,10 +192,6 @@ class SourcePrinter:
 
     def size_test(self, name: str, allows_zero: bool) -> str:
         """The definition of a helper routine that says whether the size of `a` is between 2**-b and 2**b."""
-        raise NotImplementedError
-
-    def undefined(self, outputs: Outputs, guard: Guard) -> list[str]:
-        """Lines that store NaN in the entries that a guard covers."""
         raise NotImplementedError
 
     def _own(self, call: Call, arity: int) -> str:
@@ -259,10 +237,30 @@ class SourcePrinter:
             return self.operation(value.name, [self.text(operand) for operand in value.operands], value.number)
         return value if isinstance(value, str) else self.number(value), ATOM
 
+    def pattern(self, bits: int) -> str:
+        raise NotImplementedError
+
+    def reinterpreted(self, text: str, to_bits: bool) -> str:
+        """A double as its pattern of bits, or the reverse."""
+        raise NotImplementedError
+
+    def _as_real(self, operand: Text) -> Text:
+        return (self.reinterpreted(operand[0], False), ATOM) if operand[1] == BITS else operand
+
     def printed(self, value: Value) -> str:
-        return self.text(value)[0]
+        return self._as_real(self.text(value))[0]
 
     def operation(self, name: str, operands: Sequence[Text], number: Any) -> Text:
+        if name == "pattern":
+            return self.pattern(number), BITS
+        if name.startswith("bit_"):
+            patterns = (text if level == BITS else self.reinterpreted(text, True) for text, level in operands)
+            return self.forms[name].format(*patterns), BITS
+        operands = [*map(self._as_real, operands)]
+        if name.startswith("mask_"):
+            return self.forms["mask"].format(joined(OPERATORS[name.removeprefix("mask_")], operands)[0]), BITS
+        if name == "lesser":
+            return self.forms[name].format(*(text for text, _ in operands)), ATOM
         if name == "negate":
             return "-" + bracketed(operands[0], PRODUCT), PRODUCT
         if name == "item":

@@ -26,11 +26,17 @@ _GUARDED = {
     "pow": ("math.pow(a, b)", "math.nan if a < 0 else math.inf"),
     "divide": ("a / b", "a * math.copysign(math.inf, b)"),
 }
+_ERRORS = ("ArithmeticError", "ValueError", "TypeError", "IndexError")
 _GUARD = """def {}({}):
     try:
         return {}
     except (ArithmeticError, ValueError):
         return {}"""
+_COLUMN_ENTRY = """def {}(a):
+    try:
+        return a[0]
+    except (TypeError, IndexError):  # The column came as a plain vector.
+        return a"""
 
 
 class PythonPrinter(SourcePrinter):
@@ -43,7 +49,7 @@ class PythonPrinter(SourcePrinter):
     helper_prefix = "real_"
 
     def is_reserved(self, name: str) -> bool:
-        return keyword.iskeyword(name) or name in ("math", "abs", "float", "complex", "ArithmeticError", "ValueError")
+        return keyword.iskeyword(name) or name in ("math", "abs", "float", "complex", *_ERRORS)
 
     def number(self, value: float) -> str:
         return repr(value).replace("inf", "math.inf").replace("nan", "math.nan")
@@ -102,10 +108,13 @@ class PythonPrinter(SourcePrinter):
             f"{c}={self.number(value)}" for c, value in plan.passed.items()
         ]
         lines = [f"{slot.name} = float({slot.name})" for slot in plan.variables if slot.name in procedure.body.used]
-        for name, (slot, index, part) in plan.loads.items():
+        for name, (slot, index, part) in plan.loads_of(procedure)[0].items():
             entry = self.entry(slot, index)
-            text = f"float({entry})" if part is None else f"complex({entry}).{('real', 'imag')[part]}"
-            lines += [f"{name} = {text}"] * (name in procedure.body.used)
+            if slot.shape[1:] == (1,):
+                entry = f"{self.helper('column_entry', _COLUMN_ENTRY.format)}({self.entry(slot, index[:1])})"
+            lines.append(
+                f"{name} = " + (f"float({entry})" if part is None else f"complex({entry}).{('real', 'imag')[part]}")
+            )
         lines += [*self.lines(procedure.body.statements), f"return {self._returned(plan, procedure)}"]
         return self.definition(procedure.name, arguments, lines)
 

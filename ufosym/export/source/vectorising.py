@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ufosym.export.graph import Code, Graph, Step
 from ufosym.export.optimiser.singularities import EDGES, decisive, feeding, never_negative, unconditional, vanishing
-from ufosym.export.tracing import ALL_OPERATIONS, BranchFree, Traced
+from ufosym.export.tracing import ALL_OPERATIONS, BranchFree, Traced, applied
 from ufosym.kernels.vector import vector_math
 
 # The step "batch" fills an array with the first of its functions of each operand, then likewise with any others.
@@ -176,8 +176,8 @@ def branch_free(code: Code) -> Code | None:
             return graph.add(step)
         if step.name == "power" and (count := _THIRDS.get(graph.literal(step.operands[1]) or 0.0)):
             return BranchFree(graph, step.operands[0]).thirds(count).register
-        operation, operands = ALL_OPERATIONS[step.name], [BranchFree(graph, operand) for operand in step.operands]
-        return operation.value(*operands, *[operands[0].like(step.number)] * ("n" in operation.operands)).register
+        operands = [BranchFree(graph, operand) for operand in step.operands]
+        return applied(step.name, operands, step.number, operands[0]).register
 
     code = code.rewritten(rewrite)
     return code if len(code.steps()) <= _LONGEST_LOOP else None

@@ -20,7 +20,7 @@ from ufosym.core.routine import Routine
 from ufosym.export.computation import Outputs
 from ufosym.export.names import name_of
 from ufosym.export.slots import shared_out
-from ufosym.export.source.plan import Options, Plan, own_routines
+from ufosym.export.source.plan import Options, Plan
 from ufosym.export.source.printing import SourcePrinter
 from ufosym.export.source.reference import OutOfRange, Reference, Truth
 from ufosym.numerics.ranges import Ranges, read_ranges
@@ -47,11 +47,10 @@ def agrees(got: complex, truth: Truth, epsilon: float, scale: float = 0.0) -> bo
     return abs(got - truth.value) <= 100 * truth.doubt + 200 * epsilon * max(abs(truth.value), scale)
 
 
-def with_stand_ins(options: Options) -> Options:
+def with_stand_ins(plan: Plan) -> Options:
     """The user's routines are not at hand, so the check calls others, whose names say which slope they give."""
-    routines = own_routines(options.functions).items()
-    names = {name: [f"stand_in_{j}_{k}" for k in range(len(own))] for j, (name, own) in enumerate(routines)}
-    return replace(options, functions=names)
+    names = {name: [f"stand_in_{j}_{k}" for k in range(len(own))] for j, (name, own) in enumerate(plan.own.items())}
+    return replace(plan.options, functions=names)
 
 
 def _stand_in(name: str, arguments: Sequence[sp.Expr]) -> sp.Expr:
