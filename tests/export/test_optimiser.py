@@ -118,3 +118,12 @@ def test_a_slope_is_undefined_where_its_value_is(build, export, suffix, options,
 
 def test_a_long_list_of_constants_needs_no_checks(build):
     np.testing.assert_equal(called(build(to_c([*range(70)], SYMBOLS), "c").f, [[1, 2, 3, 4]], 70)[0], range(70))
+
+
+@pytest.mark.parametrize(
+    ("precision", "kind", "large"), [("double", ctypes.c_double, 1e200), ("single", ctypes.c_float, 1e30)]
+)
+def test_the_root_of_two_squares_keeps_its_range_and_nan(build, precision, kind, large):
+    f = build(to_c(sp.sqrt(x**2 + y**2), precision=precision), "c").f
+    f.argtypes, f.restype = [kind, kind], kind
+    np.testing.assert_allclose([f(3 * large, 4 * large), f(np.inf, np.nan)], [5 * large, np.nan], rtol=1e-6)

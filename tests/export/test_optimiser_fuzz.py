@@ -10,12 +10,14 @@ import random
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from unittest import mock
 
 import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
+from sympy.codegen.cfunctions import hypot
 
 from ufosym import lambdify, to_c
 from ufosym.export.computation import Computation
@@ -27,6 +29,7 @@ POINTS, EPSILON, SLACK = 400, 2.0**-53, 8
 THIRD = sp.Rational(1, 3)
 LEAVES = [x - y, z - 1, x * y - z * w, x * z - y * w, x**2 + y**2, x / y - 1, sp.sin(z), sp.cos(z), sp.tan(z)]
 LEAVES += [sp.sin(x) - sp.sin(y), sp.sqrt(x), sp.exp(w), sp.log(w), y**THIRD, y ** (-5 * THIRD), z**0.25, abs(x)]
+LEAVES += [hypot(x, z), sp.exp(x) - 1, y ** (-2 * THIRD), sp.tan(w) + sp.sin(w) * sp.cos(w)]
 WRAPPERS = [lambda u: u] * 8 + [lambda u: 1 / u] * 3 + [sp.sqrt, sp.log, sp.atan, sp.floor, lambda u: u**2]
 WRAPPERS += [lambda u: sp.Piecewise((1 / (u * sp.sqrt(x) - x * z), x > 0), (0, True))]
 WRAPPERS += [lambda u: 1 / sp.log(u), lambda u: sp.Piecewise((1 / u, x > 0), (u, True))]
@@ -145,19 +148,16 @@ def faults(seed, backend=by_lambdify):
     formulas, points = random_formulas(rng), np.array([hard_point(rng) for _ in range(POINTS)])
     with mock.patch("ufosym.export.optimiser._pays", return_value=True):  # Every shortcut, whether it gains or not.
         written, quick = (backend(formulas, order, points, optimize) for optimize in (False, True))
-    computation = Computation(read(formulas, SYMBOLS), is_optimised=False)
-    code = computation.code([computation.derivatives(True, order, False) if order else computation.values])
-    of_values = computation.code([computation.values]).steps()
     differs = ~np.isclose(written, quick, rtol=SLACK * EPSILON, atol=0, equal_nan=True)
-    for row in np.flatnonzero(differs.any(axis=1)):
-        try:
-            with mp.workprec(2400):
-                truths = judged(code, points[row], of_values)
-                for k in np.flatnonzero(differs[row]):
-                    if kind := fault(written[row, k], quick[row, k], truths[k]):
+    for formula, columns in zip(formulas, np.arange(differs.shape[1]).reshape(len(formulas), -1)):
+        computation = Computation(read(formula, SYMBOLS), is_optimised=False)
+        of_values = computation.code([computation.values]).steps()
+        code = computation.code([computation.derivatives(True, order, False) if order else computation.values])
+        for row in np.flatnonzero(differs[:, columns].any(axis=1)):
+            with mp.workprec(2400), suppress(OverflowError):  # Beyond mpmath too.
+                for k, truth in zip(columns, judged(code, points[row], of_values)):
+                    if differs[row, k] and (kind := fault(written[row, k], quick[row, k], truth)):
                         found.append((kind, seed, int(k), points[row].tolist(), written[row, k], quick[row, k]))
-        except OverflowError:  # Beyond mpmath too.
-            continue
     return found, int(((written != quick) & np.isfinite(written)).any(axis=1).sum())
 
 

@@ -37,9 +37,6 @@ class _Scheduler:
             for node, power in forms.nodes[place].parts:
                 item = items.setdefault((node, power if place in self.inverted else abs(power)), len(items) + 1)
                 (self.above if power > 0 else self.below)[place].append(item)
-        plain = {part for k in self.order for part, own in forms.nodes[k].parts if own > 0 or k not in self.inverted}
-        roots = (k for k in self.order if forms.nodes[k].kind == "power" and forms.nodes[k].parts[1][0] == forms.one)
-        self.inverse_roots = set(roots) - plain - {node for node, _ in forms.results}  # These need no division.
         self.powers = {item: power for power, item in items.items()}
         self.factor_pairs = share_pairs([*self.above.values(), *self.below.values()], len(items) + 1)
         self.terms = {k: [(node + 1) * int(sign) for node, sign in forms.nodes[k].parts] for k in sums}
@@ -69,15 +66,8 @@ class _Scheduler:
         if item in self.factor_pairs:
             return self._multiply(*map(self._factor, self.factor_pairs[item]))
         node, power = self.powers[item]
-        if power < 0 and node in self.inverse_roots:
-            radicand, exponent = self.forms.nodes[node].parts
-            inverse = self.graph.emit("power", self.scaled(radicand), self.graph.constant(-exponent[1]))
-            return self.graph.whole_power(inverse, -power)
-        base = (
-            self.registers[node]
-            if power > 0
-            else self.graph.emit("divide", self.graph.constant(1), self.registers[node])
-        )
+        base = self.registers[node]
+        base = base if power > 0 else self.graph.emit("divide", self.graph.constant(1), base)
         return self.graph.whole_power(base, abs(power))
 
     def _ready(self, register: int) -> int:
