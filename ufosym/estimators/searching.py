@@ -85,6 +85,18 @@ class SearchSettings(SymbolicEstimator):
         "units": instance_of(Mapping).or_none(),
     }
 
+    def _read_formula(
+        self, formula: str | sp.Basic, pool: Pool, with_holes: bool = False
+    ) -> tuple[sp.Expr, list[sp.Symbol]]:
+        """A guess or a template may call the pool's own functions. In a template, any other unknown call is a hole."""
+        known = DIALECTS["ufosym"].calls
+        own = {entry.name: entry.form for entry in pool.entries if entry.name not in known}
+        holes = set(re.findall(r"([^\W\d]\w*)\s*\(", str(formula))) - set(known) if with_holes else set()
+        expr, parameters = read_formula(formula, self.symbols_, hasattr(self, "feature_names_in_"), holes | set(own))
+        for name, form in own.items():
+            expr = expr.replace(sp.Function(name), form)
+        return expr, parameters
+
     @contextmanager
     def _stages(self, started: float, kept: float) -> Iterator[Stages]:
         """The whole budget, with its progress on show. A timed fit keeps the share `kept` of its time for finishing."""
@@ -155,18 +167,6 @@ class UFOSearch(SearchSettings, UncertainModel):
             form = form.xreplace({number: sp.Rational(repr(float(number))) for number in form.atoms(sp.Float)})
             template = Template(form, tuple(parameters), replace(units.dimensions, wanted=None) if units else None)
         return Priors(guesses, tuple(seeds), template, units, self.grammar)
-
-    def _read_formula(
-        self, formula: str | sp.Basic, pool: Pool, with_holes: bool = False
-    ) -> tuple[sp.Expr, list[sp.Symbol]]:
-        """A guess or a template may call the pool's own functions. In a template, any other unknown call is a hole."""
-        known = DIALECTS["ufosym"].calls
-        own = {entry.name: entry.form for entry in pool.entries if entry.name not in known}
-        holes = set(re.findall(r"([^\W\d]\w*)\s*\(", str(formula))) - set(known) if with_holes else set()
-        expr, parameters = read_formula(formula, self.symbols_, hasattr(self, "feature_names_in_"), holes | set(own))
-        for name, form in own.items():
-            expr = expr.replace(sp.Function(name), form)
-        return expr, parameters
 
     def _fingerprint(self, problems: list[Problem]) -> str:
         """Of all that decides which formulas are allowed and which are better; the budget and the seed may change."""
