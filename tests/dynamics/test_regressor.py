@@ -9,9 +9,8 @@ from scipy.optimize import curve_fit
 from ufosym import Constraints, ODERegressor, Pool
 from ufosym.core.errors import DataError, SettingError
 from ufosym.dynamics import discovery
-from ufosym.dynamics.finish import flow_of
 from ufosym.dynamics.noise import TrajectoryNoise
-from ufosym.dynamics.shooting import Shot
+from ufosym.dynamics.shooting import Shot, flow_of
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.dynamics.typed import fit_system
 from ufosym.fitting.likelihoods import Noise
@@ -108,6 +107,12 @@ def test_a_guess_supplies_a_term_that_is_not_listed():
     X = solved(lambda t, x: [1.5 * np.exp(-0.7 * x**2) - 0.2 * x], [-1.0], T)
     model = found(T, X, guesses=["a*exp(-b*x0**2) - c*x0"], effort=0.05)
     assert float(model.expr_[0].subs("x0", -3)) == approx(1.5 * np.exp(-6.3) + 0.6, rel=1e-6)
+
+
+def test_a_guess_may_call_the_pools_own_function():
+    X = solved(lambda t, x: [1 - 0.7 * np.log1p(np.exp(x))], [-4.0], T)
+    model = found(T, X, pool=Pool([{"softplus": "log(1 + exp(u))"}]), guesses="a*softplus(x0) + b", effort=0.02)
+    assert weights(model.expr_[0]) == approx({"1": 1, "log(exp(x0) + 1)": -0.7})
 
 
 def test_the_pool_and_constraints_hold():

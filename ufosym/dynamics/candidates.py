@@ -1,20 +1,58 @@
 """A candidate system: for each unknown equation, some terms and their weights."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
-from ufosym.dynamics.shooting import Flow, Shot
-from ufosym.dynamics.terms import Equation, Term
+from ufosym.core.building import build
+from ufosym.core.substitution import substitute
+from ufosym.core.trees import as_float
+from ufosym.dynamics.shooting import Flow, Shot, flow_of
 from ufosym.dynamics.trajectories import Trajectories
-from ufosym.numerics.lowering import Assembler
+from ufosym.fitting.snapping import fitted_floats
 from ufosym.search.objective.score import Score, settled_digits
 
 SHARED_COST = 1.5  # Nats, for a term that another equation has already.
+_MOST_STEPS = 60  # Of the integrator in one gap. Wrong systems are often stiff, and would take most of the time.
+_MOST_CONSTANTS = 8
+CONSTANTS = tuple(sp.Symbol(f"inner constant {k}") for k in range(_MOST_CONSTANTS))
+
+
+class Term(NamedTuple):
+    """A `form` over the variables and the first few `CONSTANTS`, which have these `values`. It has no weight."""
+
+    form: sp.Expr
+    values: tuple[float, ...] = ()
+
+    def over(self, constants: Iterable[sp.Expr]) -> sp.Expr:
+        return substitute(self.form, dict(zip(CONSTANTS, constants))) if self.values else self.form
+
+    @property
+    def expr(self) -> sp.Expr:
+        return self.over(map(as_float, self.values))
+
+
+Equation = Mapping[Term, float]  # Each term with its weight.
+
+
+def terms_of(expr: sp.Expr) -> dict[Term, float]:
+    """A formula's terms and their weights. Products of polynomials are multiplied out."""
+    found: dict[Term, float] = {}
+    for whole in sp.Add.make_args(expr):
+        for part in sp.Add.make_args(whole.expand() if whole.is_polynomial() else whole):
+            weight, rest = (
+                part.as_independent(*part.free_symbols, as_Add=False) if part.free_symbols else (part, sp.S.One)
+            )
+            form, values = fitted_floats(rest)
+            if weight and len(values) <= _MOST_CONSTANTS:
+                term = Term(form.xreplace(dict(zip(values, CONSTANTS))), tuple(values.values()))
+                found[term] = found.get(term, 0.0) + float(weight)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,23 +111,18 @@ class Candidate:
             equations[state][terms[term]] = weight
         return Candidate(self.data, equations, self.cost)
 
-    def flow(self) -> Flow:
-        data, assembler, columns = self.data, Assembler(self.data.variables), iter(range(len(self.weighted)))
-        registers = {
-            term: term.emit(assembler, data.variables, [assembler.emit("constant", column=k) for k in places])
-            for term, places in self.places.items()
-        }
-        outputs = {state: assembler.lower(data.states[velocity]) for state, velocity in data.velocities.items()}
-        for state, equation in self.equations.items():
-            outputs[state] = assembler.emit("constant")
-            for term in equation:
-                outputs[state] = assembler.emit("add_scaled", registers[term], outputs[state], column=next(columns))
-        return Flow(assembler.finish([outputs[state] for state in range(len(data.states))]), len(data.variables))
+    @cached_property
+    def constants(self) -> tuple[sp.Symbol, ...]:
+        return tuple(sp.Symbol(f"constant {k}") for k in range(len(self.values)))
 
-    def forms(self, constants: list[sp.Expr]) -> tuple[sp.Expr, ...]:
-        """Every state's right-hand side, with these in place of the constants."""
-        data = self.data
+    @property
+    def forms(self) -> tuple[sp.Expr, ...]:
+        """Every state's right-hand side, over the `constants`."""
+        data, constants = self.data, self.constants
         sums = {state: [data.states[velocity]] for state, velocity in data.velocities.items()}
         for (state, term), weight in zip(self.weighted, constants):
-            sums.setdefault(state, []).append(weight * term.over(constants[k] for k in self.places[term]))
-        return tuple(sp.Add(*sums.get(state, ())) for state in range(len(data.states)))
+            sums.setdefault(state, []).append(build(sp.Mul, weight, term.over(constants[k] for k in self.places[term])))
+        return tuple(build(sp.Add, *sums.get(state, ())) for state in range(len(data.states)))
+
+    def flow(self) -> Flow:
+        return flow_of(self.forms, self.constants, self.data, _MOST_STEPS)

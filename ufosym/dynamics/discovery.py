@@ -3,21 +3,22 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import DataError
 from ufosym.core.trees import size
+from ufosym.dynamics.candidates import Equation, Term, terms_of
 from ufosym.dynamics.features import Features, Offer, Offers
-from ufosym.dynamics.finish import Solved, as_found, blows_up, flow_of, tidied
+from ufosym.dynamics.finish import Solved, as_found, blows_up, tidied
 from ufosym.dynamics.proposals import WEIGHT_COST
 from ufosym.dynamics.selection import Selection
-from ufosym.dynamics.shooting import shoot, with_learned_noise
+from ufosym.dynamics.shooting import flow_of, shoot, with_learned_noise
 from ufosym.dynamics.smoothing import Smoothed, smooth
-from ufosym.dynamics.terms import Equation, Term, terms_of
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.estimators.priors import Priors, Stages, plain_guesses
 from ufosym.fitting.dataset import Dataset
@@ -39,14 +40,13 @@ _LARGEST_PROPOSAL = 60  # Nodes. The search's larger formulas are approximations
 _size = lru_cache(maxsize=4096)(size)
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(NamedTuple):
     """What the user allows and knows. `priors` and `constraints` go by the state's place."""
 
-    pool: Pool = field(default_factory=Pool)
-    max_size: int = 100
-    priors: Mapping[int, Priors] = field(default_factory=dict)
-    constraints: Mapping[int, Constraints] = field(default_factory=dict)
+    pool: Pool
+    max_size: int
+    priors: Mapping[int, Priors]
+    constraints: Mapping[int, Constraints | None]
 
 
 def slopes_table(data: Trajectories, smoothed: Smoothed, state: int, most: int = _SEARCH_ROWS) -> Dataset:
@@ -60,8 +60,8 @@ def slopes_table(data: Trajectories, smoothed: Smoothed, state: int, most: int =
 class _Discovery:
     def __init__(self, data: Trajectories, smoothed: Smoothed, rules: Rules, stages: Stages) -> None:
         self.data, self.smoothed, self.rules, self.stages, self.budget = data, smoothed, rules, stages, stages.budget
-        self.problems = {state: self._problem(state) for state in data.unknown}
-        self.priors = {state: rules.priors.get(state, Priors()) for state in data.unknown}
+        self.priors, self.problems = rules.priors, {state: self._problem(state) for state in data.unknown}
+        self.tests = {state: problem.with_pool_limits().admissible for state, problem in self.problems.items()}
         self.chosen: dict[int, sp.Expr] = {}  # By the search, for the smoothed slopes.
         self.guesses = {state: self._guesses(state) for state in data.unknown}
         guessed = frozenset(term.form for exprs in self.guesses.values() for expr in exprs for term in terms_of(expr))
@@ -70,7 +70,7 @@ class _Discovery:
         self.terms: dict[int, list[Term]] = {state: [] for state in data.unknown}  # From the search's formulas.
 
     def _problem(self, state: int) -> Problem:
-        table, constraints = slopes_table(self.data, self.smoothed, state), self.rules.constraints.get(state)
+        table, constraints = slopes_table(self.data, self.smoothed, state), self.rules.constraints[state]
         test = None if constraints is None else constraints.bind(table.symbols, table.X, table.y)
         loss = LOSSES["squared" if self.smoothed.is_noisy[self.data.witness(state)] else "auto"]
         return Problem(table, loss, self.rules.pool, self.rules.max_size, admissible=test)
@@ -101,11 +101,11 @@ class _Discovery:
         searched = {term.form for term in self.terms[state]}
         if not all(term.form in searched or self._has_unit(state, term) for term in equation):
             return False
-        test = self.problems[state].admissible
+        test = self.tests[state]
         return test is None or test(sp.Add(*(weight * term.expr for term, weight in equation.items())))
 
     def passes(self, solved: Solved) -> bool:
-        exprs, tests = solved.exprs, {state: problem.admissible for state, problem in self.problems.items()}
+        exprs, tests = solved.exprs, self.tests
         return all(size(exprs[k]) <= self.rules.max_size and (not test or test(exprs[k])) for k, test in tests.items())
 
     @contextmanager

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
-from ufosym.dynamics.candidates import SHARED_COST
-from ufosym.dynamics.terms import Equation, Term, terms_of
+from ufosym.dynamics.candidates import SHARED_COST, Equation, Term, terms_of
 from ufosym.fitting.table import Table
 from ufosym.kernels.molds.nodes import BLOCK, IDENTITY, TERM
 from ufosym.mold.conversion import to_sympy
@@ -30,15 +29,16 @@ RATE_PRICES = Prices(
     exponent=1.0,
     power=0.3,
     surcharge=1.5,
-    functions={"identity": 1.5, "sin": 1.2, "cos": 1.8, "log": 2.0, "exp": 2.5, "abs": 3.0, "tanh": 3.5},
+    functions={"identity": 1.5, "sin": 1.7, "cos": 2.6, "log": 2.0, "exp": 2.5, "abs": 3.0, "tanh": 3.5},
     coefficients={"identity": 0.5, "exp": 0.5, "tanh": 0.5},
     shape_coefficient=0.3,
     shape_surcharge=0.5,
 )
 _ODD_POWER_COST = 3.2  # A negative or fractional power of a state suits one path, and fails where the state is zero.
-_GRID_ROWS, _SHAPES_A_VARIABLE, _HILL_POWERS = 64, 8, (2.0, 3.0, 4.0)
-_A_VARIABLE, _MOST_LISTED, _MOST_PRODUCTS = 250, 1500, 600  # The cheapest so many features of each kind are kept.
-_PLAIN_DEGREE = 3
+_GRID_ROWS, _SHAPES_A_VARIABLE, _HILL_POWERS = 64, 8, (2.0, 3.0, 4.0)  # Shapes start from random rows of a grid.
+_A_VARIABLE, _MOST_LISTED = 250, 1500  # The cheapest so many listed features are kept, for each variable and in all.
+_MOST_PAIRS = 900  # The cheapest pairs are multiplied. A third of the products are listed already.
+_PLAIN_DEGREE = 3  # Products of up to so many variables are tried first.
 
 
 class Offer(NamedTuple):
@@ -88,9 +88,8 @@ class Features:
         most = _A_VARIABLE * len(variables)
         singles = self._cheapest(write_families(families), min(most, _MOST_LISTED))
         firsts, seconds = np.add(np.triu_indices(len(singles.costs) - 1), 1)  # The first feature is the constant.
-        pairs = np.argsort(singles.costs[firsts] + singles.costs[seconds], kind="stable")[
-            : 3 * min(most, _MOST_PRODUCTS) // 2
-        ]
+        together = singles.costs[firsts] + singles.costs[seconds]
+        pairs = np.argsort(together, kind="stable")[: min(3 * most // 2, _MOST_PAIRS)]
         products = singles.multiplied(firsts[pairs], seconds[pairs])
         molds = np.zeros((len(singles.costs) + len(pairs), products.shape[1]), products.dtype)
         put(molds[: len(singles.costs)], singles.molds)

@@ -1,7 +1,7 @@
 """From the best systems to the chosen one: constants are tied and rounded, and none may blow up."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -12,12 +12,10 @@ from scipy.interpolate import PPoly
 from ufosym.core.errors import NoSolutionError
 from ufosym.core.trees import as_float
 from ufosym.dynamics.selection import Fitted
-from ufosym.dynamics.shooting import Flow, Shot, shoot
+from ufosym.dynamics.shooting import Shot, flow_of, shoot
 from ufosym.dynamics.simulation import simulate
-from ufosym.dynamics.trajectories import Trajectories
 from ufosym.fitting.covariance import unscaled_covariance
 from ufosym.fitting.snapping import roundings
-from ufosym.numerics.lowering import lower
 
 _TIE_COST = 1.0  # Nats, for saying that a weight equals another of the same term, or its negative.
 _ROUNDING_COST = 2.0  # Nats. Measured rates are seldom round, and a wrong rounding misleads more than digits do.
@@ -44,13 +42,9 @@ class Solved:
         return tuple(form.xreplace(numbers) for form in self.forms)
 
 
-def flow_of(forms: Sequence[sp.Expr], parameters: Sequence[sp.Symbol], data: Trajectories, steps: int = 400) -> Flow:
-    return Flow(lower(forms, data.variables, dict.fromkeys(parameters, 1.0)), len(data.variables), steps)
-
-
 def as_found(fitted: Fitted) -> Solved:
-    symbols = tuple(sp.Symbol(f"constant {k}") for k in range(len(fitted.shot.values)))
-    return Solved(fitted.system.forms(list(symbols)), symbols, fitted.shot, fitted.total, fitted.system.key)
+    system = fitted.system
+    return Solved(system.forms, system.constants, fitted.shot, fitted.total, system.key)
 
 
 def _replaced(solved: Solved, numbers: Mapping[int, sp.Expr], values: np.ndarray, saved: float) -> Solved | None:

@@ -2,29 +2,29 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 
-from ufosym.dynamics.candidates import SHARED_COST, Candidate
+from ufosym.dynamics.candidates import SHARED_COST, Candidate, Equation, Term
 from ufosym.dynamics.features import Features, Offers
-from ufosym.dynamics.terms import Equation, Term
 from ufosym.dynamics.weak_form import WeakForm
-from ufosym.fitting.linear import Subset
+from ufosym.fitting.linear import Subset, solve
 from ufosym.kernels.molds.screening import FAMILIES
 from ufosym.kernels.programs.evaluation import TILE
 from ufosym.kernels.vector.lanes import WIDTH
-from ufosym.numerics.evaluation import run
-from ufosym.numerics.lowering import Assembler
+from ufosym.numerics.evaluation import evaluate
 from ufosym.search.features.bank import Bank
 from ufosym.search.proposers.beams import Beam, Source, best_states
 from ufosym.search.workspace import Workspace
 
-_BEAM = Beam(width=12, depth=9, rate=0.0, singles=12, kept=12, leads=5)
+_BEAM = Beam(width=12, depth=9, rate=0.0, singles=12, kept=12, leads=5)  # Each problem sets its own rate.
 WEIGHT_COST, _INNER_COST = 2.5, 2.0  # Usual prices of the digits of a weight and of an inner constant, in nats.
 _HEAD_START = 3.0  # In the beam, for a term that the equation has already, so that small changes are not crowded out.
+_SAME_DIRECTION = 1 - 1e-13  # The cosine between the values of a term and of its twin among the features.
 
 
 class Proposal(NamedTuple):
@@ -34,21 +34,9 @@ class Proposal(NamedTuple):
     equation: Equation
 
 
-def _values(terms: Iterable[Term], variables: Sequence, points: np.ndarray) -> np.ndarray:
-    assembler = Assembler(variables)
-    one = assembler.emit("constant", number=1.0)
-    constants = {term: [assembler.emit("constant", number=value) for value in term.values] for term in terms}
-    outputs = [term.emit(assembler, variables, own) for term, own in constants.items()]
-    return run(assembler.finish([*outputs, one]), points)[:, :-1]
-
-
 def _without(columns: np.ndarray, others: np.ndarray) -> np.ndarray:
     """What is left of the columns once the others have explained what they can."""
-    if not others.size:
-        return columns
-    basis, singular, _ = np.linalg.svd(others / (np.linalg.norm(others, axis=0) + 1e-150), full_matrices=False)
-    basis = basis[:, singular > 1e-9]
-    return columns - basis @ (basis.T @ columns)
+    return columns - others @ solve(others, columns)
 
 
 def _units(columns: np.ndarray) -> np.ndarray:
@@ -61,11 +49,9 @@ class _Replacement:
     def __init__(self, system: Candidate, form: WeakForm, features: Features, offers: Offers, state: int) -> None:
         self.system, self.form, self.features, self.state = system, form, features, state
         self.terms = terms = list(dict.fromkeys([*system.places, *offers[state].terms]))
-        own, listed = (
-            _values(terms, features.variables, form.points),
-            features.values(offers[state].places, form.points),
-        )
-        is_new = ~(np.abs(_units(listed).T @ _units(own)) > 1 - 1e-13).any(axis=1)
+        own = evaluate([sp.S.One, *(term.expr for term in terms)], features.variables, form.points)[:, 1:]
+        listed = features.values(offers[state].places, form.points)
+        is_new = ~(np.abs(_units(listed).T @ _units(own)) > _SAME_DIRECTION).any(axis=1)
         self.places, self.values = offers[state].places[is_new], np.hstack([own, listed[:, is_new]])
         self.elsewhere = {term for other, term in system.weighted if other != state}
         costs = [SHARED_COST if t in self.elsewhere else system.cost(t) + _INNER_COST * len(t.values) for t in terms]
@@ -116,6 +102,7 @@ class _Replacement:
         is_alone = noise.is_clean[witness] or not system.weighted
         rows = [witness] if is_alone else np.flatnonzero(data.counts)
         table = np.concatenate([columns, target[:, :, None]], axis=2)[:, rows].reshape(-1, len(self.costs) + 1)
+        table[:, ~np.isfinite(table).all(axis=0)] = 0.0
         slopes = own[:, rows, 1:].reshape(len(table), -1)
         adapting = [k for k, (other, _) in enumerate(system.weighted) if other != state]
         adapting += [k for term, places in system.places.items() if term in self.elsewhere for k in places]

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from itertools import count, islice
 from typing import Any, NamedTuple, Self
 
@@ -17,10 +18,10 @@ from ufosym.core.errors import DataError, SettingError
 from ufosym.core.host import one_blas_thread
 from ufosym.core.seeds import read_seed
 from ufosym.core.trees import size
-from ufosym.dynamics.discovery import discover_system
+from ufosym.dynamics.discovery import Rules, discover_system
 from ufosym.dynamics.finish import Solved
 from ufosym.dynamics.reading import Record, numbers, read_record, read_table, read_times, require_enough
-from ufosym.dynamics.settings import read_equations, read_rules
+from ufosym.dynamics.settings import read_equations, read_priors
 from ufosym.dynamics.simulation import METHODS, simulate
 from ufosym.dynamics.trajectories import Trajectories, interpolated
 from ufosym.dynamics.typed import fit_system, likeliest_starts
@@ -164,15 +165,17 @@ class ODERegressor(SearchSettings):
                 f"A system is sought in at most {_MOST_VARIABLES} states and inputs, not {len(data.variables)}. "
                 "X must have a row for each time and a column for each state."
             )
-        rules = read_rules(data, self.pool or Pool(), self.max_size, self.guesses, self.units, self.constraints)
+        pool = self.pool or Pool()
+        known = read_priors(data, self.guesses, self.units, self.constraints, partial(self._read_formula, pool=pool))
         with self._stages(started, _FINISHING_SHARE) as stages:
-            return discover_system(data, rules, stages)
+            return discover_system(data, Rules(pool, self.max_size, *known), stages)
 
     def _typed(self, record: Record) -> Solved:
         for name in ("pool", "guesses", "units", "constraints"):
             if getattr(self, name) is not None:
                 raise SettingError(f"{name} steers a search, and typed equations need none. Leave one of them out.")
-        forms, parameters = read_equations(self.equations, self._measured, (*self.states_, *self.inputs_, self.time_))
+        self._name_symbols(True)
+        forms, parameters = read_equations(self.equations, self._measured, partial(self._read_formula, pool=Pool()))
         self._name_symbols(any(form.has(self.time_) for form in forms))
         data = self._trajectories(record)
         if (values := int(data.counts.sum())) < (unknown := len(parameters) + len(data.states) * len(data.runs)):

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ufosym.dynamics.candidates import Candidate
+from ufosym.dynamics.candidates import Candidate, Equation
 from ufosym.dynamics.features import Features, Offers
 from ufosym.dynamics.noise import TrajectoryNoise
 from ufosym.dynamics.proposals import Proposal, propose
 from ufosym.dynamics.shooting import Shot, shoot, with_learned_noise
 from ufosym.dynamics.smoothing import Smoothed
-from ufosym.dynamics.terms import Equation
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.dynamics.weak_form import WeakForm
 

@@ -1,19 +1,18 @@
 """Reads what the user has typed about a system: its equations, or guesses, units and constraints."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import sympy as sp
 
 from ufosym.core.errors import SettingError, suggestion
-from ufosym.dynamics.discovery import Rules
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.estimators.priors import Guess, Priors
-from ufosym.mold.pool import Pool
+from ufosym.priors.constraints import Constraints
 from ufosym.priors.units import Units
-from ufosym.syntax import parse
 
+Reader = Callable[[Any], tuple[sp.Expr, list[sp.Symbol]]]  # From what was typed to a formula and its parameters.
 _RATE = "the rate of change"
 
 
@@ -29,23 +28,18 @@ def _by_state(setting: str, given: Any, states: Sequence[sp.Symbol]) -> list[Any
     return [given.get(name) for name in names]
 
 
-def _read_rate(formula: Any, variables: Sequence[sp.Symbol]) -> tuple[sp.Expr, list[sp.Symbol]]:
+def _read_rate(formula: Any, read: Reader) -> tuple[sp.Expr, list[sp.Symbol]]:
     """A right-hand side over the variables, and its other symbols, which are parameters."""
-    expr = parse(formula, symbols=variables) if isinstance(formula, str) else formula
-    expr = sp.sympify(expr, strict=True) if isinstance(expr, int | float) else expr
-    if not isinstance(expr, sp.Expr):
-        raise SettingError(f"Give the right-hand side of each equation as a formula, not {formula!r}.")
-    expr = expr.xreplace({symbol: sp.Symbol(symbol.name) for symbol in expr.free_symbols})
-    parameters = sorted(expr.free_symbols - set(variables), key=str)
+    expr, parameters = read(sp.sympify(formula, strict=True) if isinstance(formula, int | float) else formula)
     for symbol in parameters:
-        if re.fullmatch(r"x\d*|u\d+|.*_dot", symbol.name):
-            known = ", ".join(map(str, variables))
-            raise SettingError(f"The formula {formula} uses {symbol}, which is not a variable. They are {known}.")
-    return expr, parameters
+        if re.fullmatch(r"u\d+|.*_dot", symbol.name):
+            raise SettingError(f"The formula {formula} uses {symbol}, which is neither an input nor a velocity here.")
+    plain = {symbol: sp.Symbol(symbol.name) for symbol in parameters}  # Equations share a parameter by its name.
+    return expr.xreplace(plain), list(plain.values())
 
 
 def read_equations(
-    equations: Any, measured: Sequence[sp.Symbol], variables: Sequence[sp.Symbol]
+    equations: Any, measured: Sequence[sp.Symbol], read: Reader
 ) -> tuple[tuple[sp.Expr, ...], list[sp.Symbol]]:
     """The right-hand side for each measured state, and the parameters of all."""
     if isinstance(equations, Mapping):
@@ -55,7 +49,7 @@ def read_equations(
         raise SettingError(
             f"equations must give a formula for each of {list(map(str, measured))}, but has {len(formulas)}."
         )
-    forms, parameters = zip(*(_read_rate(formula, variables) for formula in formulas))
+    forms, parameters = zip(*(_read_rate(formula, read) for formula in formulas))
     return forms, sorted(set().union(*parameters), key=str)
 
 
@@ -73,11 +67,13 @@ def _units_of(units: Mapping[Any, Any], data: Trajectories, state: int) -> Units
     return Units(given, data.variables, [_RATE, "t"], _RATE)
 
 
-def read_rules(data: Trajectories, pool: Pool, max_size: int, guesses: Any, units: Any, constraints: Any) -> Rules:
+def read_priors(
+    data: Trajectories, guesses: Any, units: Any, constraints: Any, read: Reader
+) -> tuple[dict[int, Priors], dict[int, Constraints | None]]:
+    """For each equation that is sought."""
     measured, priors = [data.states[data.witness(state)] for state in data.unknown], {}
     for state, typed in zip(data.unknown, _by_state("guesses", guesses, measured)):
         formulas = [] if typed is None else typed if isinstance(typed, list | tuple) else [typed]
-        own = tuple(Guess.of(*_read_rate(formula, data.variables)) for formula in formulas)
+        own = tuple(Guess.of(*_read_rate(formula, read)) for formula in formulas)
         priors[state] = Priors(own, units=None if units is None else _units_of(units, data, state))
-    tests = zip(data.unknown, _by_state("constraints", constraints, measured))
-    return Rules(pool, max_size, priors, {state: test for state, test in tests if test is not None})
+    return priors, dict(zip(data.unknown, _by_state("constraints", constraints, measured)))

@@ -5,18 +5,21 @@ record. The states are eliminated along the chain, which leaves a small problem 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import sympy as sp
 from scipy.linalg import lapack
 
 from ufosym.dynamics.chain import Chain
 from ufosym.dynamics.kernels.flows import STAGES, integrate_intervals
 from ufosym.dynamics.noise import TrajectoryNoise, likeliest
+from ufosym.dynamics.trajectories import Trajectories
 from ufosym.fitting.covariance import inverse_root
 from ufosym.kernels.programs.evaluation import aligned_zeros, workspace
-from ufosym.numerics.lowering import Program
+from ufosym.numerics.lowering import Program, lower
 
 _LANES = 32  # Intervals that share their steps. With more, one hard interval would slow many easy ones.
 _MOST_REJECTIONS = 4
@@ -29,7 +32,7 @@ _NOISE_GAIN = 2.0  # Nats. For less, the noise is left as it is.
 class Flow:
     """A system's right-hand sides, lowered over its states and drivers. `most_steps` is for one interval."""
 
-    def __init__(self, program: Program, variables: int, most_steps: int = 60) -> None:
+    def __init__(self, program: Program, variables: int, most_steps: int) -> None:
         self.program, self.most_steps = replace(program, code=program.code.copy()), most_steps
         self.program.code["active"] = 1
         self._rows, states = program.parameter_rows, len(program.outputs)
@@ -49,6 +52,10 @@ class Flow:
             1.5e5 + 15.0 * out.size + (steps if steps > 0 else self.most_steps) * 300.0 * (len(code) + out[0].size)
         )
         return out if steps >= 0 and np.isfinite(out).all() else None
+
+
+def flow_of(forms: Sequence[sp.Expr], parameters: Sequence[sp.Symbol], data: Trajectories, steps: int = 400) -> Flow:
+    return Flow(lower(forms, data.variables, dict.fromkeys(parameters, 1.0)), len(data.variables), steps)
 
 
 def triangle_of(columns: np.ndarray) -> np.ndarray:

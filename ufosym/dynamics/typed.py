@@ -8,9 +8,9 @@ import sympy as sp
 
 from ufosym.core.errors import DataError
 from ufosym.dynamics.discovery import excerpt_of, on_all_nodes, slopes_table
-from ufosym.dynamics.finish import Solved, flow_of
+from ufosym.dynamics.finish import Solved
 from ufosym.dynamics.noise import TrajectoryNoise, sizes_of
-from ufosym.dynamics.shooting import Flow, shoot, with_learned_noise
+from ufosym.dynamics.shooting import Flow, flow_of, shoot, with_learned_noise
 from ufosym.dynamics.smoothing import Smoothed, smooth
 from ufosym.dynamics.trajectories import Trajectories
 from ufosym.fitting.dataset import Dataset
