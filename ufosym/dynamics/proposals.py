@@ -22,6 +22,7 @@ from ufosym.search.proposers.beams import Beam, Source, best_states
 from ufosym.search.workspace import Workspace
 
 _BEAM = Beam(width=12, depth=9, rate=0.0, singles=12, kept=12, leads=5)  # Each problem sets its own rate.
+_FEW, _WIDE = 100, 36  # Among so few columns, a wider beam costs little.
 WEIGHT_COST, _INNER_COST = 2.5, 2.0  # Usual prices of the digits of a weight and of an inner constant, in nats.
 _HEAD_START = 3.0  # In the beam, for a term that the equation has already, so that small changes are not crowded out.
 _SAME_DIRECTION = 1 - 1e-13  # The cosine between the values of a term and of its twin among the features.
@@ -77,6 +78,7 @@ class _Replacement:
         families = np.append(np.arange(len(self.terms)) % FAMILIES, self.features.bank.families[self.places])
         bank = Bank(self.molds, steering, families, units, np.arange(len(steering)))
         space, beam = Workspace(library, max(units.shape[1], TILE)), _BEAM._replace(rate=2 / evidence)
+        beam = beam._replace(width=_WIDE) if len(steering) < _FEW else beam
         states = best_states(space, units[-1], [], [Source(bank, np.ones(units.shape[1]))], beam, library.variables)
         history = []
         for _, alike in groupby(states, len) if len(steering) and units[-1].any() else ():
