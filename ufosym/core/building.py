@@ -5,7 +5,7 @@ always changes nothing. The top of the arguments is enough to show when that wil
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cmp_to_key
 
 import sympy as sp
@@ -81,7 +81,9 @@ def _power(head: type, args: Sequence[sp.Basic]) -> sp.Basic | None:
         return build(sp.Mul, *(build(head, factor, exponent) for factor in base.args))
     if base.is_Pow and exponent.is_Integer and _is_plain_number(base.exp):
         return build(head, base.base, base.exp * exponent)
-    return head(base, exponent, evaluate=False) if base.func in _ORDINARY_BASES else None
+    # Before it leaves the root of a power alone, sympy multiplies out the inner base's real part, which can take hours.
+    is_kept = base.is_Pow and _is_plain_number(base.exp) and abs(base.exp) >= 1 and base.base.is_extended_real is None
+    return head(base, exponent, evaluate=False) if is_kept or base.func in _ORDINARY_BASES else None
 
 
 def _has_plain_terms(total: sp.Basic) -> bool:
@@ -155,6 +157,14 @@ def build(head: type, *args: sp.Basic) -> sp.Basic:
     with MPMATH_LOCK:
         built = _SHORTCUTS[head](head, args) if head in _SHORTCUTS else None
         return head(*args) if built is None else built
+
+
+def rebuilt(expr: sp.Basic, replacements: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:
+    """`expr.xreplace(replacements)`, by `build`."""
+    if expr in replacements:
+        return replacements[expr]
+    parts = tuple(rebuilt(part, replacements) for part in expr.args)
+    return expr if all(new is old for new, old in zip(parts, expr.args)) else build(expr.func, *parts)
 
 
 def evalf(constant: sp.Expr, digits: int) -> sp.Expr:

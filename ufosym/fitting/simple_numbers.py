@@ -30,12 +30,15 @@ def _reads_better_as_decimal(fraction: Fraction) -> bool:
     return denominator > 1 and 10**6 % denominator == 0 and (numerator > 7 or denominator % 5 == 0)
 
 
-def _options(value: float, precision: float) -> Iterator[tuple[float, float, tuple[Fraction, sp.Expr] | None]]:
+def _options(
+    value: float, precision: float, is_offset: bool
+) -> Iterator[tuple[float, float, tuple[Fraction, sp.Expr] | None]]:
     """(number, cost, its exact form if it is not a decimal)."""
     yield 0.0, -1.0, (Fraction(0), sp.S.One)
     precise = precision < 1e-6
     if precision > 0.03:  # Some simple number lies within any wide error bar, and it would mean nothing.
-        yield math.copysign(1.0, value), 1.0, (Fraction(1 if value > 0 else -1), sp.S.One)
+        if not is_offset:  # A factor or an exponent of 1 at least shortens the formula.
+            yield math.copysign(1.0, value), 1.0, (Fraction(1 if value > 0 else -1), sp.S.One)
     elif 1e-3 < abs(value) < 1e4:
         for unit, size, cost in [(sp.S.One, 1.0, 0.0), *_UNITS[: None if precise else 2 * (precision < 3e-3)]]:
             multiples = value / size * _DENOMINATORS
@@ -52,7 +55,7 @@ def _options(value: float, precision: float) -> Iterator[tuple[float, float, tup
         yield float(f"{value:.{digits - 1}e}"), 4.0 + digits * math.log(10), None
 
 
-def simplest_near(value: float, deviation: float) -> tuple[float, sp.Expr] | None:
+def simplest_near(value: float, deviation: float, is_offset: bool = False) -> tuple[float, sp.Expr] | None:
     """(nats saved, number) for the number that best replaces `value`, whose standard error is `deviation`.
 
     A free constant costs its significant digits. A simple one costs its own length, and the misfit that it brings.
@@ -65,7 +68,7 @@ def simplest_near(value: float, deviation: float) -> tuple[float, sp.Expr] | Non
     deviation = max(deviation, 4e-16 * abs(value), 1e-300)
     free_cost = 1.5 + math.log1p(abs(value) / deviation)
     best, chosen = 0.0, None
-    for number, cost, form in _options(value, deviation / (abs(value) or deviation)):
+    for number, cost, form in _options(value, deviation / (abs(value) or deviation), is_offset):
         misfit = min(abs(value - number) / deviation, 1e6) ** 2 / 2
         if free_cost - cost - misfit > best:
             best, chosen = free_cost - cost - misfit, (number, form)

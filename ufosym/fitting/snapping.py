@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import sympy as sp
 
+from ufosym.core.building import build, rebuilt
 from ufosym.core.trees import as_float
 from ufosym.fitting.covariance import unscaled_covariance
 from ufosym.fitting.simple_numbers import simplest_near
@@ -36,7 +37,7 @@ def fitted_floats(expr: sp.Expr) -> tuple[sp.Expr, dict[sp.Symbol, float]]:
             return symbol
         if isinstance(node, sp.Piecewise | sp.Heaviside) or not node.has(sp.Float):
             return node
-        return node.func(*map(visit, node.args))
+        return build(node.func, *map(visit, node.args))
 
     return visit(expr), values
 
@@ -56,23 +57,24 @@ class _Fitted:
 
     @property
     def expr(self) -> sp.Expr:
-        return self.shape.xreplace(
-            {parameter: as_float(value) if value else sp.S.Zero for parameter, value in self.values.items()}
+        return rebuilt(
+            self.shape, {name: as_float(value) if value else sp.S.Zero for name, value in self.values.items()}
         )
 
 
 def roundings(
-    values: np.ndarray, triangle: np.ndarray, noise: float = 1.0, price: float = 0.0
+    values: np.ndarray, triangle: np.ndarray, noise: float = 1.0, price: float = 0.0, offset: int | None = None
 ) -> list[tuple[int, sp.Expr, float, np.ndarray]]:
     """A chain of (a constant's place, simple number, nats saved so far, all values after it), to first order.
 
     `triangle` is the R of the weighted Jacobian, and `noise` the variance. Each rounding costs a `price` in nats.
+    `offset` is the place of the constant term.
     """
     free = list(range(len(values)))
     chain, saved = [], 0.0
     while free:
         covariance = unscaled_covariance(triangle[:, free]) * noise
-        offers = [simplest_near(values[k], float(covariance[at, at]) ** 0.5) for at, k in enumerate(free)]
+        offers = [simplest_near(values[k], float(covariance[at, at]) ** 0.5, k == offset) for at, k in enumerate(free)]
         ranked = [
             ((offer[1] == 0, offer[0]), at, offer) for at, offer in enumerate(offers) if offer and offer[0] > price
         ]
@@ -96,9 +98,11 @@ def polish(expr: sp.Expr, symbols: Sequence[sp.Symbol], table: np.ndarray, snap:
     # Rounding errors are not independent from row to row, so they do not average out as noise does.
     noise *= table.shape[1] if exact else 1
     jacobian = run_with_jacobian(fitted.program, table[:-2].T)[1] * table[-1][:, None]
-    chain = roundings(np.array(list(fitted.values.values())), np.asarray(np.linalg.qr(jacobian, mode="r")), noise)
+    triangle, terms = np.asarray(np.linalg.qr(jacobian, mode="r")), sp.Add.make_args(fitted.shape)
+    offset = next((k for k, parameter in enumerate(fitted.values) if parameter in terms), None)
+    chain = roundings(np.array(list(fitted.values.values())), triangle, noise, offset=offset)
     while chain:  # The chain is only an estimate: keep as much of it as a refit bears out.
-        shape = fitted.shape.xreplace({fitted.program.parameters[k]: number for k, number, *_ in chain})
+        shape = rebuilt(fitted.shape, {fitted.program.parameters[k]: number for k, number, *_ in chain})
         *_, saved, values = chain.pop()
         if not shape.has(sp.zoo, sp.nan, sp.I):
             rounded = _Fitted(shape, dict(zip(fitted.program.parameters, values.tolist())), symbols, table)

@@ -94,6 +94,8 @@ def to_sympy(mold: Node, symbols: Sequence[sp.Expr], library: Library) -> sp.Exp
         else:
             base = _applied(library.functions[part.symbol], to_sympy(part, symbols, library))
         exponent = _number(part)
+        if base.is_Pow and base.exp is sp.S.NegativeOne:  # A shape. For real values, (1/u)**e is u**-e.
+            base, exponent = base.base, -exponent
         return base if exponent is sp.S.One else build(sp.Pow, base, exponent)
 
     return build(sp.Add, *(build(sp.Mul, _number(part), *map(factor, part.children)) for part in mold.children))

@@ -149,11 +149,19 @@ class Style:
 
 CLEAN = Style(
     {"breed": 0.6, "grow": 0.2, "refill": 0.11, "argument": 0.05, "recurring part": 0.04},
-    later_strategy={"waves": 0.15, "phase": 0.06, "peaks": 0.02, "compose": 0.1, "ratio": 0.1, "symmetry": 0.8},
+    later_strategy={
+        "waves": 0.15,
+        "phase": 0.06,
+        "peaks": 0.02,
+        "compose": 0.1,
+        "ratio": 0.1,
+        "symmetry": 0.8,
+        "part": 0.5,
+    },
 )
 NOISY = Style(
     {"breed": 0.52, "grow": 0.2, "refill": 0.1, "argument": 0.04, "recurring part": 0.02, "shape": 0.1, "break": 0.02},
-    later_strategy={"waves": 0.03, "phase": 0.02, "peaks": 0.02, "ratio": 0.02},
+    later_strategy={"waves": 0.03, "phase": 0.02, "peaks": 0.02, "ratio": 0.02, "part": 0.3},
     rows=256,
     final_rows=1024,
     noisy=True,

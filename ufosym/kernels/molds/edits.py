@@ -24,6 +24,7 @@ _WRAP_ARGUMENT, _WRAP_BLOCK = 0.15, 0.2  # The rest, up to _CHANGE_BASE, change 
 _CHANGE_BASE, _MOVE_FACTOR, _FACTOR_OR_DISTRIBUTE = 0.5, 0.58, 0.65  # The rest, up to _DROP, change the exponent.
 _DROP = 0.85  # Above this, any node is dropped.
 _HOIST, _WIDEN = 0.3, 0.1  # Odds that a block first takes an inner argument, or a linear form in all variables.
+_BINOMIAL, _BINOMIAL_EXPONENTS = 0.4, (1.0, -1.0, 0.5, -0.5, -0.5, 2.0, -2.0, -1.5)  # Odds, for the exponent of a sum.
 _EVERYWHERE = 0.4  # Odds that an edit is made at every copy of a part.
 _SECOND_EDIT, _RELAX_OUTER_TERM, _FREE_COEFFICIENTS = 0.2, 0.35, 0.55  # What may follow the first edit.
 
@@ -90,6 +91,16 @@ def _add_linear_form(mold: np.ndarray, block: int, variables: np.ndarray) -> Non
 
 
 @helper
+def _change_binomial(mold: np.ndarray, parent: np.ndarray, block: int, exponent: float) -> None:
+    """(c + u)**p becomes (c + p*u/q)**q, whose series starts alike. A fit could reach it only through an infinite p."""
+    mold[block].number, mold[block].free = exponent, 0
+    for i in range(block + 1, block + parent[block].span):
+        if parent[i].parent == block and parent[i].span > 1:
+            mold[i].number *= parent[block].number / exponent
+            mold[i].free = 1
+
+
+@helper
 def _mutate(
     mold: np.ndarray,
     parent: np.ndarray,
@@ -134,6 +145,8 @@ def _mutate(
         options = (whole + 1.0, whole - 1.0, -whole, 2.0 * whole, 0.5 * whole, whole + 0.5, node.number, node.number)
         node.number, node.free = options[int(other * 8)], other > 0.75
         mold[node.parent].free = 1
+        if node.kind == BLOCK and node.index == IDENTITY and draws[0] < _BINOMIAL:
+            _change_binomial(mold, parent, i, _BINOMIAL_EXPONENTS[int(other * len(_BINOMIAL_EXPONENTS))])
     elif choice > _MOVE_FACTOR:
         if node.parent == parent[i].parent:
             if node.index == IDENTITY and node.number == 1.0:

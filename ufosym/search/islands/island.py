@@ -49,7 +49,7 @@ class Island:
 
     def __init__(self, race: Race, immigrants: list[np.ndarray], stages: list[Stage]) -> None:
         self.race, self._immigrants, self._stages = race, immigrants, stages
-        self._idle = 0.0  # The work since its last gain.
+        self.idle = 0.0  # The work since its last gain.
         self._overrun = 0.0  # By a long turn. It is taken off the next quota, so that all cores have equal loads.
         self._spent_by: dict[bool, dict[str, float]] = {exact: defaultdict(float) for exact in (False, True)}
 
@@ -73,8 +73,8 @@ class Island:
         race.is_late = bool  # An island must stay picklable.
         self._overrun = max(space.spent - quota, 0.0)
         progress = settings.NOISY_PROGRESS if style.noisy else settings.CLEAN_PROGRESS
-        self._idle = 0.0 if merit - race.archive.merit > progress else self._idle + space.spent
-        return News(found, space.spent, self._idle >= settings.ISLAND_PATIENCE)
+        self.idle = 0.0 if merit - race.archive.merit > progress else self.idle + space.spent
+        return News(found, space.spent, self.idle >= settings.ISLAND_PATIENCE)
 
     def _take_turn(self, quota: float) -> None:
         race, space = self.race, self.race.space

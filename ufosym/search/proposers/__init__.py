@@ -6,6 +6,7 @@ from ufosym.search.islands.race import Race
 from ufosym.search.proposers.breaks import add_break
 from ufosym.search.proposers.compositions import compose
 from ufosym.search.proposers.local import add_shape, breed, grow_leader
+from ufosym.search.proposers.parts import search_part
 from ufosym.search.proposers.peaks import add_peaks
 from ufosym.search.proposers.phases import follow_phase
 from ufosym.search.proposers.rational import fit_ratio
@@ -31,4 +32,5 @@ PROPOSERS: dict[str, Proposer] = {
     "peaks": add_peaks,
     "ratio": fit_ratio,
     "symmetry": search_groups,
+    "part": search_part,
 }

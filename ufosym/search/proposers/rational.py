@@ -19,9 +19,10 @@ from ufosym.search.features.bank import values_of
 from ufosym.search.islands.race import Race
 from ufosym.search.proposers.inverses import Outer, outer_functions
 from ufosym.search.proposers.subproblems import Subproblem
+from ufosym.search.proposers.waves import waves_of
 
 _ROWS, _ROWS_A_TERM, _HIGHEST_DEGREE = 320, 2.3, 7
-_TERMS, _FEW_TERMS = 130, 30  # Of a polynomial, and of one for which every function of the pool is tried.
+_TERMS, _SOME_TERMS, _FEW_TERMS = 130, 60, 30  # Of a polynomial: fewer where more kinds of atom are tried at once.
 _FEW_VARIABLES, _MOST_VARIABLES, _FEWER = 4, 7, 0.3  # Between the first two, the odds of taking a close fit's.
 _CLIFF = 1000.0  # One more degree must cut the error by this much. An approximation gains less.
 _PLAIN_TARGET, _SQUARED_TARGET = 0.45, 0.25  # Odds. Otherwise each outermost function is undone.
@@ -114,11 +115,17 @@ def _ratios(race: Race, table: Table, whole: Subproblem, atoms: list[Node], most
 def _trials(race: Race, table: Table, variables: list[int]) -> list[tuple[Outer, list[Node], int]]:
     """(what is undone, the atoms, the most terms). Where many are tried at once, each gets few terms."""
     rng, plain, itself = race.data.rng, [*map(variable, variables)], Outer("identity", 1.0, 1.0)
+    waves = waves_of(race.library)
     if "ratio" not in race.notes:
         race.notes["ratio"] = True
         alike = ([_of(function, x) for x in variables] for function in race.library.proposed)
         return [(itself, plain, _TERMS), *((itself, atoms, _FEW_TERMS) for atoms in alike)]
     draw, outers = rng.random(), outer_functions(race.library, table, race.data.columns)
+    if race.notes["ratio"]:  # The second turn takes each variable for an angle.
+        race.notes["ratio"] = False
+        angled = [[_of(f, x) if x == angle else variable(x) for x in variables] for f in waves for angle in variables]
+        of_angles = [outer for outer in outers if outer.function in ("asin", "acos", "atan")]
+        return [(outer, atoms, _SOME_TERMS) for outer in (itself, *of_angles) for atoms in angled]
     if draw < _PLAIN_TARGET:
         return [(itself, _varied(race, variables), _TERMS)]
     atoms = plain if rng.random() < _PLAIN_ATOMS else _varied(race, variables)

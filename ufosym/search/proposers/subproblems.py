@@ -17,6 +17,7 @@ from ufosym.search.features.bank import values_of
 from ufosym.search.workspace import Workspace
 
 _EXPONENTS_OF_SUMS = (1.0, 1.0, -1.0, -1.0, 0.5, -0.5, 2.0)
+_AS_PRODUCT = 0.6  # The odds that factors are sought again as a product, and not as a power of a sum.
 
 
 class Subproblem(NamedTuple):
@@ -86,14 +87,24 @@ def cut(
 
     When `extending`, nothing is taken, and the subproblem is for more outer terms.
     """
-    mold, rows = mold.copy(), table.rows
-    _, count = space.survey(mold, table)
-    sites = {site: k for k, site in enumerate(map(tuple, space.sites[:count].tolist()))}
     odds = np.cumsum(np.minimum(mold["span"] - 1, 12) * (mold["span"] > 2))
     if not odds[-1]:
         return None
     at = 0 if extending else int(np.searchsorted(odds, rng.random() * odds[-1], side="right"))
-    children, base = [] if extending else _chosen_children(mold, at, rng).tolist(), mold.copy()
+    children, exponent = [] if extending else _chosen_children(mold, at, rng).tolist(), None
+    if mold["kind"][at] != BLOCK and rng.random() > _AS_PRODUCT:
+        is_positive = values_of(space, [read(mold, child) for child in children], table).min() > 0
+        exponent = float(rng.choice(_EXPONENTS_OF_SUMS if is_positive else _EXPONENTS_OF_SUMS[:4]))
+    return cut_out(space, mold, table, at, children, exponent)
+
+
+def cut_out(
+    space: Workspace, mold: np.ndarray, table: Table, at: int, children: list[int], exponent: float | None
+) -> Subproblem:
+    """Take these children from a node. Factors are sought again as a product, or as a sum to this `exponent`."""
+    mold, rows = mold.copy(), table.rows
+    _, count = space.survey(mold, table)
+    sites, base = {site: k for k, site in enumerate(map(tuple, space.sites[:count].tolist()))}, mold.copy()
     removed = np.zeros(len(mold), bool)
     for child in children:
         base["parent"][child] = DETACHED
@@ -113,10 +124,8 @@ def cut(
         return Subproblem(base, at, residual, weight, **rest)
     weight = space.sensitivities[sites[at, MULTIPLY], :rows].copy()
     values = values_of(space, [read(mold, child) for child in children], table)
-    if rng.random() < 0.6:
+    if exponent is None:
         return Subproblem(base, at, residual + weight * np.log(np.abs(values)), weight, signs=np.sign(values), **rest)
-    # Otherwise look for a sum, a power of which can stand as the factor.
-    exponent = float(rng.choice(_EXPONENTS_OF_SUMS if values.min() > 0 else _EXPONENTS_OF_SUMS[:4]))
     if mold["parent"][at] == 0:  # At the top, the factor's right value is known exactly.
         wanted = np.where(np.abs(residual) < 0.7 * np.abs(weight), 1 + residual / weight, 1.0)
         values, residual, weight = values * wanted, residual - weight * (wanted - 1), weight * wanted

@@ -4,9 +4,7 @@ A Gaussian process is fitted to the target, and its metric is renewed from its o
 The directions in which the slopes vanish are the law's symmetries, and the rest are rounded to groups of columns.
 """
 
-from dataclasses import replace
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -14,15 +12,11 @@ from scipy.linalg import cho_factor, cho_solve
 from ufosym.fitting.likelihoods import Working
 from ufosym.fitting.linear import solve
 from ufosym.fitting.table import Table
-from ufosym.kernels.molds.nodes import IDENTITY, VARIABLE
-from ufosym.mold.tree import Node, block, product, read, term, total, variable, write
+from ufosym.mold.tree import Node, product, term, total, variable, write
 from ufosym.search.features.bank import values_of
-from ufosym.search.islands.island_data import IslandData
 from ufosym.search.islands.race import Race
-from ufosym.search.proposers import seeding
-
-if TYPE_CHECKING:
-    from ufosym.search.islands.island import Island
+from ufosym.search.proposers.nested import NestedSearch
+from ufosym.search.settings import ISLAND_PATIENCE
 
 _ROWS, _FEWEST_ROWS, _RENEWALS = 450, 100, 8
 _RIDGE, _LEAST_SCALE, _SHARPENING = 1e-8, 0.003, 0.85  # Of the kernel; of a direction; the power of its slopes' size.
@@ -31,15 +25,6 @@ _NARROW = 3.5  # A column whose logarithm has a smaller range may be taken eithe
 _FLAT, _GAP = 0.015, 8.0  # A symmetry has slopes below this share of the steepest, and this far below the next.
 _ROUNDED = 0.12  # An exponent this near a multiple of one half is that.
 _LOGARITHMS = (True, False)  # Whether each attempt looks for products, or else for sums.
-_TURN = 3e7  # The inner island's work.
-
-
-class Reduction(NamedTuple):
-    """y is the `factor` times a function of the `groups`. Each group takes the place of one variable."""
-
-    groups: dict[int, Node]
-    factor: list[Node]
-    island: "Island"
 
 
 def _slopes(inputs: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -118,9 +103,8 @@ def _groups(race: Race, table: Table, logarithms: bool) -> tuple[dict[int, Node]
     return groups, monomial(_rounded(powers))
 
 
-def _reduced(race: Race, logarithms: bool) -> Reduction | None:
-    from ufosym.search.islands.island import Island  # Which imports the proposers.
-
+def _reduced(race: Race, logarithms: bool) -> NestedSearch | None:
+    """y is a factor times a function of the groups, each of which takes the place of one variable."""
     space, data, table = race.space, race.data, race.objective.table
     rows = data.rng.permutation(np.flatnonzero(table.target))[:_ROWS]
     if len(rows) < _FEWEST_ROWS:
@@ -137,35 +121,15 @@ def _reduced(race: Race, logarithms: bool) -> Reduction | None:
     if not (groups and np.isfinite(inputs).all() and np.isfinite(y).all() and np.median(np.abs(y))):
         return None
     table = Table.of(inputs, Working(y, 1 / (np.abs(y) + np.median(np.abs(y)))))
-    inner = IslandData(table, data.style, np.array(list(groups)) - first, int(data.rng.integers(2**63)))
-    objective = replace(race.objective, library=race.library, table=table, noise=0.0, test=None)
-    stages = seeding.stages(int(data.rng.choice([0, 0, 2])), inner, race.library)
-    return Reduction(groups, factor, Island(Race(objective, race.library, inner), [], stages))
-
-
-def _restored(node: Node, groups: dict[int, Node]) -> Node:
-    if node.kind == VARIABLE:
-        return block(IDENTITY, node.number, *groups[node.symbol].children, free=node.free)
-    return node._replace(children=tuple(_restored(child, groups) for child in node.children))
+    base = write(product(*factor, total()))
+    return NestedSearch(race, table, np.array(list(groups)) - first, base, len(base) - 1, ISLAND_PATIENCE, groups)
 
 
 def search_groups(race: Race) -> None:
-    """One attempt to find groups, or one turn of the island that has them."""
-    from ufosym.search.islands.island import Orders
-
-    reduction, attempts = race.notes.get("symmetry", (None, 0))
-    if reduction is None:
+    """One attempt to find groups, or one turn of the search over them."""
+    search, attempts = race.notes.get("symmetry", (None, 0))
+    if search is None:
         if attempts < len(_LOGARITHMS) and len(race.data.columns) > 1:
             race.notes["symmetry"] = _reduced(race, _LOGARITHMS[attempts]), attempts + 1
-        return
-    (groups, factor, island), spent = reduction, race.space.spent
-    inner = island.race
-    orders = Orders(inner.objective, np.inf, race.data.style, (), _TURN, False, True)
-    news = island.advance(orders, bool)
-    if inner.is_exact:  # It is shortened more easily in the groups.
-        more = island.advance(orders._replace(quota=3 * _TURN), bool)
-        news = news._replace(found=[*news.found, *more.found], spent=news.spent + more.spent)
-    race.space.spent = spent + news.spent
-    race.run(write(product(*factor, _restored(read(found.nodes), groups))) for found in news.found)
-    if news.has_stalled or inner.is_exact:
+    elif not search.advance(race):
         race.notes["symmetry"] = None, 0
