@@ -197,10 +197,10 @@ class Search:
         elif objective.noise and (self._flat_rounds >= settings.FLAT_ROUNDS or self._has_few_settings or self.is_exact):
             evidence = min(objective.sample.data.setting_count / settings.FEW_SETTINGS, 1.0) ** 0.5
             patience = settings.NOISE_PATIENCE * evidence * (best.cost + 5) * (1 + settings.ROUGHNESS * best.error)
-            patience, reason = (
-                max(patience, self._spent_at_last_gain),
-                Stop.EXACT if self.is_exact else Stop.NOISE_FLOOR,
-            )
+            if objective.library.prices is settings.WELL_MEASURED_PRICES:
+                patience *= min(best.parameters, settings.SUSPECT_CONSTANTS)
+            patience = max(patience, self._spent_at_last_gain)
+            reason = Stop.EXACT if self.is_exact else Stop.NOISE_FLOOR
         else:
             return None
         checks = (self._check_single_rows, self.check_on_all_rows, partial(self.check_constraints, 1))

@@ -52,6 +52,9 @@ RENEWAL_GAIN, RENEWAL_WORK = 2.0, 1.3  # Under known noise: the nats, and the gr
 CLIFF, CLIFF_COST = 1e7, 5.0  # A law's error is this far below that of any formula 5 nats cheaper.
 LEAST_GAIN = 0.5  # In the score. Less is no progress.
 NOISE_PATIENCE = 5e7  # Work without progress, for each nat of the best formula, before the noise floor is accepted.
+SUSPECT_CONSTANTS = (
+    4  # On many rows, each fitted constant up to so many hints at a law still to find, and adds as much.
+)
 LEADERS, CONTENDING = 24, 25.0  # The best formulas that are kept, and how far behind one may lie to be scored in full.
 
 # The structure priors. Under noise the score charges a constant for its digits, so its flat price is lower.
@@ -106,6 +109,8 @@ SHARP_EDGE_COST = 10.0  # More than a jump costs, which is the honest way to wri
 POLE_COST, BEYOND_COST, WAVE_COST, ODD_EXPONENT_COST, TOO_CLOSE_COST = 8.0, 3.0, 20.0, 8.0, 4.0
 ROUGHNESS = 4.0  # A flaw multiplies the expected squared error by up to 1 + 4 * error, and by 2 at most.
 SLOW_WAVE, FAST_WAVE = 0.7, 2.0  # Radians between neighbouring settings: nine to a period, and three.
+CONSENSUS_TEMPERATURE = 4.0  # In nats. A score is no surer than this, so leaders that are so near have an equal say.
+WIDEST_DISSENT = 100.0  # In units of the noise. One place where a formula runs wild must not decide alone.
 SMALLEST_EXPONENT, LARGEST_EXPONENT = 0.03, 12.0
 
 CLEAN_RATE = 0.05  # On clean data, the log of squared error that one nat must buy.

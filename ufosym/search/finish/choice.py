@@ -11,6 +11,7 @@ from ufosym.core.errors import DataError
 from ufosym.core.trees import size
 from ufosym.fitting.front import Front
 from ufosym.search import settings
+from ufosym.search.finish.consensus import Consensus
 from ufosym.search.finish.tidying import Tidier
 from ufosym.search.objective.risks import odd_exponents
 from ufosym.search.problem import Result, Scored, Stop
@@ -22,11 +23,11 @@ _ERROR_BAR_TIME = 0.008  # Seconds that the estimator will spend on each row of 
 _ROUNDING_TIME = 0.1  # Seconds before the deadline after which the front's rows are no longer rounded.
 
 
-def _ranked(search: Search) -> list[Candidate]:
+def _ranked(search: Search, consensus: Consensus) -> list[Candidate]:
     """By score. If the search saw only a sample, the leaders and the front's last members are scored on all rows."""
     ranked, objective, whole = search.standings.candidates, search.objective, search.whole
     if len(objective.sample.rows) == len(whole) or not objective.noise:
-        return ranked
+        return sorted(ranked, key=lambda found: (not found.score.risks, consensus.added(found, found.score).total))
 
     def total(candidate: Candidate) -> float:
         f = search.values_on_all_rows(candidate)
@@ -58,7 +59,8 @@ def _has_odd_exponent(formula: sp.Expr) -> bool:
 def finish(search: Search, deadline: float, stop: Stop) -> Result:
     """Past the deadline, the front is cut short."""
     search.conclude(hurried=deadline < math.inf)
-    tidier, ranked, objective = Tidier(search), _ranked(search), search.objective
+    tidier, consensus, objective = Tidier(search), Consensus(search), search.objective
+    ranked = _ranked(search, consensus)
     for candidate in ranked:
         formula = tidier.formula(candidate)
         if tidier.allows(formula) and math.isfinite(tidier.finished(formula)[0]):
@@ -68,7 +70,7 @@ def finish(search: Search, deadline: float, stop: Stop) -> Result:
     else:
         raise DataError("No formula that was tried meets the constraints. Loosen them, or raise the effort.")
     front: list[Scored] = []
-    scores = {chosen[1]: candidate.score.total}
+    scores = {chosen[1]: consensus.added(candidate, candidate.score).total}
     for member in _thinned(ranked):
         deadline -= _ERROR_BAR_TIME
         if member is not candidate and (len(front) < settings.FEWEST_ROWS - 1 or time.perf_counter() < deadline):
@@ -82,6 +84,6 @@ def finish(search: Search, deadline: float, stop: Stop) -> Result:
                     front.append((error, expr))
                     is_scored = member.score.risks or not objective.noise or not has_time
                     score = member.score if is_scored else objective.score(search.space, member)
-                    scores.setdefault(expr, score.total)
+                    scores.setdefault(expr, consensus.added(member, score).total)
     gains = dict(sorted(search.gains.items(), key=lambda gain: -gain[1]))
     return Result(front, chosen, tidier.noise_of(chosen[1]), stop, scores, gains)
