@@ -12,7 +12,7 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import UnsupportedError
-from ufosym.fitting.likelihoods import EXACT, Noise
+from ufosym.fitting.likelihoods import EXACT, LOSSES, Likelihood, Noise
 from ufosym.fitting.likelihoods.base import root_mean_square
 from ufosym.mold.conversion import from_sympy, functions_in
 from ufosym.mold.library import Library
@@ -197,7 +197,7 @@ class Search:
         elif objective.noise and (self._flat_rounds >= settings.FLAT_ROUNDS or self._has_few_settings or self.is_exact):
             evidence = min(objective.sample.data.setting_count / settings.FEW_SETTINGS, 1.0) ** 0.5
             patience = settings.NOISE_PATIENCE * evidence * (best.cost + 5) * (1 + settings.ROUGHNESS * best.error)
-            if objective.library.prices is settings.WELL_MEASURED_PRICES:
+            if objective.is_well_measured:
                 patience *= min(best.parameters, settings.SUSPECT_CONSTANTS)
             patience = max(patience, self._spent_at_last_gain)
             reason = Stop.EXACT if self.is_exact else Stop.NOISE_FLOOR
@@ -239,9 +239,21 @@ class Search:
         self._has_been_flat = flat or (self._has_been_flat and not turned)
         is_due = self.spent > 2 * self._spent_at_last_review
         if turned or (is_due and (noisy or not self.problem.likelihood.is_least_squares)):
-            self._learn_noise(noisy, turned)
+            self._learn_noise(noisy, turned, LOSSES["squared"] if self._discounts_the_signal() else None)
             if noisy:
                 self.check_on_all_rows()
+
+    def _discounts_the_signal(self) -> bool:
+        """Whether nearly all of the variance lies in discounted rows, while little of the rest is explained.
+
+        Such rows may be the only ones that a steep law lifts above the noise, so the search takes turns at each view.
+        """
+        objective, y = self.objective, self.objective.sample.data.y
+        if not (self.problem.likelihood.is_open and objective.likelihood.is_robust):
+            return False
+        f = self.space.values(self.standings.best.nodes, objective.sample.inputs)
+        rest = np.delete(y, objective.likelihood.outliers(objective.sample.data, f))
+        return objective.noise > settings.LAWLESS_ERROR and np.var(rest) < settings.UNDISCOUNTED_SHARE * np.var(y)
 
     def _follow_best(self) -> None:
         """With no noise to learn, the islands only need the working problem to stay near the best formula."""
@@ -275,8 +287,8 @@ class Search:
             return [best, *pruned, *dict.fromkeys([*simpler[-1:], *by_count, *simpler])][: 4 * settings.REVIEWED]
         return [best, *by_count[::-1]][: settings.REVIEWED]
 
-    def _learn_noise(self, noisy: bool, turned: bool) -> None:
-        old, space, declared = self.objective, self.space, self.problem.likelihood
+    def _learn_noise(self, noisy: bool, turned: bool, declared: Likelihood | None = None) -> None:
+        old, space, declared = self.objective, self.space, declared or self.problem.likelihood
         space.spent, self._spent_at_last_review = 0.0, self.spent
         objective, extra = replace(self._scheduler.clean, test=old.test), []
         if noisy or not declared.is_least_squares:

@@ -42,6 +42,7 @@ FIRST_REVIEW, SETTLED_WORK = 1.2e8, 5e8  # Work before a rough fit is taken for 
 FLAT_ROUNDS, FLAT_COST, FLAT_GAIN = 3, 12.0, 1.06  # Flat: for 3 rounds, the last 12 nats have gained under 6%.
 BREAKTHROUGH = 4.0  # An error this many times below what was taken for noise shows that it was not noise.
 REVIEWED, REVIEW_ROUNDS = 2, 4  # Formulas that are refitted under each kind of noise, and the rounds of IRLS for each.
+UNDISCOUNTED_SHARE = 0.1  # Of the variance. Outliers that leave less may be the signal.
 SUSPECT_RISK = 2.0  # Where single rows decide this many nats of the best formula, more are refitted.
 ABSORBED_DRIFT = 4.0  # The closest fit follows some of a drift, which may last this many times longer than it leaves.
 SOLE_LEVERAGE = 0.9999  # A row with more than this decides a constant alone.

@@ -13,7 +13,7 @@ _LONGEST_ARGUMENT, _LONGEST_PART = 9, 14
 
 
 def arguments_in(mold: np.ndarray) -> list[Node]:
-    """Inner products, ratios of two terms of a sum, and short inner sums.
+    """Inner products, a lone outer one, ratios of two terms of a sum, and short inner sums.
 
     Exponents are rounded to halves, and a part that holds other fitted numbers is left out.
     """
@@ -27,7 +27,8 @@ def arguments_in(mold: np.ndarray) -> list[Node]:
             whole = read(mold, at)
             products[parent][whole._replace(number=1.0, free=0)] += round(2 * number)
             found += [block(IDENTITY, 1.0, *whole.children)] * (len(whole.children) > 1)
-    halves = [powers for at, powers in products.items() if rows[at][2]]
+    is_one_term = sum(not rows[at][2] for at, powers in products.items() if powers) == 1
+    halves = [powers for at, powers in products.items() if rows[at][2] or is_one_term]
     for a, b in combinations([at for at, powers in products.items() if powers][:8], 2):
         if rows[a][2] == rows[b][2]:
             halves.append(products[a].copy())

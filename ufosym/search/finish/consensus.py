@@ -21,7 +21,8 @@ class Consensus:
         self._search, self._median = search, None
         objective, leaders = search.objective, search.standings.leaders
         is_measured = objective.noise and isinstance(objective.likelihood, Noise) and not search.is_exact
-        if is_measured and len(objective.sample.rows) == len(search.whole):  # More rows would tell the leaders apart.
+        # Many rows can single out a law, and the mode is then what its user wants.
+        if is_measured and not objective.is_well_measured and len(objective.sample.rows) == len(search.whole):
             scores = np.array([leader.score.total for leader in leaders])
             weights = np.exp((scores[0] - scores) / settings.CONSENSUS_TEMPERATURE)
             values = np.nan_to_num([self._values(leader) for leader in leaders], nan=math.inf)

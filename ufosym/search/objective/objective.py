@@ -76,6 +76,11 @@ class Objective:
     def is_restricted(self) -> bool:
         return self.test is not None or self.pool.is_restricted
 
+    @property
+    def is_well_measured(self) -> bool:
+        """Whether the rows are noisy, but many and close enough to single out a law."""
+        return self.library.prices is settings.WELL_MEASURED_PRICES
+
     def has_room_for(self, candidate: Candidate) -> bool:
         count = self.sample.data.setting_count
         most = max(count - max(settings.SPARE_SETTINGS, count // 3), count // 2, 1)
@@ -148,6 +153,8 @@ class Objective:
         has_pole = self.has_pole(space, candidate)
         named = risks.of_parts(data, candidate.error, has_pole, self._arguments(space, nodes, _WAVES), exponents)
         named["sharp edge"] = sum(map(risks.sharp_edge, self._arguments(space, nodes, _SIGMOIDS)))
+        if self.is_well_measured and score.risks:  # A true law may well have a pole or an edge just past its rows.
+            named["beyond the rows"] = min(score.risks["beyond the rows"], settings.BEYOND_COST)
         weight = self.library.prices.weight
         return Score(score.misfit, structure, weight * score.constants, {**score.risks, **named})
 
