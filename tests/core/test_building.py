@@ -43,3 +43,10 @@ def compare_on_random_nodes(seed, count):
 @pytest.mark.parametrize("seed", range(6))
 def test_builds_what_sympy_builds(seed):
     compare_on_random_nodes(seed, 120)
+
+
+def test_the_root_of_a_power_is_built_without_its_base_being_multiplied_out(monkeypatch):
+    base = 1 + sp.exp(x * sp.exp(sp.sin(x) ** 3))
+    monkeypatch.delattr(sp.exp, "as_real_imag")
+    monkeypatch.setattr(sp.Expr, "as_real_imag", None)
+    assert build(sp.Pow, build(sp.Pow, base, sp.Integer(2)), sp.S.Half).args == (base**2, sp.S.Half)

@@ -50,3 +50,10 @@ def test_front_holds_exactly_the_undominated():
         front.add(*point, None)
     undominated = [p for p in points if not any(q != p and q[0] <= p[0] and q[1] <= p[1] for q in points)]
     assert [member[:2] for member in front] == sorted(undominated)
+
+
+def test_an_unsure_constant_term_is_not_rounded_to_one():
+    x, rng = SYMBOLS[0], np.random.default_rng(0)
+    X = rng.uniform(-50, 50, (500, 1))
+    table = fitting_table(X, 24.3 * X[:, 0] + 1.4 + rng.normal(0, 7, 500), np.ones(500))
+    assert polish(24.0 * x + 1.5, [x], table)[0].as_coeff_Add()[0].is_Float

@@ -154,3 +154,11 @@ def test_the_staircase_of_the_last_digit_is_not_fitted():
     x = np.random.default_rng(1).uniform(0.5, 2.5, 60)
     model = fit(x, np.round(1.447 - 0.014 * x, 2), effort=0.2)
     assert worst_miss(model, lambda x: 1.447 - 0.014 * x, 0.6, 2.4) < 0.003
+
+
+def test_a_law_that_few_rows_lift_above_the_noise_is_not_taken_for_outliers():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-50, 50, (400, 3))
+    y = (X[:, 0] + X[:, 1]) / X[:, 2]
+    model = fit(X, y + 0.1 * np.std(y) * rng.normal(size=400), effort=0.15)
+    assert model.score(X, y) > 0.99

@@ -16,12 +16,14 @@ from ufosym.search.proposers import PROPOSERS
 from ufosym.search.rounds import Search
 
 
-def after_turns(name, X, y, turns, pool=None):
-    """The closest fit that an island finds by its first stage and this proposer."""
+def after_turns(name, X, y, turns, pool=None, start=None):
+    """The closest fit that an island finds by its first stage, any formula to `start` from, and this proposer."""
     search = Search(Problem(Dataset(X, y, sp.symbols(f"x:{X.shape[1]}")), pool=pool or Pool()), 0)
     island, style = search._scheduler.staffed(search.objective, False, ROLES, [], search._columns)[-1]
     island.advance(Orders(search.objective, math.inf, style, (), 1.0, True, True), bool)
+    island.race.proposer = name
     with np.errstate(all="ignore"):
+        island.race.run(search._as_molds([start] if start else []))
         for _ in range(turns):
             if not island.race.is_exact:
                 PROPOSERS[name](island.race)
@@ -36,6 +38,7 @@ def after_turns(name, X, y, turns, pool=None):
         ("phase", "2*sin(2.1*(x0 - 1.3)*(x1 + 0.6)) + x0**2"),
         ("ratio", "(x0**2 + 2*x0*x1 - x2)/(1 + x0*x2 + x1**2*x2 + x2**3/2)"),
         ("ratio", "sqrt((1 + x0*x1**2)/(x0**2 + 2*x1 + x0*x1 + 3))"),
+        ("ratio", "acos((cos(x2) - x1/(4*x0))/(1 - x1*cos(x2)/(4*x0)))"),
         ("peaks", "exp(-2000*(x0 - 1.5)**2) + 0.6*exp(-900*(x0 - 2.4)**2) + 0.1"),
         ("peaks", "x0*exp(-30*(x2 - x0*x1)**2)"),
         ("compose", "1.1*x0*sin(1.9*atan(0.8*x1))"),
@@ -48,6 +51,16 @@ def test_a_law_of_its_kind_is_found(name, law):
     X, fresh = np.random.default_rng(0).uniform(1, 3, (2, 400, len(symbols)))
     truth = sp.lambdify(symbols, law)
     found = sp.lambdify(symbols, after_turns(name, X, truth(*X.T), 40))
+    np.testing.assert_allclose(found(*fresh.T), truth(*fresh.T), rtol=1e-7, atol=1e-9)
+
+
+def test_a_factor_that_a_close_fit_spells_badly_is_found_alone():
+    x = sp.symbols("x:3")
+    X, fresh = np.random.default_rng(0).uniform(1, 3, (2, 400, 3))
+    plain = sp.sin(x[0] * x[1]) * sp.log(x[0] + x[1])
+    start = plain * sp.exp(-0.9 + 0.5 * x[2] - 0.08 * x[2] ** 2 + 0.005 * x[2] ** 3)
+    truth = sp.lambdify(x, plain * (x[2] + 1) / (x[2] + 3))
+    found = sp.lambdify(x, after_turns("part", X, truth(*X.T), 20, start=start))
     np.testing.assert_allclose(found(*fresh.T), truth(*fresh.T), rtol=1e-7, atol=1e-9)
 
 

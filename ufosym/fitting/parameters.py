@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import sympy as sp
 
+from ufosym.core.building import build, rebuilt
 from ufosym.core.trees import as_float
 from ufosym.fitting.covariance import WELL_CONDITIONED, redundant_columns
 from ufosym.fitting.dataset import Dataset
@@ -25,7 +26,7 @@ def free_floats(expr: sp.Expr, prefix: str = "_constant") -> tuple[sp.Expr, dict
             return symbol
         if isinstance(node, sp.Piecewise) or not node.has(sp.Float):
             return node
-        return node.func(*map(visit, node.args))
+        return build(node.func, *map(visit, node.args))
 
     return visit(expr), values
 
@@ -46,18 +47,19 @@ def _free_constants(expr: sp.Expr, prefix: str) -> tuple[sp.Expr, dict[sp.Symbol
         if node.is_number:
             return parameter(node) if outer or node.has(sp.Float) else node
         if node.is_Add:
-            return sp.Add(*(visit(term, outer or term.is_number) for term in node.args))
+            return build(sp.Add, *(visit(term, outer or term.is_number) for term in node.args))
         if node.is_Mul or outer:
             factors = sp.Mul.make_args(node)
             weight = sp.Mul(*(factor for factor in factors if factor.is_number))
             weight = parameter(weight) if outer or weight not in (1, -1) else weight
-            return sp.Mul(weight, *(visit(factor) for factor in factors if not factor.is_number))
+            return build(sp.Mul, weight, *(visit(factor) for factor in factors if not factor.is_number))
         if isinstance(node, sp.Heaviside):  # The place of a jump has no slope.
             return node
         if isinstance(node, sp.Piecewise):
             return sp.Piecewise(*((visit(value), condition) for value, condition in node.args), evaluate=False)
-        options = {"evaluate": False} if isinstance(node, sp.Max | sp.Min | sp.Abs) else {}  # They are slow to build.
-        return node.func(*map(visit, node.args), **options) if node.args else node
+        if isinstance(node, sp.Max | sp.Min | sp.Abs):  # They are slow to build.
+            return node.func(*map(visit, node.args), evaluate=False)
+        return build(node.func, *map(visit, node.args)) if node.args else node
 
     return visit(expr, outer=True), values, exact
 
@@ -79,7 +81,7 @@ def named_constants(
     needless = (found[k] for k in redundant_columns(curvature.gram, order))
     held = {symbol: _exactly(values[symbol]) for symbol in needless if symbol in exact}
     renamed = {symbol: sp.Symbol(f"{prefix}{k}") for k, symbol in enumerate(key for key in values if key not in held)}
-    return form.xreplace(held | renamed), {new: values[old] for old, new in renamed.items()}
+    return rebuilt(form, held | renamed), {new: values[old] for old, new in renamed.items()}
 
 
 def _exactly(value: float) -> sp.Expr:
@@ -89,7 +91,7 @@ def _exactly(value: float) -> sp.Expr:
 def with_values(expr: sp.Expr, values: Mapping[sp.Symbol, float]) -> sp.Expr:
     """The formula with a Float for each parameter."""
     present = expr.free_symbols if values else ()
-    return expr.xreplace({symbol: as_float(value) for symbol, value in values.items() if symbol in present})
+    return rebuilt(expr, {symbol: as_float(value) for symbol, value in values.items() if symbol in present})
 
 
 def without_redundancy(fitting: Fitting, start: Mapping[sp.Symbol, float]) -> tuple[Fitting, dict[sp.Symbol, float]]:

@@ -42,14 +42,17 @@ def fitted_floats(expr: sp.Expr) -> tuple[sp.Expr, dict[sp.Symbol, float]]:
     return visit(expr), values
 
 
-class _Fitted:
-    """A formula over parameters, fitted to a table."""
+class Fitted:
+    """A formula over parameters, fitted to a `fitting_table`. Refitting it builds nothing in sympy."""
 
     def __init__(
         self, shape: sp.Expr, values: dict[sp.Symbol, float], symbols: Sequence[sp.Symbol], table: np.ndarray
     ) -> None:
         values = {parameter: value for parameter, value in values.items() if shape.has(parameter)}
         self.shape, self.program = shape, lower(shape, symbols, values, list(values))
+        self.refit(table)
+
+    def refit(self, table: np.ndarray) -> None:
         fit = Fitter(self.program).fit(table, steps=30)
         self.values = dict(zip(self.program.parameters, fit.values.tolist()))
         floor = _ROUNDING**2 * float(np.sum((table[-2] * table[-1]) ** 2))
@@ -57,9 +60,8 @@ class _Fitted:
 
     @property
     def expr(self) -> sp.Expr:
-        return rebuilt(
-            self.shape, {name: as_float(value) if value else sp.S.Zero for name, value in self.values.items()}
-        )
+        numbers = {name: as_float(value) if value else sp.S.Zero for name, value in self.values.items()}
+        return rebuilt(self.shape, numbers)
 
 
 def roundings(
@@ -88,9 +90,18 @@ def roundings(
     return chain
 
 
+def _with_numbers(shape: sp.Expr, numbers: dict[sp.Symbol, sp.Expr]) -> sp.Expr | None:
+    """None if they leave it without a real value, as a zero under a division does."""
+    try:
+        shape = rebuilt(shape, numbers)
+    except ValueError:  # Max and Min refuse such an argument.
+        return None
+    return None if shape.has(sp.zoo, sp.nan, sp.I) else shape
+
+
 def polish(expr: sp.Expr, symbols: Sequence[sp.Symbol], table: np.ndarray, snap: bool = True) -> tuple[sp.Expr, float]:
     """The formula with its Floats refitted on a `fitting_table` and rounded, and its sum of squared errors."""
-    fitted = _Fitted(*fitted_floats(expr), symbols, table)
+    fitted = Fitted(*fitted_floats(expr), symbols, table)
     if not (snap and fitted.values and np.isfinite(fitted.squared_error) and fitted.squared_error > 0):
         return fitted.expr, fitted.squared_error
     noise = fitted.squared_error / max(table.shape[1] - len(fitted.values), 1)
@@ -102,10 +113,10 @@ def polish(expr: sp.Expr, symbols: Sequence[sp.Symbol], table: np.ndarray, snap:
     offset = next((k for k, parameter in enumerate(fitted.values) if parameter in terms), None)
     chain = roundings(np.array(list(fitted.values.values())), triangle, noise, offset=offset)
     while chain:  # The chain is only an estimate: keep as much of it as a refit bears out.
-        shape = rebuilt(fitted.shape, {fitted.program.parameters[k]: number for k, number, *_ in chain})
+        shape = _with_numbers(fitted.shape, {fitted.program.parameters[k]: number for k, number, *_ in chain})
         *_, saved, values = chain.pop()
-        if not shape.has(sp.zoo, sp.nan, sp.I):
-            rounded = _Fitted(shape, dict(zip(fitted.program.parameters, values.tolist())), symbols, table)
+        if shape is not None:
+            rounded = Fitted(shape, dict(zip(fitted.program.parameters, values.tolist())), symbols, table)
             if (rounded.squared_error - fitted.squared_error) / (2 * noise) < saved + 2 * len(chain) + 2:
                 return rounded.expr, rounded.squared_error
     return fitted.expr, fitted.squared_error

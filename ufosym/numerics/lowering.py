@@ -14,7 +14,7 @@ from sympy.core.function import AppliedUndef
 from sympy.core.relational import Relational
 from sympy.functions.elementary.piecewise import ExprCondPair
 
-from ufosym.core.building import evalf
+from ufosym.core.building import build, evalf
 from ufosym.core.errors import UnsupportedError
 from ufosym.core.routine import Routine
 from ufosym.functions.primitives import (
@@ -382,10 +382,12 @@ def _outer_weights(expr: sp.Expr, candidates: Sequence[sp.Symbol]) -> tuple[dict
     for weight in candidates:
         terms = sp.Add.make_args(rest)
         holders = [sp.Mul.make_args(term) for term in terms if term.has(weight)]
-        column = sp.Add(*(sp.Mul(*(factor for factor in factors if factor != weight)) for factors in holders))
+        if not all(weight in factors for factors in holders):
+            continue
+        column = sp.Add(*(build(sp.Mul, *(factor for factor in factors if factor != weight)) for factors in holders))
         if holders and not column.has(weight) and not any(other.has(weight) for other in columns.values()):
             columns[weight] = column
-            rest = sp.Add(*(term for term in terms if not term.has(weight)))
+            rest = build(sp.Add, *(term for term in terms if not term.has(weight)))
     return columns, rest
 
 

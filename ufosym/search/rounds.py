@@ -398,7 +398,9 @@ class Search:
             return
         if self.objective.noise or self.standings.best.error > self.objective.table.exact:
             self._learn_noise(noisy=True, turned=False)
-            self.check_constraints()
+        else:
+            self._check_single_rows()
+        self.check_constraints()
 
     def _columns(self) -> np.ndarray:
         """The varying columns, the most promising first if there are many: those in use, then the relevant ones."""

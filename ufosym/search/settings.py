@@ -111,6 +111,7 @@ POLE_COST, BEYOND_COST, WAVE_COST, ODD_EXPONENT_COST, TOO_CLOSE_COST = 8.0, 3.0,
 ROUGHNESS = 4.0  # A flaw multiplies the expected squared error by up to 1 + 4 * error, and by 2 at most.
 SLOW_WAVE, FAST_WAVE = 0.7, 2.0  # Radians between neighbouring settings: nine to a period, and three.
 CONSENSUS_TEMPERATURE = 4.0  # In nats. A score is no surer than this, so leaders that are so near have an equal say.
+DISSENT_WEIGHT = 0.5  # New settings for each measured one. More gains nothing, and favours longer formulas.
 WIDEST_DISSENT = 100.0  # In units of the noise. One place where a formula runs wild must not decide alone.
 SMALLEST_EXPONENT, LARGEST_EXPONENT = 0.03, 12.0
 

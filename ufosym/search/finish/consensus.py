@@ -21,8 +21,9 @@ class Consensus:
         self._search, self._median = search, None
         objective, leaders = search.objective, search.standings.leaders
         is_measured = objective.noise and isinstance(objective.likelihood, Noise) and not search.is_exact
-        # Many rows can single out a law, and the mode is then what its user wants.
-        if is_measured and not objective.is_well_measured and len(objective.sample.rows) == len(search.whole):
+        # More settings can single out a law, and the mode is then what its user wants. Trends have no law to find.
+        is_open = objective.sample.data.setting_count <= settings.FEW_SETTINGS or not objective.expects_law
+        if is_measured and is_open and len(objective.sample.rows) == len(search.whole):
             scores = np.array([leader.score.total for leader in leaders])
             weights = np.exp((scores[0] - scores) / settings.CONSENSUS_TEMPERATURE)
             values = np.nan_to_num([self._values(leader) for leader in leaders], nan=math.inf)
@@ -35,11 +36,11 @@ class Consensus:
         return self._search.space.values(candidate.nodes, sample.probed)[len(sample.data) :]
 
     def added(self, candidate: Candidate, score: Score) -> Score:
-        """The score, with what the formula's distance from the median would cost on as many new settings."""
+        """The score, with what the formula's distance from the median would cost on new settings."""
         if self._median is None:
             return score
         objective = self._search.objective
         gaps = (self._values(candidate) - self._median) / objective.likelihood.deviation(self._median)
         distance = np.mean(np.square(np.nan_to_num(gaps).clip(-settings.WIDEST_DISSENT, settings.WIDEST_DISSENT)))
-        dissent = objective.sample.data.setting_count / 2 * math.log1p(distance)
+        dissent = settings.DISSENT_WEIGHT * objective.sample.data.setting_count / 2 * math.log1p(distance)
         return score._replace(risks={**score.risks, "dissent": dissent})

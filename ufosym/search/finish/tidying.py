@@ -16,10 +16,10 @@ from ufosym.fitting.likelihoods import Likelihood, Noise, Working, reweighted
 from ufosym.fitting.likelihoods.dependence import Serial
 from ufosym.fitting.local import Fitting
 from ufosym.fitting.parameters import free_floats
-from ufosym.fitting.snapping import is_long, polish
+from ufosym.fitting.snapping import Fitted, fitted_floats, is_long, polish
 from ufosym.mold.conversion import from_sympy, to_sympy
 from ufosym.mold.tree import read
-from ufosym.numerics.evaluation import evaluate, fitting_table
+from ufosym.numerics.evaluation import evaluate, fitting_table, run
 from ufosym.numerics.intervals import enclose
 from ufosym.search.finish.origins import around_origin
 from ufosym.search.finish.short_forms import with_short_numbers
@@ -131,7 +131,7 @@ class Tidier:
         self, expr: sp.Expr, symbols: list[sp.Symbol], X: np.ndarray, deadline: float
     ) -> tuple[sp.Expr, np.ndarray]:
         """The formula fitted to every row, and the last least-squares problem of that fit."""
-        whole, start = self.whole, expr
+        whole, fitted = self.whole, None
         if not self._is_weighed:  # An exact formula's rounding errors go with the size of its values.
             floor = np.median(np.abs(self.objective.sample.data.y)) or 1.0
             return expr, fitting_table(X, whole.y, floor / (np.abs(whole.y) + floor) / floor)
@@ -141,17 +141,19 @@ class Tidier:
             return fitting_table(X, working.response, working.multiplier / size)
 
         def solve(working: Working) -> np.ndarray:
-            nonlocal expr
-            if expr is start or time.perf_counter() < deadline:  # Values that stand still end the reweighting.
-                expr, _ = polish(expr, symbols, table_of(working), snap=False)
-            return evaluate(expr, symbols, X)
+            nonlocal fitted
+            if fitted is None:
+                fitted = Fitted(*fitted_floats(expr), symbols, table_of(working))
+            elif time.perf_counter() < deadline:  # Values that stand still end the reweighting.
+                fitted.refit(table_of(working))
+            return run(fitted.program, X)[:, 0]
 
         f = evaluate(expr, symbols, X)
         if not self.likelihood.is_least_squares:
             rounds = min(max(_REWEIGHTED_ROWS // len(whole), _FEWEST_ROUNDS), _MOST_ROUNDS)
             count = len(expr.atoms(sp.Float))
             self.likelihood, f = reweighted(self.likelihood, whole, f, solve, count, rounds, tolerance=1e-3)
-        return expr, table_of(self.likelihood.working(whole, f))
+        return expr if fitted is None else fitted.expr, table_of(self.likelihood.working(whole, f))
 
     def tidied(self, expr: sp.Expr, deadline: float = math.inf) -> sp.Expr:
         """Refit, round and simplify, unless that takes the formula out of what is admissible.

@@ -77,6 +77,11 @@ class Objective:
         return self.test is not None or self.pool.is_restricted
 
     @property
+    def expects_law(self) -> bool:
+        """Rather than a sum of many small effects."""
+        return self.library.prices in (settings.LAW_PRICES, settings.MEASURED_PRICES, settings.WELL_MEASURED_PRICES)
+
+    @property
     def is_well_measured(self) -> bool:
         """Whether the rows are noisy, but many and close enough to single out a law."""
         return self.library.prices is settings.WELL_MEASURED_PRICES
