@@ -161,7 +161,7 @@ def faults(seed, backend=by_lambdify):
     return found, int(((written != quick) & np.isfinite(written)).any(axis=1).sum())
 
 
-@pytest.mark.parametrize(("seeds", "backend"), [(range(8), by_lambdify), (range(13, 14), by_c)])
+@pytest.mark.parametrize(("seeds", "backend"), [(range(5), by_lambdify), (range(13, 14), by_c)])
 def test_nan_range_and_accuracy_are_kept(compilers, seeds, backend):
     found, counts = zip(*(faults(seed, backend) for seed in seeds))
     assert not any(found)

@@ -30,6 +30,7 @@ _ESCAPES = str.maketrans(
     }
 )
 _MOST_SORTED_TERMS = 30  # Sorting the terms of a wide layer takes seconds.
+_PLAIN_CALLS = (sp.sin, sp.cos, sp.tan, sp.tanh, sp.log, sp.exp)
 USUAL_DIGITS = 4
 
 Digits = int | Mapping[float, int]  # One count for all constants, or one for each by its size.
@@ -112,6 +113,11 @@ class _RoundingPrinter(LatexPrinter):
         """Maths mode drops the space between factors, which would run `mass speed` into one word."""
         bases = [factor.base if factor.is_Pow else factor for factor in expr.args if not factor.is_Number]
         has_word = any(base.is_Symbol and _as_letter(base.name) is None for base in bases)
+        weight, factor = expr.args if len(expr.args) == 2 else (sp.S.Zero, expr)
+        is_plain = not has_word and (factor.is_Symbol or factor.func in _PLAIN_CALLS)
+        if is_plain and (weight.is_Integer or weight.is_Float) and abs(float(weight)) not in (0, 1):
+            # The commonest term, in which sympy would look for a fraction and for an order.
+            return f"{'- ' * (float(weight) < 0)}{self._print(weight).lstrip('-')} {self._print(factor)}"
         outer = self._settings["mul_symbol_latex"]
         self._settings["mul_symbol_latex"] = r" \, " if has_word and len(bases) > 1 else " "
         text = super()._print_Mul(expr)
