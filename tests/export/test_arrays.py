@@ -203,3 +203,17 @@ def test_python_takes_a_column_as_a_plain_vector_too():
     column, scope = sp.MatrixSymbol("v", 2, 1), {}
     exec(to_python(column[0, 0] - 2 * column[1, 0]), scope)
     assert [scope["f"](given) for given in ([1, 2], [[1], [2]], np.array([1.0, 2.0]))] == [-3] * 3
+
+
+def test_second_derivatives_pass_through_nested_branches():
+    u = sp.Symbol("u")
+    inner = sp.Piecewise((u**3, u > 0), (sp.sqrt(-u), True))
+    outer = sp.Piecewise((sp.sin(inner * u), u < 5), (sp.log(u - 5), True), evaluate=False)
+    formula = sp.Max(outer, -9, evaluate=False) ** 2 * sp.Min(inner, 1000, evaluate=False)
+    pieces = {
+        1.1: sp.sin(u**4) ** 2 * u**3,
+        -2: sp.sin(sp.sqrt(-u) * u) ** 2 * sp.sqrt(-u),
+        7: sp.log(u - 5) ** 2 * u**3,
+    }
+    want = [float(piece.diff(u, 2).subs(u, point)) for point, piece in pieces.items()]
+    np.testing.assert_allclose(lambdify(u, formula, hessian=True)(list(pieces))[1].ravel(), want, rtol=1e-12)

@@ -18,7 +18,7 @@ from ufosym.export.graph import COMPARISONS, SPECIAL, TOTAL, Call, Code, Graph, 
 from ufosym.functions.primitives import DERIVATIVES, PRIMITIVES, Definition, definition
 
 _VALUE, _A, _B = sp.symbols("value a b", cls=sp.Dummy)
-_FLAT = {"variable", "constant", "sign", "floor", "lookup", "both", *COMPARISONS}
+_FLAT = {"variable", "constant", "sign", "floor", "lookup", *COMPARISONS}
 _FUNCTIONS = {name: function for function, name in PRIMITIVES.items()}
 # sympy differentiates the other primitives. Its forms of these hold re and im, or lose digits.
 _SLOPES = {
@@ -81,8 +81,8 @@ def _partial(graph: Graph, register: int, place: int) -> _Edge:
             return _Edge(-1.0 if place and name == "subtract" else 1.0)
         case "scale" | "add_scaled":
             return _Edge(1.0 if place else number)
-        case "multiply" | "chain":
-            return _Edge(1.0, operands[1 - place], name == "chain" and place == 1)
+        case "multiply" | "chain" | "both":
+            return _Edge(1.0, operands[1 - place], name == "both" or (name == "chain" and place == 1))
         case "divide":
             return _Edge(-1.0, register) if place else _Edge(1.0)
         case "select" | "min" | "max":
