@@ -96,6 +96,16 @@ class Dataset:
         return first[nearest][self.settings]
 
     @cached_property
+    def partner_correlations(self) -> np.ndarray:
+        """For each column, the size of its largest rank correlation with another."""
+        if not 1 < self.X.shape[1] < len(self):
+            return np.zeros(self.X.shape[1])
+        with np.errstate(all="ignore"):
+            correlations = np.corrcoef([np.searchsorted(np.sort(column), column) for column in self.X.T])
+        np.fill_diagonal(correlations, 0.0)
+        return np.abs(np.nan_to_num(correlations)).max(axis=0).clip(0, 1)
+
+    @cached_property
     def _orders(self) -> dict[int, np.ndarray]:
         return {}
 

@@ -41,7 +41,7 @@ def _proportional(y: np.ndarray, f: np.ndarray, power: float) -> Proportional:
     sizes = np.abs(y[y != 0])
     floors = np.geomspace(sizes.min() / 3, sizes.max(), _FLOORS)
     deviations = np.hypot(f, floors[:, None]) ** power
-    lengths = np.log(deviations).mean(axis=1) + np.log(np.mean(np.abs(y - f) / deviations, axis=1))
+    lengths = np.log(deviations).mean(axis=1) + np.log(np.mean(np.abs(y - f) / deviations, axis=1) + 1e-300)
     return Proportional(float(floors[np.argmin(lengths)]), power)
 
 

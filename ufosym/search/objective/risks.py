@@ -24,16 +24,6 @@ def widened(low: float, high: float) -> tuple[float, float]:
     )
 
 
-def _independence(X: np.ndarray) -> np.ndarray:
-    """For each column, the share of its ranks' spread that its closest partner leaves."""
-    if not 1 < X.shape[1] < len(X):
-        return np.ones(X.shape[1])
-    with np.errstate(all="ignore"):
-        correlations = np.nan_to_num(np.corrcoef([np.searchsorted(np.sort(column), column) for column in X.T]))
-    np.fill_diagonal(correlations, 0.0)
-    return np.sqrt(1 - np.square(correlations.clip(-1, 1)).max(axis=0))
-
-
 def probes(data: Dataset) -> np.ndarray:
     """Inputs at which new rows may come. The first half lie between neighbours, and the rest are rows moved further.
 
@@ -45,7 +35,7 @@ def probes(data: Dataset) -> np.ndarray:
     sources = np.resize(rng.permutation(rows), count)
     near = data.neighbours[sources, rng.integers(min(2 * data.X.shape[1], data.neighbours.shape[1]), size=count)]
     between = data.X[sources] + rng.random((count, 1)) * (data.X[near] - data.X[sources])
-    moved, jitters = data.X[sources], settings.JITTER * rows * _independence(data.X)
+    moved, jitters = data.X[sources], settings.JITTER * rows * np.sqrt(1 - data.partner_correlations**2)
     for column, values in enumerate(data.X.T):
         if column in data.categories or len(np.unique(values)) <= 2:
             between[:, column] = moved[:, column]

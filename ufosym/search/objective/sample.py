@@ -127,11 +127,10 @@ class Sample:
     @cached_property
     def is_survey(self) -> bool:
         """Whether the inputs were observed and not set. An experiment varies its inputs independently."""
-        X, count = self.data.X[:, np.ptp(self.data.X, axis=0) > 0], self.data.setting_count
-        if X.shape[1] < settings.SURVEY_COLUMNS or count < settings.SURVEY_ROWS:
+        count = self.data.setting_count
+        if np.count_nonzero(np.ptp(self.data.X, axis=0)) < settings.SURVEY_COLUMNS or count < settings.SURVEY_ROWS:
             return False
-        correlations = np.triu(np.corrcoef([_ranks(column) for column in X.T[: settings.STEPWISE_COLUMNS]]), 1)
-        return bool(np.abs(correlations).max() > settings.SURVEY_CORRELATION + _CHANCE / math.sqrt(count))
+        return bool(self.data.partner_correlations.max() > settings.SURVEY_CORRELATION + _CHANCE / math.sqrt(count))
 
     def prices(self, noise: float) -> Prices:
         return settings.prices_for(noise, len(self.data), self.is_survey)

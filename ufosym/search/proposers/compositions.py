@@ -14,7 +14,7 @@ from ufosym.search.islands.race import Race
 from ufosym.search.proposers.inverses import whole_powers
 
 _COUNT = 700
-_SCALES = (-0.7, 2.3)  # The range of the logarithm of an argument's largest size.
+_SCALES = (-0.7, 2.7)  # The range of the logarithm of an argument's largest size.
 _SIMPLE_COST = 45  # The arguments of a dearer model are mostly accidents.
 
 
@@ -39,7 +39,8 @@ def compose(race: Race) -> None:
 
     inner_power, f, g = pick(1, 1, 1, -1), pick(*library.proposed), pick(*library.proposed)
     size = np.where(inner_power > 0, values.max(), 1 / np.median(values))
-    b, b0 = np.exp(rng.uniform(*_SCALES, _COUNT)) * pick(1, 1, -1) / size, rng.normal(0, 2, _COUNT) * pick(0, 0, 1)
+    b = np.exp(rng.uniform(*_SCALES, _COUNT)) * pick(1, 1, -1) / size
+    b0 = (rng.normal(0, 1, _COUNT) - b * rng.choice(values, _COUNT) ** inner_power) * pick(0, 0, 1)  # Near some row.
     inner = block(g, pick(1, 1, 1, -1, 2), term(b0, b0 != 0), term(b, True, power(inner_power)))
     a0, a = pick(0, 0, 1), rng.uniform(0.5, 3, _COUNT) * pick(1, -1)
     outer = block(np.where(pick(0, 0, 0, 1), IDENTITY, f), pick(1, 1, 1, -1, 2), term(a0, False), term(a, True, inner))

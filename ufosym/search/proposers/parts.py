@@ -36,7 +36,8 @@ def _parts(mold: np.ndarray) -> Iterator[tuple[int, tuple[int, ...], frozenset[i
     for at in np.flatnonzero(mold["span"] > 2).tolist():
         held = {child: _variables(mold, child) for child in np.flatnonzero(mold["parent"] == at).tolist()}
         fitted = [k for k in held if mold["free"][k + (mold["kind"][at] == BLOCK) : k + mold["span"][k]].any()]
-        for variables in filter(None, {frozenset().union(*map(held.get, fitted)), *map(held.get, fitted)}):
+        alone = {held[child] for child in fitted}
+        for variables in filter(None, {frozenset[int]().union(*alone), *alone}):
             within = [child for child in held if held[child] <= variables]
             yield at, tuple(within), variables
             yield at, tuple(child for child in within if child in fitted or not held[child]), variables
