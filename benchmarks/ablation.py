@@ -17,9 +17,7 @@ import judge
 import numpy as np
 
 from ufosym import UFORegressor
-from ufosym.mold.tree import product
 from ufosym.search import settings
-from ufosym.search.features.sampled import Sampler
 from ufosym.search.proposers import PROPOSERS, beams, seeding
 
 
@@ -32,7 +30,6 @@ PARTS = {name: lambda name=name: patch.dict(PROPOSERS, {name: nothing}) for name
     "nothing": ExitStack,
     "outer seeds": lambda: patch.object(seeding, "outer_functions", nothing),
     "pairs": lambda: patch.object(beams, "_best_pairs", nothing),
-    "nested features": lambda: patch.object(Sampler, "_nested", lambda *arguments: product()),
     "random edits": lambda: patch.object(settings, "MUTANTS", 0),
 }
 

@@ -10,8 +10,6 @@ from ufosym.mold.conversion import from_sympy, to_sympy
 from ufosym.mold.library import Library
 from ufosym.mold.tree import read, write
 from ufosym.numerics.evaluation import evaluate, fitting_table
-from ufosym.search.features.arguments import recurring_parts
-from ufosym.search.features.bank import values_of
 from ufosym.search.islands.island_data import IslandData
 from ufosym.search.islands.population import Population
 from ufosym.search.proposers.inverses import outer_functions
@@ -69,14 +67,3 @@ def test_a_population_that_was_pickled_breeds_as_one_that_stayed():
         [space.candidate(k, TABLE).error for _ in range(10) for k in one.advance(space, rows)] for one, rows in pairs
     )
     assert first and first == second
-
-
-def test_a_part_that_recurs_at_another_scale_is_found():
-    space, text = (
-        Workspace(LIBRARY),
-        "1.0*exp(-2.0*a*b - 3.0*sin(b)) + 0.5*cos(4.01*a*b + 5.99*sin(b)) + 1.0*log(a)",
-    )
-    space.load([write(from_sympy(parse(text), SYMBOLS, LIBRARY))])
-    largest, *_ = recurring_parts(space.candidate(0, TABLE).nodes).values()
-    ratios = values_of(space, [largest], table_of(X, X[:, 0])) / (X.prod(axis=1) + 1.5 * np.sin(X[:, 1]))
-    assert np.ptp(ratios) < 0.01 * abs(ratios[0])

@@ -50,6 +50,7 @@ from ufosym.search.groups.finish import GroupResult
 from ufosym.search.objective.formulas import FormulaScorer
 from ufosym.search.problem import Problem, Result
 from ufosym.syntax.dialects import DIALECTS
+from ufosym.syntax.numbers import without_decimals
 
 StagesOf = Callable[[int, float], Stages]  # For an output, the next share of the budget.
 
@@ -164,7 +165,7 @@ class UFOSearch(SearchSettings, UncertainModel):
             units = Units(self._units(), self.symbols_, targets, targets[output], self.categories_)
         if self.template is not None:
             form, parameters = self._read_formula(self.template, problem.pool, with_holes=True)
-            form = form.xreplace({number: sp.Rational(repr(float(number))) for number in form.atoms(sp.Float)})
+            form = without_decimals(form)
             template = Template(form, tuple(parameters), replace(units.dimensions, wanted=None) if units else None)
         return Priors(guesses, tuple(seeds), template, units, self.grammar)
 

@@ -155,7 +155,7 @@ class Style:
 
 
 CLEAN = Style(
-    {"breed": 0.6, "grow": 0.2, "refill": 0.11, "argument": 0.05, "recurring part": 0.04},
+    {"breed": 0.6, "grow": 0.2, "refill": 0.11, "argument": 0.05},
     later_strategy={
         "waves": 0.15,
         "phase": 0.06,
@@ -167,7 +167,7 @@ CLEAN = Style(
     },
 )
 NOISY = Style(
-    {"breed": 0.52, "grow": 0.2, "refill": 0.1, "argument": 0.04, "recurring part": 0.02, "shape": 0.1, "break": 0.02},
+    {"breed": 0.52, "grow": 0.2, "refill": 0.1, "argument": 0.04, "shape": 0.1, "break": 0.02},
     later_strategy={"waves": 0.03, "phase": 0.02, "peaks": 0.02, "ratio": 0.02, "part": 0.3},
     rows=256,
     final_rows=1024,

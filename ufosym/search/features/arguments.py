@@ -9,7 +9,7 @@ import numpy as np
 from ufosym.kernels.molds.nodes import BLOCK, IDENTITY, TERM, VARIABLE
 from ufosym.mold.tree import Node, block, read, term, variable
 
-_LONGEST_ARGUMENT, _LONGEST_PART = 9, 14
+_LONGEST_ARGUMENT = 9
 
 
 def arguments_in(mold: np.ndarray) -> list[Node]:
@@ -39,32 +39,3 @@ def arguments_in(mold: np.ndarray) -> list[Node]:
             unit = math.gcd(*(power for _, power in factors)) * (1 if factors[0][1] > 0 else -1)
             found.append(block(IDENTITY, 1.0, term(1, 0, *(base._replace(number=p / unit) for base, p in factors))))
     return found
-
-
-def _rounded(part: Node) -> Node:
-    """With numbers of two digits, and without the factors that a fit has all but removed: twins then compare equal."""
-    children = (_rounded(child) for child in part.children if child.kind == TERM or abs(child.number) > 0.02)
-    return part._replace(number=float(f"{part.number:.1e}"), free=0, children=tuple(sorted(children)))
-
-
-def _as_arguments(part: Node) -> list[Node]:
-    """A product; or a function, and the sum inside it at a standard scale."""
-    if part.kind == TERM:
-        return [block(IDENTITY, 1.0, part)] * (len(part.children) > 1)
-    numbers = [child.number for child in part.children if child.children]
-    scale = math.copysign(max(map(abs, numbers)) or 1.0, numbers[0])
-    inner = block(IDENTITY, 1.0, *(child._replace(number=child.number / scale) for child in part.children))
-    return [part] * (part.symbol != IDENTITY) + [inner] * (len(part.children) > 1)
-
-
-def recurring_parts(mold: np.ndarray) -> dict[Node, Node]:
-    """What stands twice in a mold, fitted numbers and all, by its rounded form and the largest first.
-
-    A long approximation to a function of u is full of u.
-    """
-    twins: dict[Node, list[Node]] = {}
-    spans = mold["span"]
-    for at in sorted(np.flatnonzero((spans > 2) & (spans <= _LONGEST_PART)).tolist(), key=lambda at: -spans[at]):
-        for form in _as_arguments(read(mold, at)._replace(number=1.0, free=0)):
-            twins.setdefault(_rounded(form), []).append(form)
-    return {key: forms[0] for key, forms in twins.items() if len(forms) > 1}

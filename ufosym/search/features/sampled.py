@@ -61,19 +61,8 @@ class Sampler:
         yield product(*self._outside(), block(pick(self.functions), pick([1, 1, -1, 2]), *pair))
         yield from (self._scaled(centred) for centred in (False, True, True))
         yield from self._peaks_and_waves()
-        yield from (self._nested(beside) for beside in (False, False, True, True))
         if self.library.shapes:
             yield from shapes(self.library, self.table, self.variables, self.count // 4, self.rng)
-
-    def _nested(self, beside: bool) -> Node:
-        """A function of a function, or, with `beside`, of its sum with a constant or a variable."""
-        pick = self._pick
-        argument = term(1, 0, *self._monomial([1], [1, 1, 1, 1, 2, -1, 0.5]))
-        inner = block(pick(self.curved), pick([1, 1, 1, 1, -1, 2, 0.5]), argument)
-        terms = [term(pick([1, 1, -1]), 0, inner, *self._monomial([0, 0, 1], [1, -1]))]
-        if beside:
-            terms.append(term(1, 0, *self._monomial([0, 1, 1], [1, 1, 1, 2])))
-        return product(*self._outside(), block(pick(self.functions), pick([1, 1, 1, -1, 2]), *terms))
 
     def _scaled(self, centred: bool) -> Node:
         inner, pick = self._inside(), self._pick

@@ -41,7 +41,8 @@ def shapes(
         yield product(block(index[RISE], 1, term(1 / halfway, 1, variable(x))))
         yield product(block(EXP, 1, term(sign * np.minimum(rate, 20 / np.abs(values).max(axis=1)), 1, variable(x))))
     takes_power = library.symbols["never_negative"][x] > 0
-    for exponent in (np.ones(count), np.where(takes_power, rng.uniform(1, _STEEPEST, count), 1.0), *powers):
+    steep = np.where(takes_power, rng.uniform(1, _STEEPEST, count), 1.0)
+    for exponent in [np.ones(count), steep, *(np.full(count, power) for power in powers)]:
         dose = variable(x, exponent, exponent % 1 != 0)
         for name in (SATURATION, FALL):
             yield product(block(index[name], 1, term(halfway**-exponent, 1, dose)))

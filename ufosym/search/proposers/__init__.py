@@ -10,7 +10,7 @@ from ufosym.search.proposers.parts import search_part
 from ufosym.search.proposers.peaks import add_peaks
 from ufosym.search.proposers.phases import follow_phase
 from ufosym.search.proposers.rational import fit_ratio
-from ufosym.search.proposers.refills import refill, try_argument, try_recurring_part
+from ufosym.search.proposers.refills import refill, try_argument
 from ufosym.search.proposers.stepwise import select_stepwise
 from ufosym.search.proposers.symmetry import search_groups
 from ufosym.search.proposers.waves import add_waves
@@ -22,7 +22,6 @@ PROPOSERS: dict[str, Proposer] = {
     "grow": grow_leader,
     "refill": refill,
     "argument": try_argument,
-    "recurring part": try_recurring_part,
     "shape": add_shape,
     "break": add_break,
     "stepwise": select_stepwise,

@@ -6,7 +6,7 @@ import numpy as np
 
 from ufosym.kernels.molds.nodes import TERM
 from ufosym.mold.tree import Node
-from ufosym.search.features.arguments import arguments_in, recurring_parts
+from ufosym.search.features.arguments import arguments_in
 from ufosym.search.islands.island_data import IslandData
 from ufosym.search.islands.race import Race
 from ufosym.search.proposers.beams import Beam, products, products_of_two, sums
@@ -34,16 +34,6 @@ def try_argument(race: Race) -> None:
     if argument and race.turns[argument] < len(_ARGUMENT_EXPONENTS):
         race.turns[argument] += 1
         race.run(functions_of(race.space, race.data, argument, race.turns[argument] - 1), loosen=True)
-
-
-def try_recurring_part(race: Race) -> None:
-    """So is a part that stands twice in a long model."""
-    race.space.spent += 2e5
-    for key, part in recurring_parts(race.archive.close_fit(race.data.rng.random() ** 2).nodes).items():
-        if not race.turns[key]:
-            race.turns[key] += 1
-            race.run(functions_of(race.space, race.data, part, 0), loosen=True)
-            return
 
 
 def refill(race: Race) -> None:
