@@ -52,7 +52,7 @@ def found(t, X, inputs=None, **settings):
 
 def test_chaos_without_noise_gives_the_exact_system():
     x, y, z = sp.symbols("x y z")
-    model = found(T, solved(lorenz, [2, 1, 20], T, ["x", "y", "z"]), effort=0.4)
+    model = found(T, solved(lorenz, [2, 1, 20], T, ["x", "y", "z"]), effort=1)
     assert model.expr_ == (10 * y - 10 * x, 28 * x - x * z - y, x * y - 8 * z / 3)
     assert set(model.noise_.values()) == {"none: the equation is exact"}
 

@@ -216,7 +216,7 @@ class ODERegressor(SearchSettings):
     def select(self, row: int) -> Self:
         """Make a row of `front_` the model. Only the first is sure not to blow up from the measured starts."""
         require_front_row(self, row)
-        vars(self).update(self.front_estimates_[row])
+        self.__dict__.update(self.front_estimates_[row])
         return self
 
     @property

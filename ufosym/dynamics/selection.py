@@ -1,4 +1,4 @@
-"""Chooses a system: the search proposes terms, the weak form ranks their sums, and the trajectories decide."""
+"""Chooses a system: what the search proposes for each equation is fitted to the trajectories, and scored there."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -35,7 +35,7 @@ class Fitted(NamedTuple):
 
 
 class Selection:
-    """Stepwise selection among sums of terms. `standings` are in order of score, all under the same `noise`.
+    """The best systems so far. The `standings` are in order of score, all under the same `noise`.
 
     `allows(state, equation)` is the user's test. `spend` is told of all work, in estimated nanoseconds, and may raise.
     """
@@ -182,7 +182,7 @@ class Selection:
         is_new = [parent.system.replacing({state: equation}).key not in self._tried for _, equation in proposals]
         near = [p for p, new in zip(proposals, is_new) if new and p.score < proposals[0].score + _REACH]
         equation = parent.system.equations[state]
-        # Constants inside a term come from a coarse grid, so its sums may be far better than they are ranked.
+        # Constants inside a term start from rough values, so its sums may be far better than they are ranked.
         curved: dict[object, Equation] = {}
         for _, other in compress(proposals, is_new):
             for term in other if len(other) <= len(equation) else ():
