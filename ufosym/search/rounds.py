@@ -17,8 +17,9 @@ from ufosym.fitting.likelihoods.base import root_mean_square
 from ufosym.mold.conversion import from_sympy, functions_in
 from ufosym.mold.library import Library
 from ufosym.mold.shapes import shapes_of
-from ufosym.mold.tree import read, total, write
+from ufosym.mold.tree import write
 from ufosym.search import settings
+from ufosym.search.diagnostics import contenders, discounts_the_signal, rests_on_one_row
 from ufosym.search.islands.island import Founder, Island, News, Orders
 from ufosym.search.islands.runners import Runner, Tasks
 from ufosym.search.islands.scheduler import ROLES, Scheduler
@@ -211,9 +212,7 @@ class Search:
         objective, best = self.objective, self.standings.best
         if objective.noise or best.parameters < 2 or not self.problem.likelihood.is_open:
             return False
-        _, slopes = self.space.linearised(best.nodes, objective.table.array)
-        basis, _ = np.linalg.qr(np.nan_to_num(slopes * objective.table.multiplier[:, None], posinf=0.0, neginf=0.0))
-        if np.square(basis).sum(axis=1).max() < settings.SOLE_LEVERAGE or self._has_checked_rows:
+        if not rests_on_one_row(objective, self.space, best) or self._has_checked_rows:
             return False
         self._has_checked_rows = True
         self._learn_noise(noisy=True, turned=False)
@@ -237,23 +236,13 @@ class Search:
         noisy = flat or rough or 0 < noise < settings.BREAKTHROUGH * error
         turned = noisy != bool(noise) or (noisy and noise > settings.BREAKTHROUGH * error)
         self._has_been_flat = flat or (self._has_been_flat and not turned)
-        is_due = self.spent > 2 * self._spent_at_last_review
-        if turned or (is_due and (noisy or not self.problem.likelihood.is_least_squares)):
-            self._learn_noise(noisy, turned, LOSSES["squared"] if self._discounts_the_signal() else None)
+        is_due, declared = self.spent > 2 * self._spent_at_last_review, self.problem.likelihood
+        if turned or (is_due and (noisy or not declared.is_least_squares)):
+            # Where outliers may be the signal, the search takes turns at discounting them and at fitting them.
+            fits_all = declared.is_open and discounts_the_signal(self.objective, self.space, standings.best)
+            self._learn_noise(noisy, turned, LOSSES["squared"] if fits_all else declared)
             if noisy:
                 self.check_on_all_rows()
-
-    def _discounts_the_signal(self) -> bool:
-        """Whether nearly all of the variance lies in discounted rows, while little of the rest is explained.
-
-        Such rows may be the only ones that a steep law lifts above the noise, so the search takes turns at each view.
-        """
-        objective, y = self.objective, self.objective.sample.data.y
-        if not (self.problem.likelihood.is_open and objective.likelihood.is_robust):
-            return False
-        f = self.space.values(self.standings.best.nodes, objective.sample.inputs)
-        rest = np.delete(y, objective.likelihood.outliers(objective.sample.data, f))
-        return objective.noise > settings.LAWLESS_ERROR and np.var(rest) < settings.UNDISCOUNTED_SHARE * np.var(y)
 
     def _follow_best(self) -> None:
         """With no noise to learn, the islands only need the working problem to stay near the best formula."""
@@ -270,23 +259,6 @@ class Search:
             self._adopt(self.objective, [])
         self._scheduler.dismiss(everyone=True)
 
-    def _pruned(self, candidate: Candidate) -> list[Candidate]:
-        """The formula less one of its outer terms, the longest first."""
-        terms, space = sorted(read(candidate.nodes).children, key=lambda part: -len(list(part.walk()))), self.space
-        molds = (write(total(*terms[:k], *terms[k + 1 :])) for k in range(len(terms)) if len(terms) > 1)
-        return [space.candidate(0, self.objective.table, candidate.origin) for mold in molds if space.load([mold])]
-
-    def _contenders(self) -> list[Candidate]:
-        """The best formula, and simpler ones that may show the noise as it is where the best has fitted some of it."""
-        best = self.standings.best
-        simpler = [member.item for member in self.standings.front if 0 < member.item.parameters < best.parameters]
-        by_count = list({found.parameters: found for found in simpler}.values())
-        risks = best.score.risks or self.objective.under(self.objective.likelihood).score(self.space, best).risks
-        if self.is_exact or risks.get("one row", 0.0) > settings.SUSPECT_RISK:
-            pruned = self._pruned(best)[: 2 * settings.REVIEWED]
-            return [best, *pruned, *dict.fromkeys([*simpler[-1:], *by_count, *simpler])][: 4 * settings.REVIEWED]
-        return [best, *by_count[::-1]][: settings.REVIEWED]
-
     def _learn_noise(self, noisy: bool, turned: bool, declared: Likelihood | None = None) -> None:
         old, space, declared = self.objective, self.space, declared or self.problem.likelihood
         space.spent, self._spent_at_last_review = 0.0, self.spent
@@ -294,7 +266,8 @@ class Search:
         if noisy or not declared.is_least_squares:
             priced = replace(old, library=self._library.priced(old.sample.prices(self.standings.best.error)))
             closest = self.standings.front.members[-1].item
-            found = likeliest(declared, priced, workspace_for(priced.library), self._contenders(), closest)
+            rivals = contenders(old, space, self.standings)
+            found = likeliest(declared, priced, workspace_for(priced.library), rivals, closest)
             if found is None:
                 return
             likelihood, leader, f = found
