@@ -12,7 +12,7 @@ import numpy as np
 import sympy as sp
 
 from ufosym.core.errors import UnsupportedError
-from ufosym.fitting.likelihoods import EXACT, LOSSES, Likelihood, Noise
+from ufosym.fitting.likelihoods import EXACT, LOSSES, Noise
 from ufosym.fitting.likelihoods.base import root_mean_square
 from ufosym.mold.conversion import from_sympy, functions_in
 from ufosym.mold.library import Library
@@ -80,7 +80,7 @@ class Search:
         self.gains: dict[str, float] = defaultdict(float)
         self.spent = self._spent_at_last_gain = self._spent_at_last_review = 0.0
         self._flat_rounds, self._has_been_flat, self._enlargements = 0, False, 0
-        self._has_checked_rows = False
+        self._has_checked_rows = self._fits_all = False
         self._misfit_at_last_review = math.inf
         self._unread: list[_Round] = []
         self._verdicts: dict[Candidate, bool] = {}
@@ -184,16 +184,22 @@ class Search:
     def _has_few_settings(self) -> bool:
         return self.objective.sample.data.setting_count <= settings.FEW_SETTINGS
 
+    @property
+    def _is_rough_experiment(self) -> bool:
+        """Many rows whose inputs were set, and yet much of the target is unexplained."""
+        objective = self.objective
+        return not (objective.expects_law or objective.sample.is_survey or objective.likelihood.has_known_noise)
+
     def stop(self) -> Stop | None:
         """Why the search may end now: a fit is exact or at the noise, and no shorter one has turned up for a while."""
-        if not self.standings:
+        if not self.standings or self._fits_all:
             return None
         idle, best, objective = self.spent - self._spent_at_last_gain, self.standings.best, self.objective
         if (self.is_exact and not objective.noise) or not len(objective.sample.varying):
             # The longer a formula, the likelier that it has a shorter spelling.
             patience = (1e7 + 4e5 * max(best.cost - 14, 0) ** 1.5) * min(best.parameters - 1 + (best.cost > 25), 5)
             reason = Stop.EXACT if self.is_exact else Stop.NOISE_FLOOR
-        elif best.size == 1 and not (self._has_few_settings or self.is_exact):
+        elif (best.size == 1 or self._is_rough_experiment) and not (self._has_few_settings or self.is_exact):
             return None  # A fast wave or a tangent looks just like noise until it is found.
         elif objective.noise and (self._flat_rounds >= settings.FLAT_ROUNDS or self._has_few_settings or self.is_exact):
             evidence = min(objective.sample.data.setting_count / settings.FEW_SETTINGS, 1.0) ** 0.5
@@ -240,7 +246,7 @@ class Search:
         if turned or (is_due and (noisy or not declared.is_least_squares)):
             # Where outliers may be the signal, the search takes turns at discounting them and at fitting them.
             fits_all = declared.is_open and discounts_the_signal(self.objective, self.space, standings.best)
-            self._learn_noise(noisy, turned, LOSSES["squared"] if fits_all else declared)
+            self._learn_noise(noisy, turned, fits_all)
             if noisy:
                 self.check_on_all_rows()
 
@@ -259,8 +265,9 @@ class Search:
             self._adopt(self.objective, [])
         self._scheduler.dismiss(everyone=True)
 
-    def _learn_noise(self, noisy: bool, turned: bool, declared: Likelihood | None = None) -> None:
-        old, space, declared = self.objective, self.space, declared or self.problem.likelihood
+    def _learn_noise(self, noisy: bool, turned: bool, fits_all: bool = False) -> None:
+        old, space, declared = self.objective, self.space, LOSSES["squared"] if fits_all else self.problem.likelihood
+        self._fits_all = fits_all
         space.spent, self._spent_at_last_review = 0.0, self.spent
         objective, extra = replace(self._scheduler.clean, test=old.test), []
         if noisy or not declared.is_least_squares:
@@ -364,6 +371,7 @@ class Search:
 
     def conclude(self, hurried: bool) -> None:
         """However the search ended, the choice needs the constraints to hold and the noise to be known."""
+        hurried = hurried and not self._fits_all
         if not (hurried and self.objective.noise):  # Under noise, the choice itself is made on all rows.
             self.check_on_all_rows()
         self.check_constraints()

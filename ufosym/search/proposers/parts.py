@@ -19,7 +19,7 @@ from ufosym.search.proposers.inverses import outer_functions
 from ufosym.search.proposers.nested import NestedSearch
 from ufosym.search.proposers.subproblems import Subproblem, cut_out
 
-_PATIENCE = 1.5e8  # Most parts are no easier than the whole, so many are tried briefly.
+_PATIENCE = 1e8  # Work without gain, for each digit of the fit. The closer it is, the surer its parts are.
 _UNDONE = 0.3  # The odds of looking first for an outermost function to undo.
 _CLEAR = 0.1  # Of what a part adds to the fit. With a larger error, the rest is too far wrong to show the part.
 _TRUSTED = 30.0  # Times the error of the whole: a row that the part moves by less says little of it.
@@ -95,7 +95,8 @@ def _started(race: Race) -> NestedSearch | None:
     if part is None:
         part, columns = _part_of(race, fit.nodes, table)
     inner = part and _table_for(part, table.inputs, math.sqrt(error))
-    return NestedSearch(race, inner, columns, part.base, part.at, _PATIENCE) if part and inner else None
+    patience = _PATIENCE * max(-math.log10(fit.error) / 2, 1.0)
+    return NestedSearch(race, inner, columns, part.base, part.at, patience) if part and inner else None
 
 
 def search_part(race: Race) -> None:
