@@ -4,8 +4,8 @@
     python benchmarks/cores.py measure [--effort 1]    by the clock, all cores against one; the machine must be quiet
 
 `project` runs each search on one core, and records the CPU time of every island's task and of the host between them.
-It then replays that trace as the runner would schedule it. In the quick phase, tasks run on threads and the time that
-they spend outside kernels is serial. After it, the host pays for starting each worker and for every message, and a
+It then replays that trace as the runner would schedule it. In the first rounds, tasks run on threads and the time that
+they spend outside kernels is serial. After them, the host pays for starting each worker and for every message, and a
 worker for its own end of the message. Shared caches and memory bandwidth are not modelled.
 """
 
@@ -28,7 +28,7 @@ from scipy.special import jv
 from ufosym import UFORegressor
 from ufosym.core.workers import hire
 from ufosym.search import discovery, settings
-from ufosym.search.islands.runners import Runner
+from ufosym.search.islands.runners import Runner, worker_of
 
 
 def problems():
@@ -56,7 +56,10 @@ class Tracer(Runner):
 
     def start(self, tasks):
         numbers = range(len(self.tasks), len(self.tasks) + len(tasks))
-        self.tasks += [{"broad": orders.is_broad, "seconds": 0.0, "message": 0.0} for _, orders in tasks]
+        self.tasks += [
+            {"forked": orders.is_broad or orders.quota > settings.QUOTA_FOR_FORKS, "seconds": 0.0, "message": 0.0}
+            for _, orders in tasks
+        ]
         self.note(started=numbers)
         return map(self._advance, numbers, tasks)
 
@@ -75,18 +78,17 @@ def replayed(trace, cores, serial_share, start_seconds):
     now, free, ends, has_workers = 0.0, [0.0] * cores, {}, False
     for seconds, started, read in trace.events:
         now += seconds
-        free[0] += seconds * has_workers  # The host shares a core with its own islands.
+        if has_workers and cores <= settings.BROAD_ISLANDS:  # The host takes its time from the workers.
+            free = [end + seconds / cores for end in free]
         tasks = [trace.tasks[number] for number in started or ()]
         if read is not None:
             now = max(now, ends[read])
-        elif tasks and tasks[0]["broad"]:
-            used = min(cores, len(tasks))
-            now, has_workers = now + start_seconds * (used - 1) * (not has_workers), True
+        elif tasks and (has_workers or tasks[0]["forked"]):
+            used = min(cores, settings.BROAD_ISLANDS)
+            now, has_workers = now + start_seconds * used * (not has_workers), True
             for place, (number, task) in enumerate(zip(started, tasks)):
-                core = place * used // len(tasks)
-                message = task["message"] * bool(core)
+                core, message = worker_of(place, used), task["message"]
                 now += message
-                free[0] += message
                 ends[number] = free[core] = max(free[core], now) + task["seconds"] + message
         elif tasks:
             threads, total = [0.0] * cores, sum(task["seconds"] for task in tasks)

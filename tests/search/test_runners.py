@@ -58,7 +58,7 @@ def early_workers(monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
 def test_forks_give_the_answer_of_one_core_even_when_one_is_killed(early_workers, monkeypatch):
-    monkeypatch.setattr(workers, "_can_fork", lambda: True)
+    monkeypatch.setattr(workers, "can_fork", lambda: True)
     rounds = []
 
     def kill_a_worker(fraction, best):
@@ -68,18 +68,19 @@ def test_forks_give_the_answer_of_one_core_even_when_one_is_killed(early_workers
 
     threads = threading.active_count()
     assert discover(PROBLEM, Budget(0.04, report=kill_a_worker), threads=3) == discover(PROBLEM, Budget(0.04))
-    assert len(rounds) > 2 and len(early_workers) == 2 and threading.active_count() <= threads
+    assert len(rounds) > 2 and len(early_workers) == 3 and threading.active_count() <= threads
     assert not any(worker.process.is_alive() for worker in early_workers)
 
 
 def test_a_new_interpreter_gives_the_same_answer_and_waits_for_the_next_search(early_workers, monkeypatch):
-    monkeypatch.setattr(workers, "_can_fork", lambda: False)
+    monkeypatch.setattr(workers, "can_fork", lambda: False)
     (worker,) = workers.hire(1, [], tuple)
     worker.release()
     worker._connection.poll(120)
     assert discover(PROBLEM, Budget(0.04), threads=2) == discover(PROBLEM, Budget(0.04))
-    assert early_workers == [worker] == workers.hire(1, [], tuple)
+    assert early_workers[0] is worker and workers.hire(2, [], tuple) == early_workers
     assert worker.call(lambda kept: "ufosym.search.islands.island" in sys.modules and not kept)
+    early_workers[1].process.kill()
     worker._connection.close()
     worker.process.join(60)
     assert worker.process.exitcode == 0
@@ -96,7 +97,7 @@ def test_workers_run_no_script_again_and_end_with_a_host_that_dies(tmp_path, for
     script = tmp_path / "unguarded.py"
     script.write_text(
         "import os\nfrom ufosym.core import workers\n"
-        f"workers._can_fork = lambda: {forks}\n"
+        f"workers.can_fork = lambda: {forks}\n"
         "print([worker.call(lambda kept: 7) for worker in workers.hire(2, [], tuple)], flush=True)\n"
         "os._exit(0)\n"
     )

@@ -44,7 +44,7 @@ def _reset(kept: dict[Any, Any], load: Callable[[], object]) -> None:
     load()
 
 
-def _can_fork() -> bool:
+def can_fork() -> bool:
     """A fork starts in milliseconds with all that is loaded, but any lock that another thread held stays locked."""
     return sys.platform == "linux" and threading.active_count() == 1
 
@@ -135,7 +135,7 @@ def hire(count: int, shared: Iterable[Any], load: Callable[[], None]) -> list[Wo
     """
     if multiprocessing.parent_process() is not None or getattr(sys, "frozen", False):
         return []
-    kept = {id(part): part for part in shared} if _can_fork() else None
+    kept = {id(part): part for part in shared} if can_fork() else None
     with _idle_lock:
         alive = [worker for worker in _idle if worker._host == os.getpid() and worker.process.is_alive()]
         workers, _idle[:] = alive[:count], alive[count:]

@@ -101,7 +101,7 @@ class Dataset:
         if not 1 < self.X.shape[1] < len(self):
             return np.zeros(self.X.shape[1])
         with np.errstate(all="ignore"):
-            correlations = np.corrcoef([np.searchsorted(np.sort(column), column) for column in self.X.T])
+            correlations = np.atleast_2d(np.corrcoef([np.searchsorted(np.sort(x), x) for x in self.X.T]))
         np.fill_diagonal(correlations, 0.0)
         return np.abs(np.nan_to_num(correlations)).max(axis=0).clip(0, 1)
 

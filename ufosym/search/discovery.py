@@ -68,9 +68,10 @@ def discover(
     work = math.inf if timed else budget.effort * settings.WORK_PER_EFFORT - earlier
     stop, saved_at = None, 0.0
     with np.errstate(all="ignore"), one_blas_thread():
-        search = engine.search(problem, seed, _island_count(budget, threads), state)
+        islands = _island_count(budget, threads)
+        search = engine.search(problem, seed, islands, state)
         try:
-            with closing(runner(threads, deadline)) as run:
+            with closing(runner(min(threads, islands), deadline)) as run:
                 search.advance(run)
                 while not (stop := search.stop()) and search.committed < work and time.perf_counter() < deadline:
                     done = (time.perf_counter() - started) / seconds if timed else search.spent / work

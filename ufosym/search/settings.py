@@ -14,6 +14,7 @@ WORK_PER_EFFORT = 1e10
 CHECKPOINT_WORK = 4e9
 FIRST_QUOTA, LARGEST_QUOTA = 1.5e7, 1.5e8  # An island's work in a round: short at first, so that an easy law ends soon.
 QUOTA_GROWTH = 1 / 8  # A round adds this share of the work so far.
+QUOTA_FOR_FORKS = 2e7  # Forked workers pay once rounds are this long. New interpreters wait for the quick phase to end.
 QUICK_WORK = 7e8  # Most laws are found within this much. After it, islands search more broadly.
 # At the default effort, after the quick phase. One seed must give one answer on any machine, so this cannot follow the
 # cores. Sixteen leave each island too little work for a hard law.

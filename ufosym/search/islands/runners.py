@@ -3,6 +3,7 @@
 An island's news depend only on the orders that it has had, so every runner gives the same.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,8 +15,10 @@ from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 from threadpoolctl import threadpool_limits
 
-from ufosym.core.workers import Worker, WorkerLost, hire
+from ufosym.core.workers import Worker, WorkerLost, can_fork, hire
+from ufosym.search import settings
 from ufosym.search.islands.island import Island, News, Orders
+from ufosym.search.islands.scheduler import ROLES
 from ufosym.search.warm_up import load_kernels
 
 Tasks = list[tuple[Island, Orders]]
@@ -113,32 +116,36 @@ class _Home:
         return News() if had else island.advance(orders, stop)
 
 
+def worker_of(place: int, workers: int) -> int:
+    """Roles differ in speed, so each worker gets islands of several."""
+    return (place + place // max(workers, ROLES)) % workers
+
+
 class Cores(Runner):
     """Threads, which start at once but spend a fifth of their time under the GIL.
 
-    In a search that outlasts its quick phase, one thread keeps its share of the islands and the rest move to workers.
+    In a search that outlasts its first rounds, the islands move to a worker for each core, and the host only reviews.
     """
 
     def __init__(self, deadline: float, cores: int) -> None:
         super().__init__(deadline)
-        self._cores, self._threads, self._one_thread = cores, ThreadPoolExecutor(cores), ThreadPoolExecutor(1)
-        self._homes: dict[int, _Home | None] = {}  # By place. Each has whole sets of roles, so that loads are even.
+        self._cores, self._threads = cores, ThreadPoolExecutor(cores)
+        self._early_quota = settings.QUOTA_FOR_FORKS if can_fork() else math.inf
+        self._homes: list[_Home] | None = None
         self._latest: dict[Island, Future[News]] = {}
 
-    def _move_out(self, tasks: Tasks) -> None:
+    def _moved_out(self, tasks: Tasks) -> list[_Home]:
         self._threads.shutdown()  # No fork is safe while they live.
         shared = [part for island, orders in tasks for part in (island, *_shared(orders))]
-        workers = hire(min(self._cores, len(tasks)) - 1, shared, _load)
+        workers = hire(self._cores, shared, _load)
         self._threads = ThreadPoolExecutor(self._cores)
-        homes = [None, *(_Home(worker, self._deadline) for worker in workers)]
-        self._homes = {place: homes[place * len(homes) // len(tasks)] for place in range(len(tasks))}
+        return [_Home(worker, self._deadline) for worker in workers]
 
     def start(self, tasks: Tasks) -> Iterator[News]:
-        if tasks[0][1].is_broad and not self._homes:
-            self._move_out(tasks)
-        homes = set(filter(None, self._homes.values()))
-        here = self._one_thread if homes and all(home.is_open for home in homes) else self._threads
-        earlier, self._latest, stop, cancelled = self._latest, {}, self._stop(), self._cancelled
+        first = tasks[0][1]
+        if self._homes is None and len(tasks) > 1 and (first.is_broad or first.quota > self._early_quota):
+            self._homes = self._moved_out(tasks)
+        homes, earlier, self._latest, stop, cancelled = self._homes, self._latest, {}, self._stop(), self._cancelled
 
         def in_turn(island: Island, advance: Callable[[], News]) -> News:
             if island in earlier:
@@ -146,20 +153,20 @@ class Cores(Runner):
             return News() if cancelled.is_set() else advance()
 
         for place, (island, orders) in enumerate(tasks):
-            if (home := self._homes.get(place)) and home.is_open:
+            home = homes[worker_of(place, len(homes))] if homes else None
+            if home and home.is_open:
                 queue, advance = home.queue, partial(home.advance, place, island, orders, stop)
             else:
-                queue, advance = here, partial(island.advance, orders, stop)
+                queue, advance = self._threads, partial(island.advance, orders, stop)
             self._latest[island] = queue.submit(in_turn, island, advance)
         return map(Future.result, list(self._latest.values()))
 
     def close(self) -> None:
         self.cancel()
-        homes = set(filter(None, self._homes.values()))
+        homes = self._homes or []
         for home in homes:
             home.worker.interrupt()
         self._threads.shutdown()
-        self._one_thread.shutdown()
         for home in homes:
             home.queue.shutdown()
             home.worker.release()

@@ -4,7 +4,6 @@ What a close fit leaves is divided by its amplitude, and its periodogram is take
 logarithm of its size is searched too: a product of waves is a sum there, each at twice its frequency.
 """
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from ufosym.search.proposers.refills import functions_of
 
 _ROWS, FEWEST_ROWS = 1024, 60
 _BINS = 8192  # Along a phase. The periodogram is padded to twice as many, and reaches a third as many cycles.
+_AT_A_TIME = 16  # Phases, whose spectra then stay in the cache.
 _FEWEST_CYCLES = 2.5  # The other proposers find slower waves.
 _SHARES = (0.96, 0.96, 0.45, 0.18)  # Of the rows in a window. The last few of a reciprocal would fill its range.
 _TAIL = 0.02  # Of the signal's values at each end, which are clipped.
@@ -61,6 +61,17 @@ def _phases(race: Race) -> np.ndarray:
     return space.molds[:count].copy()
 
 
+def _highest_peaks(cells: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """For each phase: the place of its periodogram's peak, the power there, and how far that stands above a trend."""
+    binned = np.bincount(cells.ravel(), windows.ravel(), _BINS * len(cells))
+    spectrum = rfft(binned.reshape(-1, _BINS).astype(np.float32), 2 * _BINS)[:, : 2 * _BINS // 3]
+    power, first = spectrum.real**2 + spectrum.imag**2, int(2 * _FEWEST_CYCLES)
+    # A trend has its power at the lowest frequencies, and a wave does not.
+    merit = power[:, first:] - np.log(np.arange(first, power.shape[1], dtype=np.float32) / first)
+    peaks, each = merit.argmax(axis=1), np.arange(len(cells))
+    return np.array([first + peaks, power[each, first + peaks], merit[each, peaks] - power[:, :first].max(axis=1) / 2])
+
+
 class _Periodogram:
     """Along each phase, on the narrowest window that holds a `share` of the rows. A narrow one shows faster waves."""
 
@@ -71,7 +82,7 @@ class _Periodogram:
         low, high = (np.take_along_axis(ordered, ends, axis=1) for ends in (starts, starts + self.count))
         self.inside, self.widths = (self.phases >= low) & (self.phases <= high), (high - low)[:, 0]
         bins = np.rint(np.nan_to_num((self.phases - low) / (high - low)).clip(0, 1) * (_BINS - 1))
-        self._cells = (bins.astype(np.intp) + _BINS * np.arange(len(phases))[:, None]).ravel()
+        self._cells = bins.astype(np.intp) + _BINS * (np.arange(len(phases)) % _AT_A_TIME)[:, None]
 
     def _sharpened(self, k: int, frequency: float, signal: np.ndarray) -> _Line:
         """On ever wider windows, each of which tells the frequency more closely."""
@@ -89,17 +100,12 @@ class _Periodogram:
         signal = (signal - signal.mean()) / np.std(signal)
         windows = (signal - (self.inside @ signal / self.inside.sum(axis=1))[:, None]) * self.inside
         windows /= np.linalg.norm(windows, axis=1, keepdims=True)
-        binned = np.bincount(self._cells, windows.ravel(), _BINS * len(self.phases))
-        spectrum = rfft(binned.reshape(-1, _BINS).astype(np.float32), 2 * _BINS)[:, : 2 * _BINS // 3]
-        power, first = spectrum.real**2 + spectrum.imag**2, int(2 * _FEWEST_CYCLES)
-        # A trend has its power at the lowest frequencies, and a wave does not.
-        merit = power[:, first:] - np.log(np.arange(first, power.shape[1], dtype=np.float32))
-        peaks = merit.argmax(axis=1)
-        heights = merit[np.arange(len(merit)), peaks] - power[:, :first].max(axis=1) / 2 + math.log(first)
+        chunks = (slice(start, start + _AT_A_TIME) for start in range(0, len(windows), _AT_A_TIME))
+        peaks, powers, heights = np.hstack([_highest_peaks(self._cells[part], windows[part]) for part in chunks])
         k = int(np.argmax(np.where(self.widths > 0, np.nan_to_num(heights), 0.0)))
-        if not (self.widths[k] > 0 and heights[k] > 0 and power[k, first + peaks[k]] > _LEAST_POWER):
+        if not (self.widths[k] > 0 and heights[k] > 0 and powers[k] > _LEAST_POWER):
             return None
-        return self._sharpened(k, np.pi * (first + peaks[k]) / self.widths[k], signal)
+        return self._sharpened(k, np.pi * peaks[k] / self.widths[k], signal)
 
     def lines(self, race: Race, signal: np.ndarray, trend: np.ndarray, harmonics: int) -> Iterator[list[_Line]]:
         """One more line at a time, each sought in what the `trend` columns and the earlier lines leave."""
