@@ -80,7 +80,7 @@ def test_a_new_interpreter_gives_the_same_answer_and_waits_for_the_next_search(e
     assert discover(PROBLEM, Budget(0.04), threads=2) == discover(PROBLEM, Budget(0.04))
     assert early_workers[0] is worker and workers.hire(2, [], tuple) == early_workers
     assert worker.call(lambda kept: "ufosym.search.islands.island" in sys.modules and not kept)
-    early_workers[1].process.kill()
+    early_workers[1]._kill()
     worker._connection.close()
     worker.process.join(60)
     assert worker.process.exitcode == 0
