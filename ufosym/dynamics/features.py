@@ -19,7 +19,7 @@ from ufosym.mold.tree import product, put, read, write_families
 from ufosym.search.features import listed
 from ufosym.search.features.bank import Bank
 from ufosym.search.features.shapes import shapes
-from ufosym.search.objective.formulas import library_for, priced_mold
+from ufosym.search.objective.formulas import priced_library, priced_mold
 from ufosym.search.workspace import workspace_for
 
 # Rates of change are mostly sums of low products, as in mass action and in mechanics, and of sines of angles.
@@ -75,7 +75,7 @@ class Features:
         self, variables: Sequence[sp.Symbol], points: np.ndarray, pool: Pool, guessed: Collection[sp.Expr], seed: int
     ) -> None:
         self.variables, self._pool, self._signs = variables, pool, (points.min(axis=0) >= 0).tolist()
-        self.library = library_for(pool, self._signs, RATE_PRICES)
+        self.library = priced_library(pool, self._signs, RATE_PRICES)
         self._form_costs, self.terms = dict.fromkeys(guessed, SHARED_COST), cache(self._terms)
         # A path lingers near its end, and its states go together. Features are told apart all over their ranges.
         rng, varying = np.random.default_rng(seed), np.flatnonzero(np.ptp(points, axis=0))
@@ -121,7 +121,7 @@ class Features:
         """Minus the log of its prior probability."""
         if term.form not in self._form_costs:
             expr = term.over(sp.Float(1.25 + k) for k in range(len(term.values)))  # Any numbers that are not special.
-            library = library_for(self._pool, self._signs, RATE_PRICES, expr)
+            library = priced_library(self._pool, self._signs, RATE_PRICES, expr)
             priced = (priced_mold(form, self.variables, library) for form in {expr, with_shapes(expr)})
             costs = (cost if nodes is None else _as_terms(nodes[None], cost).item() for nodes, cost in priced)
             self._form_costs[term.form] = min(costs)

@@ -30,7 +30,7 @@ from ufosym.search.problem import Problem
 from ufosym.search.workspace import workspace_for
 
 
-def library_for(pool: Pool, never_negative: Sequence[bool], prices: Prices, expr: sp.Expr = sp.S.One) -> Library:
+def priced_library(pool: Pool, never_negative: Sequence[bool], prices: Prices, expr: sp.Expr = sp.S.One) -> Library:
     """With the pool's shapes, and whatever else it takes to hold the formula."""
     held, surcharges = functions_in(expr), settings.surcharges(pool)
     return Library(pool.entries, never_negative, held, shapes_of(pool), surcharges=surcharges).priced(prices)
@@ -72,7 +72,7 @@ class FormulaScorer:
 
     def _price(self, expr: sp.Expr) -> float:
         signs = [low >= 0 for low, _ in self.ranges.values()]
-        library = library_for(self.pool, signs, settings.MEASURED_PRICES, expr)
+        library = priced_library(self.pool, signs, settings.MEASURED_PRICES, expr)
         nodes, cost = priced_mold(expr, self.data.symbols, library)
         if nodes is None:
             return cost

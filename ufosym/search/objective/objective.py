@@ -84,7 +84,7 @@ class Objective:
     @property
     def is_well_measured(self) -> bool:
         """Whether the rows are noisy, but many and close enough to single out a law."""
-        return self.library.prices is settings.WELL_MEASURED_PRICES
+        return self.library.prices == settings.WELL_MEASURED_PRICES
 
     def has_room_for(self, candidate: Candidate) -> bool:
         count = self.sample.data.setting_count
