@@ -59,6 +59,12 @@ def test_a_solution_that_blows_up_is_an_error():
         model.simulate([0, 2], [1.0])
 
 
+@pytest.mark.parametrize(("rate", "side"), [("-sqrt(x0)", 1), ("sqrt(x0)", -1)])
+def test_a_solution_reaches_the_edge_of_its_domain_from_a_timestamp(rate, side):
+    model, elapsed = ODERegressor(rate).fit(T, (20 - side * T / 2) ** 2), np.array([0, 1, 1.9921875])
+    assert model.simulate(1.7e9 + side * elapsed, [1.0])[:, 0] == approx((1 - elapsed / 2) ** 2, abs=1e-8)
+
+
 def test_saving_pickling_and_cloning(model, tmp_path):
     ufosym.save(model, tmp_path / "model.json")
     for twin in (ufosym.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
