@@ -138,6 +138,7 @@ class Workspace:
 
     def survey(self, mold: np.ndarray, table: Table) -> tuple[int, int]:
         """Fill `basis`, `sites`, `sensitivities` and `scales` for a mold. Returns (rank, count of sites)."""
+        assert table.rows % WIDTH == 0, "The kernel reads whole vectors, and would read past the table's end."
         scratch = (self.work, self.basis, self.sites, self.sensitivities, self.scales)
         return survey(mold, *self.program, table.array, table.rows, *scratch)
 

@@ -13,6 +13,7 @@ from ufosym.fitting.likelihoods.base import root_mean_square
 from ufosym.fitting.table import Table
 from ufosym.kernels.molds.nodes import BLOCK, VARIABLE
 from ufosym.kernels.programs.evaluation import TILE
+from ufosym.kernels.vector.lanes import WIDTH
 from ufosym.mold.tree import read
 from ufosym.search.islands.race import Race
 from ufosym.search.proposers.inverses import outer_functions
@@ -87,7 +88,7 @@ def _table_for(part: Subproblem, inputs: np.ndarray, doubt: float) -> Table | No
 
 
 def _started(race: Race) -> NestedSearch | None:
-    data, table = race.data, race.data.table.take(slice(TILE))
+    data, table = race.data, race.data.table.take(slice(min(TILE, race.data.table.rows // WIDTH * WIDTH)))
     race.space.spent += 1e6
     fit = race.archive.close_fit(data.rng.random() ** 3)
     part, columns = _inside_of(race, fit.nodes, table) if data.rng.random() < _UNDONE else None, data.columns
