@@ -110,3 +110,9 @@ def test_rounding_is_read_from_the_digits():
     printed = Dataset(x[:, None], np.array([float(f"{value:.3g}") for value in np.exp(x)]))
     assert "printed digits" in rounding_noise(printed, np.exp(x), 0.0, 0).describe(printed)
     assert rounding_noise(printed, 1.01 * np.exp(x), 0.0, 0) is None
+
+
+def test_serial_noise_explains_a_drift_but_not_a_smooth_misfit():
+    data = Dataset(x[:, None], LINE)
+    for residuals, is_explained in [(drifting(0), True), (np.sin(x) + 0.3 * normal(), False)]:
+        assert Serial(0).fitted(data, residuals, 0).explains(data, residuals) is is_explained

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import chdtrc
 
 from ufosym.fitting.dataset import Dataset
 
 _HIGHEST_CORRELATION = 0.999
+_LAGS, _LEVEL = 10, 0.01  # The usual ones for a test of whiteness.
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,12 @@ class Serial(Independent):
         innovations = (ordered[1:] - self.correlation * ordered[:-1]) / math.sqrt(1 - self.correlation**2)
         whitened[order] = np.concatenate([ordered[:1], innovations])
         return whitened
+
+    def explains(self, data: Dataset, z: np.ndarray) -> bool:
+        """Whether the whitened residuals pass the Ljung-Box test. Those of a smooth misfit keep a pattern."""
+        u, lags = self.whitened(data, z / (np.abs(z).max() or 1.0))[data.order(self.column)], np.arange(1, _LAGS + 1)
+        correlations = np.array([u[lag:] @ u[:-lag] for lag in lags]) / (u @ u or 1.0)
+        return bool(chdtrc(_LAGS - 1, len(u) * (len(u) + 2) * np.sum(correlations**2 / (len(u) - lags))) > _LEVEL)
 
     def log_determinant(self, data: Dataset) -> float:
         return (len(data) - 1) * math.log(1 - self.correlation**2)

@@ -46,7 +46,8 @@ def likeliest(
 ) -> tuple[Likelihood, Candidate, np.ndarray] | None:
     """The noise, the refitted formula and its values. None if no candidate has a likelihood at all.
 
-    Any smooth misfit looks like correlated noise. So only what even the `closest` fit leaves is taken for that.
+    Any smooth misfit looks like correlated noise. So unless that noise explains the formula's residuals in full, only
+    what even the `closest` fit leaves is taken for it.
     """
     sample, data, options = objective.sample, objective.sample.data, []
     is_measured = isinstance(declared, UnknownNoise)
@@ -67,8 +68,11 @@ def likeliest(
         from_inputs = _rounding_of_inputs(sample, space, candidate, f)
         if rounding := rounding_noise(data, f, from_inputs, candidate.parameters):
             return rounding, candidate, f
-    closest, nearest = refitted(noise.for_search(), sample, space, closest, settings.REVIEW_ROUNDS)
-    series = serial(noise, data, short_of_exact(data.y, nearest), closest.parameters)
+    series = serial(noise, data, short_of_exact(data.y, f), candidate.parameters)
+    drift = series.dependence if series else None
+    if not (isinstance(drift, Serial) and drift.explains(data, noise.residuals(data, f))):
+        closest, nearest = refitted(noise.for_search(), sample, space, closest, settings.REVIEW_ROUNDS)
+        series = serial(noise, data, short_of_exact(data.y, nearest), closest.parameters)
     if series and isinstance(found := series.dependence, Serial):
         highest = min(1 - (1 - found.correlation) / settings.ABSORBED_DRIFT, found.highest)
         noise = replace(series, dependence=replace(found, highest=highest)).fitted(data, f, candidate.parameters)
