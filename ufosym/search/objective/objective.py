@@ -9,13 +9,14 @@ import numpy as np
 import sympy as sp
 
 from ufosym.fitting.likelihoods import Likelihood, Working, reweighted
+from ufosym.fitting.likelihoods.spreads import Logarithmic
 from ufosym.fitting.table import Table
-from ufosym.kernels.molds.nodes import BLOCK, TERM, VARIABLE
+from ufosym.kernels.molds.nodes import BLOCK, IDENTITY, TERM, VARIABLE
 from ufosym.mold.conversion import to_sympy
 from ufosym.mold.library import Library
 from ufosym.mold.pool import Pool
 from ufosym.mold.shapes import SIGMOID
-from ufosym.mold.tree import read, total, write
+from ufosym.mold.tree import block, product, read, total, write
 from ufosym.numerics.intervals import Interval
 from ufosym.search import settings
 from ufosym.search.objective import risks
@@ -168,9 +169,12 @@ class Objective:
         return [Interval(*ends) for ends in self.sample.variables.ranges]
 
     def has_pole(self, space: Workspace, candidate: Candidate) -> bool:
-        space.spent += 1e4 * len(candidate.nodes)
-        sampled = partial(_argument, space, candidate.nodes, self.sample.all_over)
-        return not is_defined(candidate.nodes, self.library, self._box, sampled)
+        """On a curve with log-normal noise a zero counts too, as it is a pole of the logarithm."""
+        nodes, sample = candidate.nodes, self.sample
+        space.spent += 1e4 * len(nodes)
+        if sample.data.X.shape[1] == 1 and isinstance(getattr(self.likelihood, "spread", None), Logarithmic):
+            nodes = write(product(block(IDENTITY, -1.0, *read(nodes).children)))
+        return not is_defined(nodes, self.library, self._box, partial(_argument, space, nodes, sample.all_over))
 
     def _arguments(self, space: Workspace, nodes: np.ndarray, names: tuple[str, ...]) -> Iterable[np.ndarray]:
         """The argument of each use of these functions, on the sample's rows."""
