@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from ufosym.fitting.dataset import Dataset
 from ufosym.fitting.likelihoods import EXACT, Likelihood
@@ -119,7 +120,7 @@ def noisy_score(
     if not (misfit < math.inf and np.isfinite(precision).all()):
         return Score(math.inf)
     root = np.linalg.cholesky(precision)
-    spread = np.linalg.inv(root).T
+    spread = solve_triangular(root, np.eye(count), lower=True, check_finite=False).T
     digits = settled_digits(root)
     leverages = np.square(information @ spread).sum(axis=1)
     variances = np.square(slopes @ spread / likelihood.deviation(values)[:, None]).sum(axis=1)
