@@ -150,6 +150,10 @@ class Style:
         counts |= {"grown": self.grown + 6, "semifinalists": self.semifinalists + 10}
         return replace(self, strategy={**self.strategy, **self.later_strategy}, **counts)  # type: ignore[arg-type]
 
+    def without(self, *proposers: str) -> "Style":
+        shares = {name: share for name, share in self.later_strategy.items() if name not in proposers}
+        return replace(self, later_strategy=shares)
+
     def rate(self, rows: int) -> float:
         """The log of squared error that one nat of description must buy."""
         return 2 / rows if self.noisy else CLEAN_RATE
@@ -237,8 +241,8 @@ def _has_trends(noise: float, rows: int, is_survey: bool) -> bool:
 
 def styles_for(noise: float, rows: int, is_survey: bool, settled: bool) -> tuple[Style, ...]:
     """For each of four islands. Until the noise is `settled`, most go on as if the data were clean."""
-    if not noise:
-        return CLEAN, CLEAN, CLEAN, CLEAN
+    if not noise:  # Two proposers open with a long turn that finds much the same on any island.
+        return CLEAN, CLEAN.without("symmetry"), CLEAN.without("waves"), CLEAN.without("waves", "symmetry")
     if _has_trends(noise, rows, is_survey):
         return (ROUGH, NOISY if is_survey else CLEAN, ROUGH, ROUGH) if settled or is_survey else (ROUGH, *[CLEAN] * 3)
     last = ROUGH if noise >= ROUGH_ERROR and rows > NOISY.rows else NOISY

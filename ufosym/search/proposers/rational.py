@@ -28,6 +28,7 @@ _CLIFF = 1000.0  # One more degree must cut the error by this much. An approxima
 _PLAIN_TARGET, _SQUARED_TARGET = 0.45, 0.25  # Odds. Otherwise each outermost function is undone.
 _PLAIN_ATOMS, _FROM_A_FIT, _JOINED = 0.3, 0.6, 0.25  # Odds, for the atoms that the polynomials are in.
 _LONGEST_ATOM = 8
+_OPENINGS = ("alike", "angled")  # One function of all the variables, and a wave of each variable in turn.
 
 
 def _of(function: int, x: int) -> Node:
@@ -115,14 +116,15 @@ def _ratios(race: Race, table: Table, whole: Subproblem, atoms: list[Node], most
 def _trials(race: Race, table: Table, variables: list[int]) -> list[tuple[Outer, list[Node], int]]:
     """(what is undone, the atoms, the most terms). Where many are tried at once, each gets few terms."""
     rng, plain, itself = race.data.rng, [*map(variable, variables)], Outer("identity", 1.0, 1.0)
-    waves = waves_of(race.library)
-    if "ratio" not in race.notes:
-        race.notes["ratio"] = True
+    draw, outers = rng.random(), outer_functions(race.library, table, race.data.columns)
+    # An island has time for few turns, so they do not all open in the same order.
+    openings = race.notes.setdefault("ratio", rng.permutation(_OPENINGS).tolist())
+    opening = openings.pop() if openings else None
+    if opening == "alike":
         alike = ([_of(function, x) for x in variables] for function in race.library.proposed)
         return [(itself, plain, _TERMS), *((itself, atoms, _FEW_TERMS) for atoms in alike)]
-    draw, outers = rng.random(), outer_functions(race.library, table, race.data.columns)
-    if race.notes["ratio"]:  # The second turn takes each variable for an angle.
-        race.notes["ratio"] = False
+    if opening == "angled":
+        waves = waves_of(race.library)
         angled = [[_of(f, x) if x == angle else variable(x) for x in variables] for f in waves for angle in variables]
         of_angles = [outer for outer in outers if outer.function in ("asin", "acos", "atan")]
         return [(outer, atoms, _SOME_TERMS) for outer in (itself, *of_angles) for atoms in angled]
@@ -135,7 +137,7 @@ def _trials(race: Race, table: Table, variables: list[int]) -> list[tuple[Outer,
 
 
 def fit_ratio(race: Race) -> None:
-    """The first turn takes the target as it is, in the variables and then in each function of them all."""
+    """The first turns try fixed sets of atoms, and later ones draw them."""
     table, variables = race.objective.table, _variables(race)
     table = table.take(race.data.rng.permutation(table.rows)[:_ROWS])
     for outer, atoms, most in _trials(race, table, variables) if variables else ():
