@@ -162,3 +162,9 @@ def test_a_law_that_few_rows_lift_above_the_noise_is_not_taken_for_outliers():
     y = (X[:, 0] + X[:, 1]) / X[:, 2]
     model = fit(X, y + 0.1 * np.std(y) * rng.normal(size=400), effort=0.15)
     assert model.score(X, y) > 0.99
+
+
+def test_rounding_keeps_a_small_term_that_the_logarithm_needs():
+    x = np.append(np.geomspace(0.01, 5, 59), 60.0)
+    y = (3 * np.exp(-x) + 1e-3) * np.exp(np.random.default_rng(0).normal(0, 0.7, 60))
+    assert abs(np.log(fit(x, y, loss="log").predict([[60.0]])[0] / 1e-3)) < 3

@@ -25,6 +25,7 @@ from ufosym.search.finish.origins import around_origin
 from ufosym.search.finish.short_forms import with_short_numbers
 from ufosym.search.finish.sigmoids import with_centred_sigmoids
 from ufosym.search.objective.noise import working_table
+from ufosym.search.objective.score import rough_length
 from ufosym.search.problem import Scored
 from ufosym.search.rounds import Search
 from ufosym.search.workspace import Candidate
@@ -32,6 +33,7 @@ from ufosym.syntax.limits import call_is_too_large
 
 _U = sp.Symbol("u")
 _LONG, _TIME_A_NODE = 40, 0.002  # Nodes, and the seconds that rounding and simplifying take for each.
+_ROUNDING_LOSS = 8.0  # Nats for each constant, as for a move of four standard errors. No rounding goes so far.
 _MOST_GROWTH = 1.7  # From a change of origin. A whole polynomial grows less, and a lone high power far more.
 _REWEIGHTED_ROWS, _FEWEST_ROUNDS, _MOST_ROUNDS = 200_000, 2, 60  # IRLS goes on for about so many rows in all.
 
@@ -125,7 +127,16 @@ class Tidier:
                 return expr
             table = working_table(self.likelihood.fitted(sample.data, f, count), sample, f)
         short, _ = polish(expr, self.variables.symbols, table.array)
-        return short if size(short) <= size(expr) and self.allows(short) else expr
+        return short if size(short) <= size(expr) and self._keeps_fit(expr, short) and self.allows(short) else expr
+
+    def _keeps_fit(self, expr: sp.Expr, rounded: sp.Expr) -> bool:
+        """Rounding goes by weighted least squares, which stands for another likelihood only near the fit."""
+        if not self.objective.noise or self.likelihood.is_least_squares or rounded == expr:
+            return True
+        sample, count = self.objective.sample, len(expr.atoms(sp.Float))
+        values = (evaluate(formula, self.variables.symbols, sample.inputs.T) for formula in (expr, rounded))
+        before, after = (rough_length(sample.data, self.likelihood, f, 0, count) for f in values)
+        return after <= before + _ROUNDING_LOSS * count
 
     def _refitted(
         self, expr: sp.Expr, symbols: list[sp.Symbol], X: np.ndarray, deadline: float
@@ -179,7 +190,8 @@ class Tidier:
             short = rounded
         if short != rounded and short.has(sp.Float):
             short, _ = polish(short, symbols, table, snap)
-        options = [*sorted((rounded, short), key=_length), fitted]
+        options = [option for option in sorted((rounded, short), key=_length) if self._keeps_fit(fitted, option)]
+        options.append(fitted)
         if self.objective.noise and enclose(expr, ranges).defined:  # Rounding must not move a pole into the range.
             options = [option for option in options if enclose(option, ranges).defined]
         return next((option for option in options if self.allows(option)), expr)
