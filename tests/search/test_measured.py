@@ -46,6 +46,12 @@ def test_seven_rows_of_a_peak_give_a_peak():
     assert worst_miss(fit(x, law(x) + np.random.default_rng(0).normal(0, 0.15, 7)), law, 1, 7) < 0.6
 
 
+def test_the_lines_of_a_noisy_spectrum_keep_their_profile():
+    x, lines = np.linspace(0, 50, 400), ((6, 8, 1.0), (3, 19, 1.6), (9, 30, 0.8), (4, 35, 1.8))
+    law = lambda x: sum(height / (1 + ((x - centre) / width) ** 2) for height, centre, width in lines)  # noqa: E731
+    assert worst_miss(fit(x, law(x) + np.random.default_rng(0).normal(0, 0.05, 400), effort=0.5), law, 0, 50) < 0.08
+
+
 def test_copied_rows_are_no_evidence():
     rng = np.random.default_rng(1)
     model = fit(np.repeat(rng.uniform(1, 5, (15, 2)), 6, axis=0), np.repeat(rng.normal(size=15), 6))

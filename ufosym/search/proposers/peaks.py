@@ -1,7 +1,7 @@
 """Narrow peaks, which few rows see and a start must nearly hit. Their logarithm is a polynomial, so is solved for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _NARROW = 0.15  # The most that they may be of all rows.
 _HIGHEST_DEGREE, _MOST_TERMS, _MOST_ROWS = 4, 130, 400
 _SEEN = 1e-7  # Beside the baseline's size. A row that differs from it by less has too few digits of the peak.
 _EXACT = 1e-6  # An error, or a term, in the logarithm.
+
+Profile = Callable[[float, Node], Node]  # A peak, from its logarithm's bend and the squared distance to its centre.
 
 
 def _ridge(race: Race, table: Table, baseline: float) -> Iterator[np.ndarray]:
@@ -45,28 +47,36 @@ def _ridge(race: Race, table: Table, baseline: float) -> Iterator[np.ndarray]:
             return
 
 
-def _highest(x: np.ndarray, left: np.ndarray, symbol: int) -> list[Node]:
-    """A Gaussian and a Lorentzian for the highest peak that is `left` along x, if it is narrow."""
+def _gaussian(bend: float, square: Node) -> Node:
+    return block(EXP, 1.0, term(bend, True, square))
+
+
+def _lorentzian(bend: float, square: Node) -> Node:
+    return block(IDENTITY, -1.0, term(1.0, False), term(-2 * bend, True, square))
+
+
+def _highest(x: np.ndarray, left: np.ndarray, symbol: int, profile: Profile) -> Node | None:
+    """The highest peak that is `left` along x, if it is narrow."""
     order = np.argsort(x, kind="stable")
     top = int(np.argmax(np.abs(left[order])))
     x, heights = x[order], left[order] / left[order[top]]
     low = np.flatnonzero(np.concatenate([[True], ~(heights > _FOOT), [True]])) - 1
     rows = np.arange(low[low < top].max(initial=-1) + 1, low[low > top].min(initial=len(x)))
     if not 3 <= len(np.unique(x[rows])) <= _NARROW * len(x):
-        return []
+        return None
     offsets = x[rows] - x[top]
     _, slope, bend = solve(np.vander(offsets, 3, increasing=True), np.log(heights[rows]), heights[rows] ** 2)
     if not bend < 0:
-        return []
-    square = block(IDENTITY, 2.0, term(slope / (2 * bend) - x[top], True), term(1.0, False, variable(symbol)))
-    return [
-        block(EXP, 1.0, term(bend, True, square)),
-        block(IDENTITY, -1.0, term(1.0, False), term(-2 * bend, True, square)),
-    ]
+        return None
+    offset = term(slope / (2 * bend) - x[top], True)
+    return profile(bend, block(IDENTITY, 2.0, offset, term(1.0, False, variable(symbol))))
 
 
-def _peeled(race: Race, table: Table, mold: np.ndarray, column: int) -> Iterator[np.ndarray]:
-    """One peak after another, with all rows weighed alike, since the usual weights make little of a peak's."""
+def _peeled(race: Race, table: Table, mold: np.ndarray, column: int, profile: Profile) -> Iterator[np.ndarray]:
+    """One peak after another, with all rows weighed alike, since the usual weights make little of a peak's.
+
+    All have one profile: while other peaks are still missing, the error cannot tell which profile is right.
+    """
     space, level = race.space, Table.of(table.inputs, Working(table.target, np.ones(table.rows)))
     fit = space.refit(mold, level)
     for _ in range(_MOST_PEAKS):
@@ -74,9 +84,8 @@ def _peeled(race: Race, table: Table, mold: np.ndarray, column: int) -> Iterator
         if fit is None or fit.error < level.exact:
             return
         left = table.target - space.values(fit.nodes, table.inputs)
-        peaks = _highest(table.inputs[column], left - np.median(left), int(race.library.variables[column]))
-        options = [space.refit(attach(fit.nodes, 0, term(0.0, True, peak)), level) for peak in peaks]
-        if fit := min(filter(None, options), key=lambda option: option.error, default=None):
+        peak = _highest(table.inputs[column], left - np.median(left), int(race.library.variables[column]), profile)
+        if fit := peak and space.refit(attach(fit.nodes, 0, term(0.0, True, peak)), level):
             yield fit.nodes
 
 
@@ -90,6 +99,8 @@ def add_peaks(race: Race) -> None:
         molds += [mold for baseline in {0.0, float(np.median(table.target))} for mold in _ridge(race, table, baseline)]
     column = int(rng.choice(race.data.columns))
     line = write(total(term(0.0, True), term(0.0, True, variable(int(race.library.variables[column])))))
-    molds += _peeled(race, table, line if rng.random() < 0.5 else race.archive.close_fit(rng.random()).nodes, column)
+    base = line if rng.random() < 0.5 else race.archive.close_fit(rng.random()).nodes
+    for profile in (_gaussian, _lorentzian):
+        molds += _peeled(race, table, base, column, profile)
     if molds:
         race.run(molds)
