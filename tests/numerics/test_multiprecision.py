@@ -39,6 +39,14 @@ def test_vast_values_are_refused(text):
         value_at(parse(text), {x: 100})
 
 
+def test_an_inverse_function_refuses_only_a_vast_complex_argument():
+    expr = sp.acot(sp.exp(x**3) * (1 + sp.I * y))
+    assert mpmath.almosteq(value_at(expr, {x: 1, y: 2}, True), mpmath.acot(mpmath.e * (1 + 2j)), 1e-14)
+    assert value_at(expr, {x: 100, y: 0}, True) > 0
+    with pytest.raises(OutOfReach):
+        value_at(expr, {x: 100, y: 2}, True)
+
+
 def test_an_unknown_function_is_named():
     with pytest.raises(UnsupportedError, match="of f"):
         Evaluator([sp.Function("f")(x)], [x])

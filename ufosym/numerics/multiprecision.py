@@ -22,6 +22,7 @@ from ufosym.numerics.intervals import decided_by
 
 Disturbance = Callable[[int, Any], Any]
 _ROUNDING_BITS = 16  # The last bits of a value, which the rounding in a long formula can spoil.
+_WIDEST_EXPONENT = 100_000  # In bits. An exact sum of this length takes about a millisecond.
 
 
 class OutOfReach(ArithmeticError):
@@ -32,6 +33,13 @@ def _power(mp: Context, base: Any, exponent: Any) -> Any:
     if base and abs(exponent) * (abs(mp.mag(base)) + 1) > 1e12:
         raise OutOfReach
     return base**exponent
+
+
+def _inverse_wave(mp: Context, function: Callable[[Any], Any], u: Any) -> Any:
+    """For a complex argument mpmath adds 1 exactly, which takes as many bits as the argument's exponent."""
+    if type(u) is mp.mpc and abs(mp.mag(u)) > _WIDEST_EXPONENT:
+        raise OutOfReach
+    return function(u)
 
 
 def _first_branch(*branches: tuple[Any, Any]) -> Any:
@@ -63,7 +71,8 @@ _CHOICES: dict[str, Callable[..., Any]] = {
 
 
 def _quick_functions(mp: Context) -> dict[str, Callable[..., Any]]:
-    """The functions that are quick for arguments of any size."""
+    """The functions that are quick for real arguments of any size."""
+    inverses = [f"a{wave}{kind}" for wave in _WAVES for kind in ("", "h")]
     return {
         "Add": lambda *terms: terms[0] + terms[1] if len(terms) == 2 else mp.fsum(terms),
         "Mul": lambda *factors: reduce(operator.mul, factors),
@@ -87,7 +96,7 @@ def _quick_functions(mp: Context) -> dict[str, Callable[..., Any]]:
         "Not": operator.not_,
         "Xor": lambda *truths: sum(truths) % 2 == 1,
         **{name: getattr(mp, name) for name in ("log", "sign", "floor", "frac", "re", "im", "arg")},
-        **{f"a{wave}{kind}": getattr(mp, f"a{wave}{kind}") for wave in _WAVES for kind in ("", "h")},
+        **{name: partial(_inverse_wave, mp, getattr(mp, name)) for name in inverses},
     }
 
 
