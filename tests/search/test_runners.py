@@ -23,8 +23,9 @@ X = rng.uniform(1, 4, (200, 3))
 PROBLEM = Problem(Dataset(X, np.sin(X.prod(axis=1)) ** 3 + X[:, 0] + 0.01 * rng.normal(size=200), sp.symbols("a b c")))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def client():
+    """A cluster for one test only: its threads would be unsafe in the tests that fork."""
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**settings) as cluster, Client(cluster) as client:
         yield client
@@ -49,6 +50,7 @@ def test_cluster_matches_threads_even_when_a_worker_is_killed(client):
 def early_workers(monkeypatch):
     """The quick phase ends at once. Gives the workers that are hired."""
     hired = []
+    monkeypatch.setattr(workers, "_idle", [])  # Interpreters that earlier searches left waiting would be hired first.
     monkeypatch.setattr(settings, "QUICK_WORK", 1.0)
     monkeypatch.setattr(settings, "BROAD_ISLANDS", 200)
     monkeypatch.setattr(settings, "FIRST_QUOTA", 4e6)
@@ -66,9 +68,9 @@ def test_forks_give_the_answer_of_one_core_even_when_one_is_killed(early_workers
         if len(rounds) == 3:
             os.kill(early_workers[0].process.pid, signal.SIGKILL)
 
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     assert discover(PROBLEM, Budget(0.04, report=kill_a_worker), threads=3) == discover(PROBLEM, Budget(0.04))
-    assert len(rounds) > 2 and len(early_workers) == 3 and threading.active_count() <= threads
+    assert len(rounds) > 2 and len(early_workers) == 3 and set(threading.enumerate()) <= threads
     assert not any(worker.process.is_alive() for worker in early_workers)
 
 
