@@ -21,6 +21,7 @@ from ufosym.mold.conversion import from_sympy, to_sympy
 from ufosym.mold.tree import read
 from ufosym.numerics.evaluation import evaluate, fitting_table, run
 from ufosym.numerics.intervals import enclose
+from ufosym.search.finish.evaporation import without_evaporation
 from ufosym.search.finish.origins import around_origin
 from ufosym.search.finish.short_forms import with_short_numbers
 from ufosym.search.finish.sigmoids import with_centred_sigmoids
@@ -100,8 +101,21 @@ class Tidier:
             return expr
         return moved if self.allows(moved) else expr
 
+    def _without_evaporation(self, expr: sp.Expr) -> sp.Expr:
+        """The sample shows cheaply whether any constant has run away, and all rows decide how far it comes back."""
+        sample, symbols = self.objective.sample, self.variables.symbols
+        moved = without_evaporation(expr, symbols, sample.inputs.T, sample.data, self.likelihood)
+        if moved is not expr and len(sample.data) < len(self.whole):
+            X = self.variables.values(self.whole.X).T
+            moved = without_evaporation(expr, symbols, X, self.whole, self.likelihood)
+        if moved is expr or not self.allows(moved):
+            return expr
+        return moved if enclose(moved, self.ranges).defined or not enclose(expr, self.ranges).defined else expr
+
     def finished(self, expr: sp.Expr) -> Scored:
         """The error is infinite unless every row has a value."""
+        if self.objective.noise and not self.problem.pool.limited_kinds:
+            expr = self._without_evaporation(expr)
         if self.objective.noise and self.problem.admissible is None and not self.problem.pool.is_restricted:
             expr = self._around_origins(expr)
         if self.objective.noise and self.problem.admissible is None and expr.has(sp.exp):
