@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -5,6 +7,7 @@ import sympy as sp
 from ufosym.fitting.dataset import Dataset
 from ufosym.mold.conversion import from_sympy
 from ufosym.mold.tree import write
+from ufosym.search import settings
 from ufosym.search.problem import Problem
 from ufosym.search.rounds import Search
 
@@ -30,3 +33,21 @@ def test_poles_and_gaps_in_the_box_are_seen(expr, has_pole):
     objective, space = search.objective, search.space
     assert space.load([write(from_sympy(expr, (a, b, c), objective.library))])
     assert objective.has_pole(space, space.candidate(0, objective.table)) == has_pole
+
+
+def test_a_close_fit_vouches_for_a_pole_only_where_a_law_is_expected():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(1, 6, 400), rng.uniform(1, 5, (400, 2))]
+    expr = b + 0.05 / (a - 2.5)
+    y = X[:, 1] + 0.05 / (X[:, 0] - 2.5) + rng.normal(0, 0.05, 400)
+    search = Search(Problem(Dataset(X, y, (a, b, c))), seed=0)
+
+    def risk(prices):
+        objective = replace(search.objective, library=search.objective.library.priced(prices), noise=0.002)
+        mold = write(from_sympy(expr, (a, b, c), objective.library))
+        (judged,) = objective.judge(search.space, [search.space.refit(mold, objective.table)])
+        return judged.score.risks["pole"]
+
+    doubled_error = 400 / 2 * np.log(2)
+    assert 0 < risk(settings.WELL_MEASURED_PRICES) < doubled_error / 10
+    assert risk(settings.TREND_PRICES) > doubled_error

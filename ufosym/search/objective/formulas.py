@@ -97,5 +97,6 @@ class FormulaScorer:
             score = noisy_score(data, self.likelihood, f, slopes, self.structure(expr), error)
             waves = (evaluate(wave.args[0], data.symbols, data.X) for wave in expr.atoms(sp.sin, sp.cos, sp.tan))
             exponents = [float(power.exp) for power in expr.atoms(sp.Pow) if power.exp.is_Number]
-            named = risks.of_parts(data, error, not enclose(expr, self.ranges).defined, waves, np.array(exponents))
+            pole = 0.0 if enclose(expr, self.ranges).defined else risks.pole(data, error)
+            named = risks.of_parts(pole, waves, np.array(exponents))
         return score._replace(risks={**score.risks, **named})

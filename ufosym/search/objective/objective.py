@@ -156,8 +156,8 @@ class Objective:
         score = noisy_score(data, self.likelihood, values, slopes, structure, candidate.error)
         space.spent += 4e5 + slopes.size * 25.0
         exponents = nodes["number"][nodes["kind"] != TERM]
-        has_pole = self.has_pole(space, candidate)
-        named = risks.of_parts(data, candidate.error, has_pole, self._arguments(space, nodes, _WAVES), exponents)
+        pole = self.pole_risk(candidate) * self.has_pole(space, candidate)
+        named = risks.of_parts(pole, self._arguments(space, nodes, _WAVES), exponents)
         named["sharp edge"] = sum(map(risks.sharp_edge, self._arguments(space, nodes, _SIGMOIDS)))
         if self.is_well_measured and score.risks:  # A true law may well have a pole or an edge just past its rows.
             named["beyond the rows"] = min(score.risks["beyond the rows"], settings.BEYOND_COST)
@@ -167,6 +167,10 @@ class Objective:
     @cached_property
     def _box(self) -> list[Interval]:
         return [Interval(*ends) for ends in self.sample.variables.ranges]
+
+    def pole_risk(self, candidate: Candidate) -> float:
+        """A close fit vouches for a law's pole. Among many small effects, a pole only tells two levels apart."""
+        return risks.pole(self.sample.data, candidate.error if self.expects_law else 1.0)
 
     def has_pole(self, space: Workspace, candidate: Candidate) -> bool:
         """On a curve with log-normal noise a zero counts too, as it is a pole of the logarithm."""

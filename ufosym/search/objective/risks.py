@@ -99,12 +99,10 @@ def odd_exponents(exponents: np.ndarray) -> float:
     return settings.ODD_EXPONENT_COST * int(is_odd.sum())
 
 
-def of_parts(
-    data: Dataset, error: float, has_pole: bool, phases: Iterable[np.ndarray], exponents: np.ndarray
-) -> dict[str, float]:
+def of_parts(pole_risk: float, phases: Iterable[np.ndarray], exponents: np.ndarray) -> dict[str, float]:
     """The risks that are read from a formula's parts. `phases` are the arguments of its waves, on the rows."""
     return {
-        "pole": pole(data, error) * has_pole,
+        "pole": pole_risk,
         "fast wave": sum(map(fast_wave, phases)),
         "odd exponent": odd_exponents(exponents),
     }
