@@ -7,7 +7,6 @@ import sympy as sp
 from ufosym.fitting.dataset import Dataset
 from ufosym.mold.conversion import from_sympy
 from ufosym.mold.tree import write
-from ufosym.search import settings
 from ufosym.search.problem import Problem
 from ufosym.search.rounds import Search
 
@@ -35,19 +34,27 @@ def test_poles_and_gaps_in_the_box_are_seen(expr, has_pole):
     assert objective.has_pole(space, space.candidate(0, objective.table)) == has_pole
 
 
-def test_a_close_fit_vouches_for_a_pole_only_where_a_law_is_expected():
+@pytest.mark.parametrize(
+    ("expr", "is_among_rows"),
+    [
+        (c + 0.5 / (a - 2.5), True),
+        (c + 0.5 / (a - 2.5) ** 2, True),
+        (c + 0.5 / sp.cos(a), True),
+        (c + sp.tan(a), True),
+        (c + 1 / (0.1 + (a - 2.3) * (a - 2.7) * (a + 1)), True),  # Negative only between two levels.
+        (c / (b - a), False),  # b is above a on every row, as a hot side is above a cold one.
+        (c + sp.log(b - a), False),
+    ],
+)
+def test_a_close_fit_vouches_only_for_a_pole_that_the_rows_keep_clear_of(expr, is_among_rows):
     rng = np.random.default_rng(0)
-    X = np.c_[rng.integers(1, 6, 400), rng.uniform(1, 5, (400, 2))]
-    expr = b + 0.05 / (a - 2.5)
-    y = X[:, 1] + 0.05 / (X[:, 0] - 2.5) + rng.normal(0, 0.05, 400)
+    levels = rng.integers(1, 6, 400)
+    X = np.c_[levels, levels + rng.uniform(1, 2, 400), rng.uniform(1, 5, 400)]
+    y = sp.lambdify([a, b, c], expr)(*X.T) + rng.normal(0, 0.02, 400)
     search = Search(Problem(Dataset(X, y, (a, b, c))), seed=0)
-
-    def risk(prices):
-        objective = replace(search.objective, library=search.objective.library.priced(prices), noise=0.002)
-        mold = write(from_sympy(expr, (a, b, c), objective.library))
-        (judged,) = objective.judge(search.space, [search.space.refit(mold, objective.table)])
-        return judged.score.risks["pole"]
-
-    doubled_error = 400 / 2 * np.log(2)
-    assert 0 < risk(settings.WELL_MEASURED_PRICES) < doubled_error / 10
-    assert risk(settings.TREND_PRICES) > doubled_error
+    objective, space = replace(search.objective, noise=0.001), search.space
+    (judged,) = objective.judge(
+        space, [space.refit(write(from_sympy(expr, (a, b, c), objective.library)), objective.table)]
+    )
+    risk, doubled_error = judged.score.risks["pole"], 400 / 2 * np.log(2)
+    assert risk > doubled_error if is_among_rows else 0 < risk < doubled_error / 10

@@ -19,6 +19,7 @@ from ufosym.search import settings
 from ufosym.search.islands.archive import Archive
 from ufosym.search.islands.island_data import IslandData
 from ufosym.search.islands.population import Population
+from ufosym.search.objective import risks
 from ufosym.search.objective.objective import Objective
 from ufosym.search.workspace import Candidate, Workspace, workspace_for
 
@@ -108,8 +109,9 @@ class Race:
         leads = would_lead = excess < 1e-9
         leads &= has_room
         rate = 2 / objective.sample.data.setting_count
-        if leads and data.style.noisy and excess > -rate * objective.pole_risk(candidate):
-            leads = not objective.has_pole(space, candidate)
+        if leads and data.style.noisy and excess > -rate * risks.pole(objective.sample.data, candidate.error, True):
+            risk = objective.pole_risk(space, candidate)
+            leads = not risk or excess <= -rate * risk
         is_restricted = objective.is_restricted if self.is_bound else objective.pool.is_restricted
         if leads and is_restricted:
             judged = objective.judge(space, [candidate])

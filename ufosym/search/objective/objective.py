@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 import sympy as sp
@@ -16,7 +17,7 @@ from ufosym.mold.conversion import to_sympy
 from ufosym.mold.library import Library
 from ufosym.mold.pool import Pool
 from ufosym.mold.shapes import SIGMOID
-from ufosym.mold.tree import block, product, read, total, write
+from ufosym.mold.tree import Node, block, product, read, total, write
 from ufosym.numerics.intervals import Interval
 from ufosym.search import settings
 from ufosym.search.objective import risks
@@ -48,11 +49,15 @@ def refitted(
     return candidate, f
 
 
+def _values(space: Workspace, mold: Node, inputs: np.ndarray) -> np.ndarray:
+    """Of a mold that need not be canonical."""
+    space.spent += 1e5
+    return space.tabulate(space.molds[:1], inputs)[0] if space.load([write(mold)]) else np.zeros(inputs.shape[1])
+
+
 def _argument(space: Workspace, nodes: np.ndarray, inputs: np.ndarray, at: int) -> np.ndarray:
     """The values of the sum inside one block."""
-    space.spent += 1e5
-    is_held = space.load([write(total(*read(nodes, at).children))])
-    return space.tabulate(space.molds[:1], inputs)[0] if is_held else np.zeros(inputs.shape[1])
+    return _values(space, total(*read(nodes, at).children), inputs)
 
 
 @dataclass(frozen=True)
@@ -155,10 +160,11 @@ class Objective:
         values, slopes = space.linearised(nodes, self.sample.probed)
         score = noisy_score(data, self.likelihood, values, slopes, structure, candidate.error)
         space.spent += 4e5 + slopes.size * 25.0
-        exponents = nodes["number"][nodes["kind"] != TERM]
-        pole = self.pole_risk(candidate) * self.has_pole(space, candidate)
-        named = risks.of_parts(pole, self._arguments(space, nodes, _WAVES), exponents)
-        named["sharp edge"] = sum(map(risks.sharp_edge, self._arguments(space, nodes, _SIGMOIDS)))
+        exponents, inputs = nodes["number"][nodes["kind"] != TERM], self.sample.inputs
+        named = risks.of_parts(
+            self.pole_risk(space, candidate), self._arguments(space, nodes, _WAVES, inputs), exponents
+        )
+        named["sharp edge"] = sum(map(risks.sharp_edge, self._arguments(space, nodes, _SIGMOIDS, inputs)))
         if self.is_well_measured and score.risks:  # A true law may well have a pole or an edge just past its rows.
             named["beyond the rows"] = min(score.risks["beyond the rows"], settings.BEYOND_COST)
         weight = self.library.prices.weight
@@ -168,9 +174,20 @@ class Objective:
     def _box(self) -> list[Interval]:
         return [Interval(*ends) for ends in self.sample.variables.ranges]
 
-    def pole_risk(self, candidate: Candidate) -> float:
-        """A close fit vouches for a law's pole. Among many small effects, a pole only tells two levels apart."""
-        return risks.pole(self.sample.data, candidate.error if self.expects_law else 1.0)
+    def pole_risk(self, space: Workspace, candidate: Candidate) -> float:
+        """Zero without a pole in the box around the rows. A divisor that changes sign among them has one there."""
+        if not self.has_pole(space, candidate):
+            return 0.0
+        nodes, inputs = candidate.nodes, self.sample.among_rows
+        bases = (part._replace(number=1.0) for part in read(nodes).walk() if part.kind != TERM and part.number < 0)
+        divisors = chain(
+            (_values(space, product(base), inputs) for base in bases),
+            map(np.cos, self._arguments(space, nodes, ("tan", "sec"), inputs)),
+            map(np.sin, self._arguments(space, nodes, ("cot", "csc"), inputs)),
+        )
+        with np.errstate(invalid="ignore"):
+            is_among_rows = any((divisor < 0).any() and (divisor > 0).any() for divisor in divisors)
+        return risks.pole(self.sample.data, candidate.error, is_among_rows)
 
     def has_pole(self, space: Workspace, candidate: Candidate) -> bool:
         """On a curve with log-normal noise a zero counts too, as it is a pole of the logarithm."""
@@ -180,8 +197,10 @@ class Objective:
             nodes = write(product(block(IDENTITY, -1.0, *read(nodes).children)))
         return not is_defined(nodes, self.library, self._box, partial(_argument, space, nodes, sample.all_over))
 
-    def _arguments(self, space: Workspace, nodes: np.ndarray, names: tuple[str, ...]) -> Iterable[np.ndarray]:
-        """The argument of each use of these functions, on the sample's rows."""
+    def _arguments(
+        self, space: Workspace, nodes: np.ndarray, names: tuple[str, ...], inputs: np.ndarray
+    ) -> Iterable[np.ndarray]:
+        """The argument of each use of these functions."""
         for at in np.flatnonzero(nodes["kind"] == BLOCK).tolist():
             if self.library.functions[nodes["index"][at]].name in names:
-                yield _argument(space, nodes, self.sample.inputs, at)
+                yield _argument(space, nodes, inputs, at)

@@ -74,9 +74,13 @@ def off_the_rows(data: Dataset, variances: np.ndarray, error: float) -> dict[str
     }
 
 
-def pole(data: Dataset, error: float) -> float:
-    """For a pole or a gap inside the range of the rows."""
-    return settings.POLE_COST + _expected_loss(data, error)
+def pole(data: Dataset, error: float, is_among_rows: bool = False) -> float:
+    """For a pole or a gap inside the range of the rows.
+
+    A close fit vouches for one in a corner that no row comes near. One with rows on both sides must halve the squared
+    error however close the fit is. A real pole does far more, and a false one only tells two levels of a column apart.
+    """
+    return settings.POLE_COST + _expected_loss(data, 1.0 if is_among_rows else error)
 
 
 def fast_wave(phases: np.ndarray) -> float:

@@ -116,6 +116,13 @@ class Sample:
         return np.hstack([self.inputs, self.variables.values(probes(self.data))])
 
     @cached_property
+    def among_rows(self) -> np.ndarray:
+        """The inputs at the rows, and on chords between random pairs of them, which cross from level to level."""
+        rng = np.random.default_rng(0)
+        starts, ends = (self.inputs[:, rng.integers(len(self.data), size=settings.PROBES)] for _ in range(2))
+        return np.ascontiguousarray(np.hstack([self.inputs, starts + rng.random(settings.PROBES) * (ends - starts)]))
+
+    @cached_property
     def all_over(self) -> np.ndarray:
         """The inputs at points all over the box around the rows, many of them on its faces and corners."""
         low, high = np.transpose(self.variables.ranges).reshape(2, -1, 1)
