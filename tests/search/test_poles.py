@@ -46,12 +46,12 @@ def test_poles_and_gaps_in_the_box_are_seen(expr, has_pole):
         (c + sp.log(b - a), False),
     ],
 )
-def test_a_close_fit_vouches_only_for_a_pole_that_the_rows_keep_clear_of(expr, is_among_rows):
+def test_in_a_survey_a_close_fit_vouches_only_for_a_pole_that_the_rows_keep_clear_of(expr, is_among_rows):
     rng = np.random.default_rng(0)
     levels = rng.integers(1, 6, 400)
-    X = np.c_[levels, levels + rng.uniform(1, 2, 400), rng.uniform(1, 5, 400)]
-    y = sp.lambdify([a, b, c], expr)(*X.T) + rng.normal(0, 0.02, 400)
-    search = Search(Problem(Dataset(X, y, (a, b, c))), seed=0)
+    X = np.c_[levels, levels + rng.uniform(1, 2, 400), rng.uniform(1, 5, (400, 2))]
+    y = sp.lambdify([a, b, c], expr)(*X.T[:3]) + rng.normal(0, 0.02, 400)
+    search = Search(Problem(Dataset(X, y, (a, b, c, sp.Symbol("d")))), seed=0)
     objective, space = replace(search.objective, noise=0.001), search.space
     (judged,) = objective.judge(
         space, [space.refit(write(from_sympy(expr, (a, b, c), objective.library)), objective.table)]

@@ -109,7 +109,8 @@ class Race:
         leads = would_lead = excess < 1e-9
         leads &= has_room
         rate = 2 / objective.sample.data.setting_count
-        if leads and data.style.noisy and excess > -rate * risks.pole(objective.sample.data, candidate.error, True):
+        most_risk = risks.pole(objective.sample.data, candidate.error, objective.sample.is_survey)
+        if leads and data.style.noisy and excess > -rate * most_risk:
             risk = objective.pole_risk(space, candidate)
             leads = not risk or excess <= -rate * risk
         is_restricted = objective.is_restricted if self.is_bound else objective.pool.is_restricted

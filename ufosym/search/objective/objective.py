@@ -178,6 +178,8 @@ class Objective:
         """Zero without a pole in the box around the rows. A divisor that changes sign among them has one there."""
         if not self.has_pole(space, candidate):
             return 0.0
+        if not self.sample.is_survey:  # In an experiment, formulas with such poles are steps on the way to the law.
+            return risks.pole(self.sample.data, candidate.error)
         nodes, inputs = candidate.nodes, self.sample.among_rows
         bases = (part._replace(number=1.0) for part in read(nodes).walk() if part.kind != TERM and part.number < 0)
         divisors = chain(
